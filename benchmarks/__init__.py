@@ -1,0 +1,1 @@
+"""Speed against the peers, with answers checked. Run `python -m benchmarks --help`."""

@@ -1,0 +1,40 @@
+"""Run suites, print their tables, and optionally write them into docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from importlib import import_module
+from pathlib import Path
+
+SUITES = [
+    "queries",
+]
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with networks/, tables/ and sequences/ in it")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--write", action="store_true", help="replace the tables in docs/performance.md")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"unknown suite {unknown.pop()!r}")
+    for suite in arguments.suites or SUITES:
+        for table in import_module(f"benchmarks.{suite}").run(arguments.data):
+            print(f"\n## {table.key}\n\n{table.markdown()}", flush=True)
+            if arguments.write:
+                write(table.key, table.markdown())
+
+
+def write(key: str, markdown: str) -> None:
+    place = re.compile(rf"(?<=<!-- {re.escape(key)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page, found = place.subn(lambda _: f"{markdown}\n", PAGE.read_text(encoding="utf-8"))
+    if not found:
+        raise SystemExit(f"{PAGE} has no '<!-- {key} -->' marker")
+    PAGE.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Example models. This folder is installed as `pgm_engine.models`."""

@@ -1,0 +1,29 @@
+"""Names for array types, and the few array idioms that every layer uses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[Any]
+"""Integers of any width or sign, or records of them."""
+Flags = NDArray[np.bool_]
+
+MISSING = -1
+"""The code of a discrete value that was not observed."""
+
+
+def log(values: Any) -> Floats:
+    """The natural logarithm, with log 0 = -inf and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values), dtype=np.float64)
+
+
+def frozen(values: Any) -> Floats:
+    """A read-only, row-major copy."""
+    array = np.array(values, dtype=np.float64, order="C")
+    array.flags.writeable = False
+    return array

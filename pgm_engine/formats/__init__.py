@@ -1,0 +1,34 @@
+"""Model files, one module for each format. The extension chooses the format."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pgm_engine.errors import ModelError, unknown
+from pgm_engine.formats.files import read_text, write_text
+from pgm_engine.model import Model
+
+_MODULES = {".yaml": "yaml_file", ".yml": "yaml_file"}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model file, which may be compressed as `.gz`."""
+    path = Path(path)
+    return _format(path).read(read_text(path), str(path))
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model file. If that fails, a file already there is left whole."""
+    path = Path(path)
+    write_text(path, _format(path).write(model))
+
+
+def _format(path: Path) -> ModuleType:
+    extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    if extension not in _MODULES:
+        raise ModelError(f"{path}: {unknown('model file extension', extension, _MODULES)}")
+    return import_module(f"{__name__}.{_MODULES[extension]}")

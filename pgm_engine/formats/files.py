@@ -1,0 +1,38 @@
+"""Text to and from disk: compressed by extension, bounded in size, written atomically."""
+
+from __future__ import annotations
+
+import gzip
+import zlib
+from pathlib import Path
+
+from pgm_engine.errors import ModelError
+from pgm_engine.output import replacing
+from pgm_engine.resources import format_bytes
+
+MAX_FILE_BYTES = 500_000_000
+"""The largest model file, after decompression."""
+
+
+def read_text(path: Path) -> str:
+    """The UTF-8 text of a model file."""
+    chunks, size = [], 0
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while chunk := file.read(1 << 24):
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > MAX_FILE_BYTES:
+                    raise ModelError(f"{path}: a model file may hold at most {format_bytes(MAX_FILE_BYTES)}")
+        return b"".join(chunks).decode("utf-8-sig")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ModelError(f"{path}: not a whole gzip file: {error}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ModelError(f"{path}:{line}: the file is not UTF-8 text; save it with that encoding") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file with the text, or leave it whole."""
+    content = text.encode()
+    with replacing(path) as draft:
+        draft.write_bytes(gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content)

@@ -1,0 +1,125 @@
+"""Kernels are plain Python functions that Numba compiles on first use and caches on disk.
+
+Numba is imported only then. A kernel may call any plain function of this package, which is
+compiled along with it.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Reassociation lets sums vectorise. The flags that assume no NaN or infinity stay off.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_INTERPRETED_WORK = 100_000
+"""Inner-loop turns that Python runs in less time than Numba takes to load."""
+
+_lock = threading.RLock()
+_registered: set[FunctionType] = set()
+_allowance = -1.0
+_announce: Callable[[], AbstractContextManager[object]] = nullcontext
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class Kernel(Generic[P, R]):
+    """A function with a compiled form. Calling it runs the compiled form, without the GIL."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self.python = function
+        self.__doc__ = function.__doc__
+        self._compiled: Callable[P, R] | None = None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return (self._compiled or self._compile())(*args, **kwargs)
+
+    def sized(self, work: float) -> Callable[P, R]:
+        """The form to use for a job of about `work` inner-loop turns. See `one_off`."""
+        global _allowance
+        if work > _allowance or self._compiled:
+            return self._compiled or self._compile()
+        _allowance -= work
+        return np.errstate(all="ignore")(self.python)
+
+    def _compile(self) -> Callable[P, R]:
+        global _allowance
+        with _lock:
+            if self._compiled is None:
+                _allowance = min(_allowance, _INTERPRETED_WORK / 4)
+                self._compiled = _dispatcher(self.python)
+            return self._compiled
+
+
+def kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """Mark a function as an entry point into compiled code."""
+    return Kernel(function)
+
+
+@contextmanager
+def one_off(announce: Callable[[], AbstractContextManager[object]] = nullcontext) -> Iterator[None]:
+    """Inside this block small jobs run uncompiled, which suits a process that answers once and exits.
+
+    `announce()` is entered for as long as each compilation lasts.
+    """
+    global _allowance, _announce
+    _allowance, _announce = _INTERPRETED_WORK, announce
+    try:
+        yield
+    finally:
+        _allowance, _announce = -1.0, nullcontext
+
+
+def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
+    import numba
+    from numba.extending import register_jitable
+
+    helpers = _helpers(function)
+    for helper in helpers - _registered:
+        register_jitable(**_OPTIONS)(helper)
+    _registered.update(helpers)
+
+    # Numba's cache watches only the kernel's own file, so the helpers' files go into its name.
+    sources = sorted({inspect.getfile(helper) for helper in helpers})
+    digest = zlib.crc32(b"".join(Path(source).read_bytes() for source in sources))
+    function.__qualname__ = f"{function.__name__}_{digest:08x}"
+    try:
+        dispatcher = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # no folder that the cache could use is writable
+        dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    compile_signature = dispatcher.compile
+
+    def announced(signature: object) -> object:
+        with _lock, _announce():
+            return compile_signature(signature)
+
+    dispatcher.compile = announced
+    compiled: Callable[P, R] = dispatcher
+    return compiled
+
+
+def _helpers(function: Any) -> set[FunctionType]:
+    """The plain functions of this package that `function` calls, directly or not."""
+    found: set[FunctionType] = set()
+    callers = [function]
+    while callers:
+        caller = callers.pop()
+        for name in caller.__code__.co_names:
+            callee = caller.__globals__.get(name)
+            ours = isinstance(callee, FunctionType) and callee.__module__.startswith("pgm_engine.kernels.")
+            if ours and callee not in found:
+                found.add(callee)
+                callers.append(callee)
+    return found

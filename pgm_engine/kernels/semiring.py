@@ -1,0 +1,75 @@
+"""The three arithmetics in which one kernel source runs.
+
+A semiring is named by a tuple whose length is part of its Numba type. Each therefore gets its own
+machine code, with no test left in the inner loops, and is compiled only when it is first needed.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+Semiring = tuple[int, ...]
+
+SUM_PRODUCT: Semiring = ()
+"""Plain probabilities: the fast path."""
+LOG_SUM: Semiring = (0,)
+"""The same sums in logarithms, for cases that leave the range of a float."""
+MAX_SUM: Semiring = (0, 0)
+"""Logarithms, with max in place of the sum: best explanations."""
+
+SAFE = 1e-250
+"""Underflow loses at most 1e-308 an operation, so a probability above this is unharmed by it."""
+
+
+def is_linear(ring: Semiring) -> bool:
+    return len(ring) == 0
+
+
+def is_max(ring: Semiring) -> bool:
+    return len(ring) == 2
+
+
+def zero(ring: Semiring) -> float:
+    return 0.0 if is_linear(ring) else -np.inf
+
+
+def one(ring: Semiring) -> float:
+    return 1.0 if is_linear(ring) else 0.0
+
+
+def times(ring: Semiring, x: float, y: float) -> float:
+    return x * y if is_linear(ring) else x + y
+
+
+def inverse(ring: Semiring, x: float) -> float:
+    return 1.0 / x if is_linear(ring) else -x
+
+
+def plus(ring: Semiring, x: float, y: float) -> float:
+    if is_linear(ring):
+        return x + y
+    high = x if x > y else y
+    if is_max(ring):
+        return high
+    low = y if x > y else x
+    if low <= high - 40.0:  # the smaller term is below the last bit, or both are zero
+        return high
+    return high + math.log1p(math.exp(low - high))
+
+
+def from_log(ring: Semiring, x: float) -> float:
+    return math.exp(x) if is_linear(ring) else x
+
+
+def to_log(ring: Semiring, x: float) -> float:
+    return np.log(x) if is_linear(ring) else x  # type: ignore[no-any-return]
+
+
+def from_probability(ring: Semiring, x: float) -> float:
+    return x if is_linear(ring) else np.log(x)  # type: ignore[no-any-return]
+
+
+def to_probability(ring: Semiring, x: float) -> float:
+    return x if is_linear(ring) else math.exp(x)

@@ -1,0 +1,76 @@
+"""What all kinds of model share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from importlib import import_module
+from types import MappingProxyType
+from typing import Any, ClassVar, NoReturn, TypeVar
+
+from pgm_engine.model.node import Node
+
+T = TypeVar("T")
+
+
+class Model(ABC):
+    """An immutable model. Verbs are functions that take one."""
+
+    kind: ClassVar[str]
+    """The value of `kind` in a model file."""
+    sections: ClassVar[tuple[str, ...]]
+    """The keys of its document, which are also the constructor's arguments."""
+
+    name: str | None
+    description: str | None
+    nodes: Mapping[str, Node]
+    _derived: dict[Hashable, Any]
+
+    def __init__(
+        self, nodes: dict[str, Node], name: str | None, description: str | None, **more: Any
+    ) -> None:
+        vars(self).update(
+            more, nodes=MappingProxyType(nodes), name=name, description=description, _derived={}
+        )
+
+    @cached_property
+    def states(self) -> Mapping[str, tuple[str, ...]]:
+        """Each variable's labels, in declared order. A continuous variable has none."""
+        return MappingProxyType({name: node.states for name, node in self.nodes.items()})
+
+    @abstractmethod
+    def write_sections(self, keyed: bool) -> dict[str, Any]:
+        """The model's own part of its document. Parameters stay arrays unless `keyed`."""
+
+    def derived(self, make: Callable[[Any], T]) -> T:
+        """`make(self)`, worked out once and kept for as long as the model lives."""
+        found: T | None = self._derived.get(make)
+        return self._derived.setdefault(make, make(self)) if found is None else found
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a model cannot be changed; derive a copy instead")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("a model cannot be changed; derive a copy instead")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = {**self.write_sections(keyed=False), "name": self.name, "description": self.description}
+        return _rebuild, (type(self), arguments)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Model) or (self.kind, self.name) != (other.kind, other.name):
+            return False
+        return self is other or self.write_sections(keyed=True) == other.write_sections(keyed=True)
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.name, len(self.nodes)))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        # Looked up by name, because drawing is a higher layer.
+        bundle: dict[str, str] = import_module("pgm_engine.drawing.notebook").mimebundle(self)
+        return bundle
+
+
+def _rebuild(kind: Callable[..., T], arguments: dict[str, Any]) -> T:
+    return kind(**arguments)

@@ -1,0 +1,64 @@
+"""Dynamic Bayesian networks, of which an HMM is the smallest."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from pgm_engine.errors import ModelError, PGMError
+from pgm_engine.model.base import Model
+from pgm_engine.model.network import DirectedModel, Network
+from pgm_engine.model.node import PREVIOUS, Node
+from pgm_engine.resources import require_memory
+
+_BYTES_PER_NODE = 2000
+
+
+class DynamicNetwork(DirectedModel):
+    """One step of a network that repeats, with arcs inside the step and from the step before."""
+
+    kind = "dynamic"
+
+    @cached_property
+    def interface(self) -> tuple[str, ...]:
+        """The nodes that carry the past into the next step: those with a child there, and static ones."""
+        parents = {parent for node in self.nodes.values() for parent in node.parents}
+        return tuple(name for name, node in self.nodes.items() if node.static or name + PREVIOUS in parents)
+
+
+def unroll(model: Model, steps: int) -> Network:
+    """The ordinary network of the first `steps` steps, with nodes `rain@0`, `rain@1`, ...
+
+    A static node appears once, under its plain name.
+    """
+    if not isinstance(model, DynamicNetwork):
+        raise ModelError(f"unroll takes a dynamic network, and this model's kind is {model.kind!r}")
+    if not hasattr(steps, "__index__") or steps < 1:
+        raise PGMError(f"steps must be a whole number, 1 or more, not {steps!r}")
+    require_memory(steps * len(model.nodes) * _BYTES_PER_NODE, None, f"unrolling {steps:,} steps")
+
+    def at(name: str, step: int) -> str:
+        if name.endswith(PREVIOUS):
+            return f"{name.removesuffix(PREVIOUS)}@{step - 1}"
+        return name if model.nodes[name].static else f"{name}@{step}"
+
+    nodes: dict[str, Node] = {}
+    for step in range(steps):
+        for node in model.nodes.values():
+            if step and node.static:
+                continue
+            name = at(node.name, step)
+            if name in nodes:
+                raise ModelError(f"unrolling would make two nodes named {name!r}")
+            first = node.cpd.first if step == 0 else None
+            nodes[name] = replace(
+                node,
+                name=name,
+                parents=tuple(at(p, step) for p in node.parents if step or not p.endswith(PREVIOUS)),
+                cpd=first or (replace(node.cpd, first=None) if node.cpd.first else node.cpd),
+                columns=tuple(f"{column}@{step}" for column in node.columns),
+                prior=None if first and not isinstance(node.prior, float) else node.prior,
+                static=False,
+                same_as=None,
+            )
+    return Network(nodes, name=model.name, description=model.description)

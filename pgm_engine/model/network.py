@@ -1,0 +1,134 @@
+"""Bayesian networks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
+
+from pgm_engine.cpds import CPD
+from pgm_engine.errors import ModelError, listing, unknown
+from pgm_engine.model.base import Model
+from pgm_engine.model.entry import Entry
+from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.nodes import read_nodes, write_node
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class DirectedModel(Model):
+    """Nodes with parents and CPDs: what a network and a dynamic network have in common."""
+
+    sections = ("nodes",)
+
+    order: tuple[str, ...]
+    """The names, with every node after its parents in the same step."""
+
+    def __init__(
+        self,
+        nodes: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+    ) -> None:
+        """Build a model from the `nodes` section of a document, or an empty one to add nodes to."""
+        checked, order = read_nodes(Entry(nodes, ("nodes",)), dynamic=self.kind == "dynamic")
+        super().__init__(checked, name, description, order=order)
+
+    @cached_property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
+        """Each node's parents, in the order of its parameters' axes."""
+        return MappingProxyType({name: node.parents for name, node in self.nodes.items()})
+
+    @cached_property
+    def cpds(self) -> Mapping[str, Any]:
+        """Each node's CPD: a `Table`, a `Gaussian` or a `Poisson`."""
+        return MappingProxyType({name: node.cpd for name, node in self.nodes.items()})
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        """The arcs, as a frozen DAG. A parent in the step before is a node of its own, `name@t-1`."""
+        import networkx as nx
+
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from((parent, name) for name, node in self.nodes.items() for parent in node.parents)
+        return nx.freeze(graph)
+
+    def with_node(self, name: str, /, **fields: Any) -> Self:
+        """A copy with a node added, or with some fields of one changed.
+
+        The fields are those of a model file, and `None` removes one.
+
+        >>> coin = Network().with_node("toss", states=["heads", "tails"], table=[0.5, 0.5])
+        >>> coin.with_node("toss", table=[0.9, 0.1]).cpds["toss"].table.tolist()
+        [0.9, 0.1]
+        """
+        return self.with_nodes({name: fields})
+
+    def with_nodes(self, changes: Mapping[str, Mapping[str, Any]]) -> Self:
+        """As `with_node`, for several nodes whose changes must be made together."""
+        reshaped = {name for name, fields in changes.items() if "states" in fields or "type" in fields}
+        specs: dict[str, Any] = dict(self.nodes)
+        for name, node in self.nodes.items():
+            if name in changes or any(p.removesuffix(PREVIOUS) in reshaped for p in node.parents):
+                # Keyed rows follow their labels when a parent's states are put in another order.
+                specs[name] = write_node(node, self.nodes, keyed=bool(reshaped))
+        for name, fields in changes.items():
+            old = self.nodes.get(name)
+            if old and "parents" in fields and old.cpd.parameters.keys() - fields.keys():
+                if tuple(fields["parents"] or ()) != old.parents:
+                    stale = listing(old.cpd.parameters)
+                    raise ModelError(f"node {name!r}: new parents need a new {stale}, or None to learn it")
+            specs[name] = {**specs.get(name, {}), **fields}
+        return type(self)(specs, name=self.name, description=self.description)
+
+    def without_nodes(self, *names: str) -> Self:
+        """A copy without the given nodes, none of which may be a parent of one that stays."""
+        for name in names:
+            if name not in self.nodes:
+                raise ModelError(unknown("node", name, self.nodes))
+        kept = {name: node for name, node in self.nodes.items() if name not in names}
+        for name, node in kept.items():
+            if gone := [p for p in node.parents if p.removesuffix(PREVIOUS) in names]:
+                raise ModelError(f"cannot remove {gone[0]!r}: it is a parent of {name!r}")
+        return type(self)(kept, name=self.name, description=self.description)
+
+    def require_parameters(self) -> None:
+        """Refuse a model that still has something to learn."""
+        if not self.nodes:
+            raise ModelError("the model has no nodes")
+        for name, node in self.nodes.items():
+            cpd: CPD = node.cpd
+            if not (cpd.complete and (cpd.first or cpd).complete):
+                lacking = "no 'initial' for step 0" if cpd.complete else "no parameters yet"
+                raise ModelError(
+                    f"node {name!r} has {lacking}: write them in the model, or learn them with fit"
+                )
+
+    def write_sections(self, keyed: bool) -> dict[str, Any]:
+        return {"nodes": {name: write_node(node, self.nodes, keyed) for name, node in self.nodes.items()}}
+
+    def __repr__(self) -> str:
+        arcs = sum(len(node.parents) for node in self.nodes.values())
+        title = f" {self.name!r}" if self.name else ""
+        return (
+            f"<{type(self).__name__}{title}: {len(self.nodes)} nodes ({listing(self.nodes, 6)}), {arcs} arcs>"
+        )
+
+
+class Network(DirectedModel):
+    """A Bayesian network.
+
+    >>> net = (
+    ...     Network(name="lawn")
+    ...     .with_node("rain", states=["yes", "no"], table=[0.2, 0.8])
+    ...     .with_node("wet", states=["yes", "no"], parents=["rain"], table={"yes": [0.9, 0.1], "no": [0, 1]})
+    ... )
+    >>> net.parents["wet"]
+    ('rain',)
+    """
+
+    kind = "network"

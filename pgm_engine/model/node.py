@@ -1,0 +1,48 @@
+"""One variable of a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.cpds import CPD, Table
+
+PREVIOUS = "@t-1"
+"""The suffix of a parent that lies in the step before."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A variable with its parents, its CPD and its settings for learning.
+
+    `states` is empty for a continuous node, and for a discrete one whose states the data will give.
+    `columns` names the coordinates of a vector Gaussian.
+    """
+
+    name: str
+    states: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    cpd: CPD = field(default_factory=Table)
+    columns: tuple[str, ...] = ()
+    hidden: bool = False
+    static: bool = False
+    fixed: bool = False
+    same_as: str | None = None
+    prior: float | Floats | None = None
+    description: str | None = None
+
+    @property
+    def discrete(self) -> bool:
+        return isinstance(self.cpd, Table)
+
+    @property
+    def data_columns(self) -> tuple[str, ...]:
+        """The columns of a table that hold this node's values."""
+        return self.columns or (self.name,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and all(
+            np.array_equal(getattr(self, item.name), getattr(other, item.name)) for item in fields(self)
+        )

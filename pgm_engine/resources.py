@@ -1,0 +1,137 @@
+"""How much memory and how many threads a job may use."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from pgm_engine.errors import PGMError, TooLargeError
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_threads: int | None = None
+
+
+@functools.cache
+def default_memory_limit() -> int:
+    """Half of the least of physical memory, the container's limit and the address-space limit."""
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for file in _cgroup_limit_files():
+        with suppress(OSError, ValueError):
+            limits.append(int(file.read_text()))
+    with suppress(ImportError):
+        import resource
+
+        limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min((limit for limit in limits if limit > 0), default=8 << 30) // 2
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    root = Path("/sys/fs/cgroup")
+    yield root / "memory/memory.limit_in_bytes"
+    yield root / "memory.max"
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        yield from (root / folder / "memory.max" for folder in (group, *group.parents))
+
+
+def memory_budget(memory_limit: float | None) -> float:
+    """The bytes that a verb may use, given its `memory_limit` argument."""
+    if memory_limit is None:
+        return default_memory_limit()
+    if not isinstance(memory_limit, int | float) or not memory_limit > 0:
+        raise PGMError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}")
+    return memory_limit
+
+
+def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> None:
+    """Refuse a job that needs more bytes than the limit."""
+    limit = memory_budget(memory_limit)
+    if needed > limit:
+        message = f"{job} needs {format_bytes(needed)}, and the limit is {format_bytes(limit)}. {advice}"
+        raise TooLargeError(message.strip())
+
+
+def format_bytes(count: float) -> str:
+    """A size in decimal units, such as `1.5 GB`."""
+    power = int(math.log10(max(count, 1))) // 3
+    if power > 5:
+        return f"about 1e{round(math.log10(count))} bytes"
+    return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
+
+
+def set_threads(count: int | None) -> None:
+    """Set the number of threads that one call may use. Results do not depend on it.
+
+    `None` restores the default: the environment's `PGM_THREADS`, or else every available core.
+    """
+    global _threads
+    if count is not None and (not isinstance(count, int) or count < 1):
+        raise PGMError(f"the thread count must be a whole number, 1 or more, not {count!r}")
+    _threads = count
+
+
+def thread_count() -> int:
+    """The number of threads that one call may use."""
+    if _threads is not None:
+        return _threads
+    if text := os.environ.get("PGM_THREADS"):
+        if not text.isdecimal() or int(text) < 1:
+            raise PGMError(f"PGM_THREADS must be a whole number, 1 or more, not {text!r}")
+        return int(text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process as well, because a forked child inherits the pool but not its threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(threads, thread_name_prefix="pgm_engine")
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`function` of each item, in order, on up to `thread_count()` threads. Calls may nest."""
+    items = list(items)
+    threads = thread_count() if len(items) > 1 else 1
+    if threads == 1:
+        return [function(item) for item in items]
+    pending = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    failures: dict[int, Exception] = {}
+
+    def drain() -> None:
+        while not failures:
+            try:
+                index, item = pending.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = function(item)
+            except Exception as error:
+                failures[index] = error
+
+    # The caller works too, and waits only for helpers that started, so nesting cannot deadlock.
+    pool = _pool(threads - 1, os.getpid())
+    helpers = [pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        pending.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if failures:
+        raise failures[min(failures)]
+    return [results[index] for index in range(len(items))]
