@@ -9,16 +9,16 @@ from types import ModuleType
 from typing import Any
 
 from pgm_engine.errors import ModelError, unknown
-from pgm_engine.formats.files import read_text, write_text
+from pgm_engine.formats.files import read_bytes, write_text
 from pgm_engine.model import Model
 
-_MODULES = {".yaml": "yaml_file", ".yml": "yaml_file"}
+_MODULES = {".yaml": "yaml_file", ".yml": "yaml_file", ".bif": "bif"}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model file, which may be compressed as `.gz`."""
     path = Path(path)
-    return _format(path).read(read_text(path), str(path))
+    return _format(path).read(read_bytes(path), str(path))
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

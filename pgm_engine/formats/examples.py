@@ -29,4 +29,4 @@ def example(name: str) -> Any:
     >>> example("asia").states["lung"]
     ('yes', 'no')
     """
-    return yaml_file.read(example_text(name), f"{name}.yaml")
+    return yaml_file.read(example_text(name).encode(), f"{name}.yaml")

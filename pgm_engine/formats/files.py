@@ -12,23 +12,21 @@ from pgm_engine.resources import format_bytes
 
 MAX_FILE_BYTES = 500_000_000
 """The largest model file, after decompression."""
+NOT_UTF8 = "the file is not UTF-8 text; save it with that encoding"
 
 
-def read_text(path: Path) -> str:
-    """The UTF-8 text of a model file."""
+def read_bytes(path: Path) -> bytes:
+    """The content of a model file."""
     chunks, size = [], 0
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            while chunk := file.read(1 << 24):
+            while chunk := file.read(1 << 20):
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > MAX_FILE_BYTES:
                     raise ModelError(f"{path}: a model file may hold at most {format_bytes(MAX_FILE_BYTES)}")
-        return b"".join(chunks).decode("utf-8-sig")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ModelError(f"{path}: not a whole gzip file: {error}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ModelError(f"{path}:{line}: the file is not UTF-8 text; save it with that encoding") from None
+    return b"".join(chunks)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from pgm_engine.errors import ModelError, Place
+from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.model import Model, from_dict, to_dict
 
 MAX_NESTING = 100
@@ -25,8 +26,13 @@ _BARE = re.compile(r"[^\W\d][\w./@+-]*( [\w./@+-]+)*")
 _RESERVED = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
-def read(text: str, file: str) -> Model:
-    """The model in a YAML text. `file` is the name to give in errors."""
+def read(content: bytes, file: str) -> Model:
+    """The model in a YAML file. `file` is the name to give in errors."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start)
+        raise ModelError(f"{file}:{line + 1}: {NOT_UTF8}") from None
     try:
         document = _document(text, file)
     except yaml.MarkedYAMLError as error:

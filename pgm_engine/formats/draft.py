@@ -1,0 +1,128 @@
+"""The one way from what a reader found in another tool's file to a validated model."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.cpds import Table
+from pgm_engine.errors import ModelError, TooLargeError, unknown
+from pgm_engine.formats.files import NOT_UTF8
+from pgm_engine.formats.source import Source
+from pgm_engine.model import DynamicNetwork, Model, Network, Node
+from pgm_engine.model.nesting import MAX_PARENTS, check_size
+from pgm_engine.model.node import PREVIOUS
+
+ROW_TOLERANCE = 0.02
+"""Other tools round their numbers, so a row whose sum is this close to 1 is normalised."""
+
+
+class Draft:
+    """A model being read: `declare` every variable, then `define` each one's table, then `finish`."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.name: str | None = None
+        self.dynamic = False
+        self.states: dict[str, tuple[str, ...]] = {}
+        self._nodes: dict[str, Node] = {}
+        self._places: dict[str, int] = {}
+        self._fields: dict[str, dict[str, Any]] = {}
+        self._cells = 0
+
+    def declare(self, name: str, states: Sequence[str], at: int, **fields: Any) -> None:
+        """Add a variable. `fields` are further fields of its `Node`."""
+        if not name:
+            self.source.refuse(at, "a node has no name")
+        if name in self.states:
+            self.source.refuse(at, f"node {name!r} is declared twice")
+        if not states or not all(states):
+            self.source.refuse(at, f"node {name!r} has {'a state with no name' if states else 'no states'}")
+        if len(set(states)) < len(states):
+            repeated = Counter(states).most_common(1)[0][0]
+            self.source.refuse(at, f"node {name!r}: the state {repeated!r} is repeated")
+        if "\ufffd" in name + "".join(states):
+            self.source.refuse(at, f"node {name!r}: {NOT_UTF8}")
+        self.states[name], self._places[name], self._fields[name] = tuple(states), at, fields
+
+    def axes(self, name: str, parents: Sequence[str], at: int) -> tuple[tuple[str, ...], ...]:
+        """The labels along each axis of a node's table, its own last. A table too large is refused."""
+        if name not in self.states:
+            self.source.refuse(at, f"a table is given for an {unknown('node', name, self.states)}")
+        if len(set(parents)) < len(parents):
+            repeated = Counter(parents).most_common(1)[0][0]
+            self.source.refuse(at, f"node {name!r}: the parent {repeated!r} is repeated")
+        names = [p.removesuffix(PREVIOUS) for p in parents] if self.dynamic else parents
+        for parent in names:
+            if parent not in self.states:
+                self.source.refuse(at, f"node {name!r}: {unknown('parent', parent, self.states)}")
+        axes = (*[self.states[parent] for parent in names], self.states[name])
+        cells = math.prod(map(len, axes)) if len(parents) <= MAX_PARENTS else 2 ** len(parents)
+        self.check_size(f"with node {name!r}, the model", self._cells + cells, at)
+        return axes
+
+    def check_size(self, subject: str, cells: int, at: int) -> None:
+        try:
+            check_size(subject, [cells])
+        except TooLargeError as error:
+            raise TooLargeError(f"{self.source.where(at)}: {error}") from None
+
+    def table(
+        self, name: str, parents: Sequence[str], numbers: Floats, at: int, weights: bool = False
+    ) -> Floats:
+        """The checked table (*parents, states) of row-major numbers. `weights` need not sum to 1."""
+        axes = self.axes(name, parents, at)
+        shape = [len(labels) for labels in axes]
+        if numbers.size != math.prod(shape):
+            needed = f"{math.prod(shape)} ({' by '.join(map(str, shape))})" if parents else shape[0]
+            self.source.refuse(at, f"node {name!r}: its table has {numbers.size} numbers, and needs {needed}")
+        rows = numbers.reshape(-1, shape[-1])
+        with np.errstate(all="ignore"):
+            sums = rows.sum(axis=1)
+        errors = np.abs(sums - 1)
+        fit = (sums > 0) & (sums < np.inf) if weights else errors <= ROW_TOLERANCE + 1e-12
+        if not (fit.all() and rows.min() >= 0):
+            row = int(np.argmin(fit & (rows >= 0).all(axis=1)))
+            fault = f"sums to {sums[row]:.6g}, not 1"
+            fault = "has a negative probability" if rows[row].min() < 0 else fault
+            self.source.refuse(at, f"node {name!r}: {row_name(parents, axes, row)} {fault}")
+        sums[errors <= 1e-12] = 1
+        return (rows / sums[:, None]).reshape(shape)
+
+    def define(
+        self, name: str, parents: Sequence[str], table: Floats, at: int, initial: Floats | None = None
+    ) -> None:
+        """Give a node its parents and a table that `table` has checked, and in a dynamic network step 0's."""
+        if name in self._nodes:
+            self.source.refuse(at, f"node {name!r} is given a second table")
+        cpd = Table(table, first=None if initial is None else Table(initial))
+        self._nodes[name] = Node(name, self.states[name], tuple(parents), cpd, **self._fields[name])
+        self._places[name] = at
+        self._cells += table.size
+
+    def finish(self) -> Model:
+        """The model, with its nodes in the order of their declarations."""
+        if not self.states:
+            raise ModelError(f"{self.source.file}:1: the file declares no nodes")
+        for name, at in self._places.items():
+            if name not in self._nodes:
+                self.source.refuse(at, f"node {name!r} has no table")
+        kind = DynamicNetwork if self.dynamic else Network
+        try:
+            return kind({name: self._nodes[name] for name in self.states}, name=self.name or None)
+        except ModelError as error:
+            self.source.refuse(self._places[str(error.place[1])], str(error))
+
+
+def row_name(parents: Sequence[str], axes: Sequence[Sequence[str]], row: int) -> str:
+    """Words for one row of a table, such as `the row for rain=yes, wind=no`."""
+    index = np.unravel_index(row, [len(labels) for labels in axes[:-1]])
+    given = ", ".join(
+        f"{parent}={labels[i]}" for parent, labels, i in zip(parents, axes, index, strict=False)
+    )
+    return f"the row for {given}" if parents else "its table"
