@@ -12,7 +12,19 @@ from pgm_engine.errors import ModelError, unknown
 from pgm_engine.formats.files import read_bytes, write_text
 from pgm_engine.model import Model
 
-_MODULES = {".yaml": "yaml_file", ".yml": "yaml_file", ".bif": "bif"}
+_MODULES = {
+    ".yaml": "yaml_file",
+    ".yml": "yaml_file",
+    ".bif": "bif",
+    ".net": "hugin",
+    ".xdsl": "xdsl",
+    ".xml": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xmlbif": "xmlbif",
+    ".uai": "uai",
+    ".dne": "netica",
+    ".dnet": "netica",
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -23,8 +35,17 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model file. If that fails, a file already there is left whole."""
-    path = Path(path)
-    write_text(path, _format(path).write(model))
+    if not isinstance(model, Model):
+        raise ModelError(f"save takes a model and then a path, and was given a {type(model).__name__} first")
+    module = _format(path := Path(path))
+    if not hasattr(module, "write"):
+        raise ModelError(f"{path}: Netica files can only be read; Netica itself opens Hugin's .net files")
+    if not model.nodes:
+        raise ModelError(f"{path}: the model has no nodes")
+    try:
+        write_text(path, module.write(model))
+    except (ModelError, UnicodeEncodeError) as error:
+        raise ModelError(f"{path}: {error}") from None
 
 
 def _format(path: Path) -> ModuleType:

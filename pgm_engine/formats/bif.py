@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import product
 from typing import NoReturn
 
 import numpy as np
@@ -12,19 +13,23 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.errors import unknown
 from pgm_engine.formats.draft import Draft, row_name
+from pgm_engine.formats.export import Spelling, check_spelling, directed, row_texts
+from pgm_engine.formats.settings import PROPERTY, write_settings
 from pgm_engine.formats.source import number_rows
-from pgm_engine.formats.tokens import Syntax, Tokens
-from pgm_engine.model import Model
+from pgm_engine.formats.tokens import C_COMMENT, Syntax, Tokens
+from pgm_engine.model import Model, Node
 
-_SYNTAX = Syntax('"/', r'"([^"\n]*)"|//.*|/\*(?s:.*?)(?:\*/|\Z)')
+_SYNTAX = Syntax('"/', rf'"(?P<string>[^"\n]*)"|{C_COMMENT}')
 _KEYWORD = re.compile(r"(?i)(network|variable|probability)\b\s*(.*)", re.DOTALL)
 _TYPE = re.compile(r"(?i)\s*type\s+discrete\s*+(?:\[\s*(\d{1,9})\s*\])?\s*\{([^{}]*)\}[\s;]*")
 # A property that lacks its semicolon ends before a line that starts another statement.
 _PROPERTY = re.compile(
-    r"(?im)(?:^|(?<=;))[^\S\n]*+property\b(?![^\S\n]*+[,)}])"
+    r"(?m)(?:^|(?<=;))[^\S\n]*+property\b(?![^\S\n]*+[,)}])"
     r"((?:[^;\n]++|\n(?![^\S\n]*+(?:\(|(?:property|type|table|default)\b)))*+);?"
 )
 _WHOLE = re.compile(r"(?i)\s*(table|default)\b(.*)", re.DOTALL)
+_BARE = re.compile(r"(?i)(?!(?:network|variable|probability|property|type|discrete|table|default)\Z)[\w.-]+")
+_STRINGS = Spelling(r'[^"\0\n\r\ufffd]+', "has no double quote, line break, null or replacement character")
 
 
 def read(content: bytes, file: str) -> Model:
@@ -37,7 +42,10 @@ def read(content: bytes, file: str) -> Model:
             tokens.refuse(at, f"expected {expected}, found {tokens.show(head)}")
         kind, title, body = keyword[1].lower(), keyword[2], tokens.text[span[0] : span[1]]
         if kind == "network":
+            if "{" in (rest := _without_properties(body))[0]:
+                tokens.refuse(at, "the network block holds other blocks; close it before the first variable")
             draft.name = tokens.strings.get(title, title)
+            draft.annotate(None, _settings_in(tokens, rest[1]), at)
         elif kind == "variable":
             _declare(draft, tokens, tokens.strings.get(title, title), body, at)
         else:
@@ -46,10 +54,11 @@ def read(content: bytes, file: str) -> Model:
     # Large networks repeat a few tables many times over, and each is worked out once.
     tables: dict[object, Floats] = {}
     for title, body, at, start in families:
-        names = tokens.words(title[1:-1].replace("|", " "))
-        if not names or title[0] + title[-1] != "()":
-            tokens.refuse(at, f"expected 'probability (node | parents)', found {tokens.show(title)}")
-        name, *parents = names
+        names = _between_commas(tokens, title[1:-1].replace("|", ","))
+        if title[:1] + title[-1:] == "()" and all(name in draft.states for name in names):
+            name, *parents = names
+        else:
+            name, parents = tokens.family(title, at, "probability")
         axes = draft.axes(name, parents, at)
         if (table := tables.get((body, axes))) is None:
             numbers = _Block(tokens, name, parents, axes, body, start).numbers()
@@ -58,27 +67,37 @@ def read(content: bytes, file: str) -> Model:
     return draft.finish()
 
 
+def _between_commas(tokens: Tokens, text: str) -> list[str]:
+    """pgmpy writes names with spaces in them unquoted, and only commas tell them apart."""
+    return [tokens.strings.get(word, word) for word in map(str.strip, text.split(","))]
+
+
 def _without_properties(body: str) -> tuple[str, list[str]]:
     """A body with blanks in the place of its properties, and those properties."""
-    if "y" not in body and "Y" not in body:  # far quicker than the pattern
-        return body, []
-    if "roperty" not in body and "ROPERTY" not in body:
+    if "property" not in body:
         return body, []
     return _PROPERTY.sub(lambda match: " " * len(match[0]), body), _PROPERTY.findall(body)
 
 
+def _settings_in(tokens: Tokens, properties: list[str]) -> str:
+    return next((words[2] for words in map(tokens.words, properties) if words[:-1] == [PROPERTY, "="]), "")
+
+
 def _declare(draft: Draft, tokens: Tokens, name: str, body: str, at: int) -> None:
-    declared = _TYPE.fullmatch(body)
+    declared, properties = _TYPE.fullmatch(body), list[str]()
     if not declared:
-        body, _ = _without_properties(body)
+        body, properties = _without_properties(body)
         declared = _TYPE.fullmatch(body)
     if not declared:
         expected = "'type discrete [n] { states };'"
         tokens.refuse(at, f"variable {name!r}: expected {expected}, found {tokens.show(body)}")
     states = tokens.words(declared[2])
     if declared[1] and int(declared[1]) != len(states):
-        tokens.refuse(at, f"variable {name!r} lists {len(states)} states, and declares {declared[1]}")
+        if int(declared[1]) != declared[2].count(",") + 1 or '"' in declared[2]:
+            tokens.refuse(at, f"variable {name!r} lists {len(states)} states, and declares {declared[1]}")
+        states = _between_commas(tokens, declared[2])
     draft.declare(name, states, at)
+    draft.annotate(name, _settings_in(tokens, properties), at)
 
 
 class _Block:
@@ -118,7 +137,7 @@ class _Block:
                 self.refuse(self._entry(row), f"{self._row_name(index[row])} is given twice, differently")
         if not given.all():
             if any(text.split()[:1] == ["function"] for text in self.properties):
-                self.refuse(0, "rows that a 'property function' stands for cannot be read; list every row")
+                self.refuse(None, "rows that a 'property function' stands for cannot be read; list every row")
             if "default" not in whole:
                 self.refuse(None, f"{self._row_name(given.argmin())} is missing")
             default, entry = whole["default"]
@@ -154,31 +173,34 @@ class _Block:
                 pass
             else:
                 return index
-        for row, key in enumerate(keys):
-            words = self.tokens.words(key.replace("(", "( "))
-            if len(words) != step or words[0] != "(":
-                expected = f"a row that starts with {step - 1} labels in brackets"
-                self.refuse(self._entry(row), f"expected {expected}, found {self._show(self._entry(row))}")
-            for parent, labels, label in zip(self.parents, self.axes, words[1:], strict=False):
-                if label not in labels:
-                    self.refuse(self._entry(row), unknown(f"state of {parent!r}:", label, labels))
-        raise AssertionError
+        return np.array([self._position(row, key) for row, key in enumerate(keys)])
+
+    def _position(self, row: int, key: str) -> int:
+        """As `_index` for one row, whose labels may have spaces or be wrong."""
+        before, bracket, inside = key.partition("(")
+        words = self.tokens.words(inside)
+        if len(words) != len(self.parents):
+            words = _between_commas(self.tokens, inside)
+        if len(words) != len(self.parents) or before.strip() or not bracket:
+            expected = f"a row that starts with one label for each of its {len(self.parents)} parents"
+            self.refuse(self._entry(row), f"expected {expected}, found {self._show(self._entry(row))}")
+        position = 0
+        for parent, labels, label in zip(self.parents, self.axes, words, strict=False):
+            if label not in labels:
+                self.refuse(self._entry(row), unknown(f"state of {parent!r}:", label, labels))
+            position = position * len(labels) + labels.index(label)
+        return position
 
     def _rows(self, width: int) -> Floats:
-        """The numbers of the labelled rows, (rows, states). Many rows repeat, and each is parsed once."""
-        distinct: dict[str, int] = {}
-        which = [distinct.setdefault(text, len(distinct)) for _, bracket, text in self.entries if bracket]
-        rows = number_rows(list(distinct))
-        if rows is not None and rows.shape[1] == width:
-            return rows[which]
-        text, i = next(
-            (text, i)
-            for text, i in distinct.items()
-            if (row := number_rows([text])) is None or row.size != width
-        )
-        entry = self._entry(which.index(i))
-        size = self.tokens.numbers(text, self._offset(entry), self.subject).size
-        self.refuse(entry, f"the row {self._show(entry)} has {size} numbers for {width} states")
+        """The numbers of the labelled rows, (rows, states)."""
+        texts = [text for _, bracket, text in self.entries if bracket]
+        rows = number_rows(texts)
+        if rows is None or rows.shape[1] != width:
+            row = next(i for i, text in enumerate(texts) if np.shape(number_rows([text])) != (1, width))
+            entry = self._entry(row)
+            size = self.tokens.numbers(texts[row], self._offset(entry), self.subject).size
+            self.refuse(entry, f"the row {self._show(entry)} has {size} numbers for {width} states")
+        return rows
 
     def _row_name(self, row: int | np.integer) -> str:
         return row_name(self.parents, self.axes, int(row))
@@ -196,3 +218,36 @@ class _Block:
 
     def refuse(self, entry: int | None, message: str) -> NoReturn:
         self.tokens.refuse(self.start if entry is None else self._offset(entry), f"{self.subject}: {message}")
+
+
+def write(model: Model) -> str:
+    network = directed(model, "BIF")
+    check_spelling(network, "BIF", _STRINGS, _STRINGS, _STRINGS)
+    labels = {name: list(map(_word, states)) for name, states in network.states.items()}
+    parts = [f'network "{model.name or ""}" {{\n{_property(model)}}}\n']
+    for name, node in network.nodes.items():
+        states = f"type discrete [ {len(node.states)} ] {{ {', '.join(labels[name])} }};"
+        parts.append(f"variable {_word(name)} {{\n  {states}\n{_property(node)}}}\n")
+    for name, parents in network.parents.items():
+        given = " | " + ", ".join(map(_word, parents)) if parents else ""
+        keys = (
+            [f"({', '.join(key)})" for key in product(*(labels[p] for p in parents))]
+            if parents
+            else ["table"]
+        )
+        rows = zip(keys, row_texts(network.cpds[name].table, ", "), strict=True)
+        parts += [
+            f"probability ( {_word(name)}{given} ) {{\n",
+            *(f"  {key} {row};\n" for key, row in rows),
+            "}\n",
+        ]
+    return "".join(parts)
+
+
+def _word(name: str) -> str:
+    """Quoted only where it must be, since some tools read no quotes."""
+    return name if _BARE.fullmatch(name) else f'"{name}"'
+
+
+def _property(item: Node | Model) -> str:
+    return f'  property {PROPERTY} = "{text}";\n' if (text := write_settings(item)) else ""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Table
 from pgm_engine.errors import ModelError, TooLargeError, unknown
 from pgm_engine.formats.files import NOT_UTF8
+from pgm_engine.formats.settings import read_settings
 from pgm_engine.formats.source import Source
 from pgm_engine.model import DynamicNetwork, Model, Network, Node
 from pgm_engine.model.nesting import MAX_PARENTS, check_size
@@ -20,6 +22,7 @@ from pgm_engine.model.node import PREVIOUS
 
 ROW_TOLERANCE = 0.02
 """Other tools round their numbers, so a row whose sum is this close to 1 is normalised."""
+ONLY_CHANCE = "only discrete chance nodes with a table can be read"
 
 
 class Draft:
@@ -33,10 +36,13 @@ class Draft:
         self._nodes: dict[str, Node] = {}
         self._places: dict[str, int] = {}
         self._fields: dict[str, dict[str, Any]] = {}
+        self._settings: dict[str | None, dict[str, Any]] = {}
         self._cells = 0
 
-    def declare(self, name: str, states: Sequence[str], at: int, **fields: Any) -> None:
-        """Add a variable. `fields` are further fields of its `Node`."""
+    def declare(
+        self, name: str, states: Sequence[str], at: int, title: str = "", static: bool = False
+    ) -> None:
+        """Add a variable. A display name, `title`, becomes its description."""
         if not name:
             self.source.refuse(at, "a node has no name")
         if name in self.states:
@@ -48,7 +54,16 @@ class Draft:
             self.source.refuse(at, f"node {name!r}: the state {repeated!r} is repeated")
         if "\ufffd" in name + "".join(states):
             self.source.refuse(at, f"node {name!r}: {NOT_UTF8}")
-        self.states[name], self._places[name], self._fields[name] = tuple(states), at, fields
+        self.states[name], self._places[name] = tuple(states), at
+        self._fields[name] = {"static": static, "description": title if title and title != name else None}
+
+    def annotate(self, name: str | None, text: str, at: int) -> None:
+        """Take the settings that a file written here keeps for a node, or with None for the model."""
+        if text:
+            try:
+                self._settings[name] = read_settings(text)
+            except ModelError as error:
+                self.source.refuse(at, str(error))
 
     def axes(self, name: str, parents: Sequence[str], at: int) -> tuple[tuple[str, ...], ...]:
         """The labels along each axis of a node's table, its own last. A table too large is refused."""
@@ -82,17 +97,37 @@ class Draft:
             needed = f"{math.prod(shape)} ({' by '.join(map(str, shape))})" if parents else shape[0]
             self.source.refuse(at, f"node {name!r}: its table has {numbers.size} numbers, and needs {needed}")
         rows = numbers.reshape(-1, shape[-1])
+        return self.rows(rows, at, lambda i: f"node {name!r}: {row_name(parents, axes, i)}", weights).reshape(
+            shape
+        )
+
+    def rows(self, rows: Floats, at: int, subject: Callable[[int], str], weights: bool = False) -> Floats:
+        """Rows (n, states) made into distributions. `subject` names one of them, for a refusal."""
         with np.errstate(all="ignore"):
             sums = rows.sum(axis=1)
         errors = np.abs(sums - 1)
+        if errors.max() <= 1e-12 and rows.min() >= 0:
+            return rows
         fit = (sums > 0) & (sums < np.inf) if weights else errors <= ROW_TOLERANCE + 1e-12
         if not (fit.all() and rows.min() >= 0):
             row = int(np.argmin(fit & (rows >= 0).all(axis=1)))
-            fault = f"sums to {sums[row]:.6g}, not 1"
-            fault = "has a negative probability" if rows[row].min() < 0 else fault
-            self.source.refuse(at, f"node {name!r}: {row_name(parents, axes, row)} {fault}")
+            fault = "has a negative probability" if rows[row].min() < 0 else f"sums to {sums[row]:.6g}, not 1"
+            self.source.refuse(at, f"{subject(row)} {fault}")
         sums[errors <= 1e-12] = 1
-        return (rows / sums[:, None]).reshape(shape)
+        return np.divide(rows, sums[:, None])
+
+    def function(self, name: str, parents: Sequence[str], results: Sequence[str], at: int) -> Floats:
+        """The table of a deterministic node, from the state that it takes for each row."""
+        *shape, width = map(len, self.axes(name, parents, at))
+        position = {label: i for i, label in enumerate(self.states[name])}
+        for label in results:
+            if label not in position:
+                self.source.refuse(at, f"node {name!r}: {unknown('resulting state', label, position)}")
+        if len(results) != math.prod(shape):
+            self.source.refuse(at, f"node {name!r} has {len(results)} results, and needs {math.prod(shape)}")
+        table = np.zeros((len(results), width))
+        table[np.arange(len(results)), [position[label] for label in results]] = 1
+        return table.reshape(*shape, width)
 
     def define(
         self, name: str, parents: Sequence[str], table: Floats, at: int, initial: Floats | None = None
@@ -113,10 +148,36 @@ class Draft:
             if name not in self._nodes:
                 self.source.refuse(at, f"node {name!r} has no table")
         kind = DynamicNetwork if self.dynamic else Network
+        description = self._settings.pop(None, {}).get("description")
+        nodes = {name: self._nodes[name] for name in self.states}
         try:
-            return kind({name: self._nodes[name] for name in self.states}, name=self.name or None)
+            model = kind(nodes, name=self.name or None, description=description)
+            if self._settings:
+                model = model.with_nodes({str(name): fields for name, fields in self._settings.items()})
         except ModelError as error:
             self.source.refuse(self._places[str(error.place[1])], str(error))
+        for name, node in model.nodes.items():
+            if node.same_as and not _close(node.cpd, nodes[name].cpd):
+                conflict = f"it is marked as the same as {node.same_as!r}, and their tables differ"
+                self.source.refuse(self._places[name], f"node {name!r}: {conflict}")
+        return model
+
+
+def _close(one: Any, other: Any) -> bool:
+    """Whether two tables agree but for another tool's rounding."""
+    return all(np.allclose(getattr(one, key), getattr(other, key)) for key in ("table", "initial"))
+
+
+def depends_on_order(table: Floats) -> bool:
+    """Whether a table (*parents, states) would differ if its numbers had the first parent fastest."""
+    *parents, own = range(table.ndim)
+    reverse = [*reversed(parents), own]
+    return not np.array_equal(table.reshape([table.shape[i] for i in reverse]).transpose(reverse), table)
+
+
+def intervals(bounds: Sequence[str]) -> list[str]:
+    """Labels for the unnamed states between consecutive bounds."""
+    return [f"{low} to {high}" for low, high in pairwise(bounds)]
 
 
 def row_name(parents: Sequence[str], axes: Sequence[Sequence[str]], row: int) -> str:

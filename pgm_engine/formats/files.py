@@ -12,6 +12,8 @@ from pgm_engine.resources import format_bytes
 
 MAX_FILE_BYTES = 500_000_000
 """The largest model file, after decompression."""
+MAX_NESTING = 100
+"""How many levels deep a YAML or XML file may nest."""
 NOT_UTF8 = "the file is not UTF-8 text; save it with that encoding"
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
 import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import ModelError
+
+WORD = re.compile(r"[^\s,]+")
 
 
 class Source:
@@ -29,25 +31,39 @@ class Source:
         text = " ".join(text[:1000].split())
         return repr(text if len(text) < 60 else text[:57] + "...")
 
+    def ahead(self, at: int, text: str, offset: int) -> int:
+        """The place `offset` characters into a text that starts at `at`."""
+        return at + text.count("\n", 0, offset)
+
     def numbers(self, text: str, at: int, subject: str) -> Floats:
         """The numbers in a text, which white space or commas separate."""
         found = number_rows([text])
-        if found is not None:
-            return found.ravel()
-        words = text.replace(",", " ").split()
-        if not words:
-            return np.zeros(0)
-        while len(words) > 1:  # by halves, since a table may be long
-            first, second = words[: len(words) // 2], words[len(words) // 2 :]
-            words = first if number_rows([" ".join(first)]) is None else second
-        self.refuse(at, f"{subject}: expected a number, found {self.show(words[0])}")
+        if found is None and (words := list(WORD.finditer(text))):
+            while len(words) > 1:  # by halves, since a table may be long
+                first, second = words[: len(words) // 2], words[len(words) // 2 :]
+                words = first if number_rows([text[first[0].start() : first[-1].end()]]) is None else second
+            at = self.ahead(at, text, words[0].start())
+            self.refuse(at, f"{subject}: expected a number, found {self.show(words[0][0])}")
+        return np.zeros(0) if found is None else found.ravel()
 
 
-def number_rows(rows: Sequence[str]) -> Floats | None:
-    """The array (rows, numbers) of texts that each hold equally many numbers, or else None."""
-    lines = [row.replace(",", " ").replace("\n", " ").replace("\r", " ") for row in rows]
-    if lines and lines[0] and not lines[0].isspace():
-        with suppress(ValueError):
-            found = np.loadtxt(lines, comments=None, ndmin=2)
-            return found if len(found) == len(rows) else None
-    return None
+def number_rows(rows: Sequence[str], delimiter: str | None = None) -> Floats | None:
+    """The array (rows, numbers) of texts that each hold equally many numbers, or else None.
+
+    Without a `delimiter`, white space and commas both separate. Large tables repeat their rows, and
+    each distinct one is parsed once.
+    """
+    distinct = dict.fromkeys(rows, 0)
+    lines = [row.replace("\n", " ").replace("\r", " ").replace(",", delimiter or " ") for row in distinct]
+    if not lines or not lines[0] or lines[0].isspace():
+        return None
+    try:
+        found = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    if len(found) < len(lines):  # a blank row was passed over
+        return None
+    if len(lines) == len(rows):
+        return found
+    position = dict(zip(distinct, range(len(lines)), strict=True))
+    return found[np.fromiter(map(position.__getitem__, rows), np.intp, len(rows))]

@@ -11,8 +11,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from pgm_engine.arrays import Floats
 from pgm_engine.formats.files import NOT_UTF8
-from pgm_engine.formats.source import Source
+from pgm_engine.formats.source import Source, number_rows
+
+ESCAPED_STRING = r'"(?P<string>(?:[^"\\]++|\\(?s:.))*+)(?:"|(?P<open_string>))'
+C_COMMENT = r"//.*|/\*(?:(?s:.*?)\*/|(?P<open_comment>))"
 
 _PUNCTUATION = re.compile(r"[{};]")
 _STRING_TOKEN = re.compile(r'"\d+"')
@@ -24,7 +28,8 @@ class Syntax(NamedTuple):
     marks: str
     """The characters that can start one."""
     pattern: str
-    """Matches a comment, or a string with its content as group 1."""
+    """Matches a comment, or a string with its content as the group `string`. Any other group marks
+    one that is never closed."""
     unescape: Callable[[str], str] = str
 
 
@@ -45,21 +50,26 @@ class Tokens(Source):
         text = content.decode("utf-8-sig", "replace")
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
-        tokens: dict[str, str] = {}
-
-        def mask(match: re.Match[str]) -> str:
-            token = tokens.setdefault(match[1], f'"{len(tokens)}"') if match.lastindex else ""
-            return f" {token} " + "\n" * match[0].count("\n")
-
-        if any(mark in text for mark in syntax.marks):
-            text = re.sub(syntax.pattern, mask, text)
         self.text = text
         if "\0" in text:
             self.refuse(text.find("\0"), NOT_UTF8)
+        tokens: dict[str, str] = {}
+
+        def mask(match: re.Match[str]) -> str:
+            if match.lastgroup not in (None, "string"):
+                self.refuse(match.start(), f"this {match.lastgroup.removeprefix('open_')} is never closed")
+            token = tokens.setdefault(match["string"], f'"{len(tokens)}"') if match.lastgroup else ""
+            return f" {token} " + "\n" * match[0].count("\n")
+
+        if any(mark in text for mark in syntax.marks):
+            self.text = re.sub(syntax.pattern, mask, text)
         self.strings = {token: syntax.unescape(string) for string, token in tokens.items()}
 
     def where(self, at: int) -> str:
         return super().where(self.text.count("\n", 0, at) + 1)
+
+    def ahead(self, at: int, text: str, offset: int) -> int:
+        return at + offset
 
     def show(self, text: str) -> str:
         return super().show(_STRING_TOKEN.sub(lambda m: f'"{self.strings.get(m[0], "")}"', text[:1000]))
@@ -68,6 +78,14 @@ class Tokens(Source):
         """The words and strings in a text, which white space or commas separate."""
         words = text.replace(",", " ").split()
         return [self.strings.get(word, word) for word in words] if '"' in text else words
+
+    def family(self, text: str, at: int, keyword: str) -> tuple[str, list[str]]:
+        """The node and the parents of `(node | parents)`, where the bar and commas may be left out."""
+        before, bar, after = text[1:-1].partition("|")
+        names = self.words(before)
+        if not names or text[0] + text[-1] != "()" or (bar and len(names) > 1):
+            self.refuse(at, f"expected '{keyword} (node | parents)', found {self.show(text)}")
+        return names[0], names[1:] + self.words(after)
 
     def statements(self, span: tuple[int, int] | None = None) -> Iterator[Statement]:
         """The statements of a body, or of the whole text. The last needs no semicolon."""
@@ -95,3 +113,53 @@ class Tokens(Source):
             while start := self.text.find("{", start, at) + 1:
                 depth += 1
         return at
+
+
+class Fields:
+    """The `key = value;` statements of a block, and the blocks inside it."""
+
+    def __init__(self, tokens: Tokens, block: Statement) -> None:
+        self.tokens = tokens
+        self.blocks: list[Statement] = []
+        self._values: dict[str, list[tuple[str, int]]] = {}
+        for statement in tokens.statements(block.body):
+            key, equals, value = statement.head.partition("=")
+            if statement.body and not equals:
+                self.blocks.append(statement)
+                continue
+            # A missing semicolon would let one statement hide the next.
+            hiding = "=" in value or (statement.body and len(value.split()) > 1)
+            if hiding or not equals or len(key.split()) != 1:
+                tokens.refuse(statement.at, f"expected 'key = value;', found {tokens.show(statement.head)}")
+            self._values.setdefault(key.strip(), []).append((value, statement.at + len(key) + 1))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def at(self, key: str) -> int:
+        return self._values[key][0][1]
+
+    def words(self, key: str) -> list[str]:
+        """The words and strings of a value, without its brackets. A key that is absent has none."""
+        return self.tokens.words(self._value(key).replace("(", " ").replace(")", " "))
+
+    def text(self, key: str) -> str:
+        return " ".join(self.words(key)) if key in self._values else ""
+
+    def rows(self, key: str, subject: str, width: int) -> Floats:
+        """The numbers of a value, as (innermost brackets, numbers). Each holds whole rows of `width`."""
+        text = self._value(key).replace("(", " ")
+        groups = [group for piece in text.split(")") if (group := piece.strip(", \t\n"))]
+        rows = number_rows(groups)
+        if rows is None or rows.shape[1] % width:
+            self.tokens.numbers(text.replace(")", " "), self.at(key), subject)
+            counts = sorted({len(self.tokens.words(group)) for group in groups} or {0})
+            found = " or ".join(map(str, counts[:5]))
+            self.tokens.refuse(self.at(key), f"{subject}: rows of {found} numbers do not fit its states")
+        return rows
+
+    def _value(self, key: str) -> str:
+        values = self._values.get(key, [("", 0)])
+        if len(values) > 1:
+            self.tokens.refuse(values[1][1], f"{key!r} is given twice")
+        return values[0][0]

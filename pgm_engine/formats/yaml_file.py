@@ -13,10 +13,9 @@ from typing import Any
 import yaml
 
 from pgm_engine.errors import ModelError, Place
-from pgm_engine.formats.files import NOT_UTF8
+from pgm_engine.formats.files import MAX_NESTING, NOT_UTF8
 from pgm_engine.model import Model, from_dict, to_dict
 
-MAX_NESTING = 100
 MAX_ALIASED_VALUES = 10_000_000
 """How many values the aliases of one file may stand for, in all."""
 

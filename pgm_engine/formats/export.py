@@ -1,0 +1,58 @@
+"""What the writers of other tools' formats share: their refusals, and tables as text."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import ModelError
+from pgm_engine.model import Model
+from pgm_engine.model.network import DirectedModel
+
+_ADVICE = "YAML holds every model"
+
+
+class Spelling(NamedTuple):
+    """The names that a format allows, as a pattern and in words."""
+
+    pattern: str
+    rule: str
+
+
+def directed(model: Model, title: str, dynamic: bool = False) -> DirectedModel:
+    """The model, if it is a network of complete tables. `title` names the format in a refusal."""
+    if not isinstance(model, DirectedModel) or (model.kind == "dynamic" and not dynamic):
+        raise ModelError(f"{title} cannot hold a {model.kind} model; {_ADVICE}")
+    for name, node in model.nodes.items():
+        if not node.discrete:
+            raise ModelError(f"{title} cannot hold the {node.cpd.type} node {name!r}; {_ADVICE}")
+        if not (node.cpd.complete and (node.cpd.first or node.cpd).complete):
+            raise ModelError(f"{title} cannot hold node {name!r}, which is still to be learned; {_ADVICE}")
+    return model
+
+
+def check_spelling(model: Model, title: str, names: Spelling, labels: Spelling, text: Spelling) -> None:
+    """Refuse a node's name, a state's label or the model's own name that the format cannot spell."""
+    fits_name, fits_label = re.compile(names.pattern).fullmatch, re.compile(labels.pattern).fullmatch
+    if model.name and not re.fullmatch(text.pattern, model.name):
+        raise ModelError(f"{title} cannot hold the model's name {model.name!r}: it {text.rule}")
+    for name, states in model.states.items():
+        if not fits_name(name):
+            raise ModelError(f"{title} cannot hold the node name {name!r}: a name {names.rule}")
+        for label in states:
+            if not fits_label(label):
+                raise ModelError(
+                    f"{title} cannot hold the state {label!r} of {name!r}: a label {labels.rule}"
+                )
+
+
+def row_texts(table: Floats, separator: str = " ") -> list[str]:
+    """The rows of a table (..., states), row-major, in the fewest digits that read back exactly."""
+    width = table.shape[-1] if table.ndim else 1
+    rows = table.reshape(-1, width)
+    # Printing is the slow part, and large tables repeat their rows.
+    keys = rows.copy().view(f"V{rows.itemsize * width}").ravel().tolist()
+    distinct = dict(zip(keys, range(len(keys)), strict=True))
+    printed = [separator.join(map(repr, row)) for row in rows[list(distinct.values())].tolist()]
+    return list(map(dict(zip(distinct, printed, strict=True)).__getitem__, keys))

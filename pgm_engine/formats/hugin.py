@@ -1,0 +1,118 @@
+"""Hugin's NET language, which SamIam, UnBBayes, bnlearn and aGrUM write too."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.formats.draft import ONLY_CHANCE, Draft, depends_on_order, intervals
+from pgm_engine.formats.export import Spelling, check_spelling, directed, row_texts
+from pgm_engine.formats.settings import PROPERTY, write_settings
+from pgm_engine.formats.tokens import ESCAPED_STRING, Fields, Statement, Syntax, Tokens
+from pgm_engine.model import Model, Node
+
+_ESCAPE = re.compile(r'\\([\\"n])')
+_SYNTAX = Syntax('"%', rf"{ESCAPED_STRING}|%.*", lambda s: _ESCAPE.sub(lambda m: m[1].replace("n", "\n"), s))
+_HEAD = re.compile(r"(?:discrete\s+)?(\w*)\s*(.*)", re.DOTALL)
+_OTHER_NODES = ("continuous", "decision", "utility", "function", "temporal")
+# Early aGrUM labels each row in a comment, and there the first parent varies fastest, against Hugin's rule.
+_FIRST_FASTEST = re.compile(
+    rb"potential \( [^\s|]++ \| ([^\s)]++)   [^\s)][^)\n]{0,999}+\) \{\s++data =[^%;{]*+% \1="
+)
+
+_NAMES = Spelling(r"[A-Za-z_][A-Za-z0-9_]*", "has only ASCII letters, digits and '_', and no digit first")
+_STRINGS = Spelling(r"[^\0\r\ufffd]+", "has no carriage return, null or replacement character")
+
+
+def read(content: bytes, file: str) -> Model:
+    tokens = Tokens(content, file, _SYNTAX)
+    draft, potentials, doubtful = Draft(tokens), [], False
+    for statement in tokens.statements():
+        head, at, body = statement
+        kind, title = _HEAD.findall(head)[0]
+        if kind in ("class", "instance"):
+            tokens.refuse(at, f"{tokens.show(head)}: an object-oriented network cannot be read")
+        if kind in _OTHER_NODES:
+            tokens.refuse(at, f"{tokens.show(head)} declares a {kind} node; {ONLY_CHANCE}")
+        if not body or kind not in ("net", "node", "potential"):
+            tokens.refuse(at, f"expected a net, node or potential block, found {tokens.show(head)}")
+        if kind == "potential":
+            potentials.append((title, statement))
+        elif kind == "node":
+            _declare(draft, tokens.strings.get(title, title), Fields(tokens, statement), at)
+        else:
+            fields = Fields(tokens, statement)
+            draft.name = fields.text("name")
+            draft.annotate(None, fields.text(PROPERTY), at)
+            doubtful = fields.text("software").startswith("aGrUM") and bool(_FIRST_FASTEST.search(content))
+    for title, statement in potentials:
+        name, parents = tokens.family(title, statement.at, "potential")
+        table = _table(draft, tokens, name, parents, statement)
+        if doubtful and depends_on_order(table):
+            conflict = "the file's comments and Hugin's rule put the rows in different orders"
+            tokens.refuse(statement.at, f"node {name!r}: {conflict}; save it again with a newer aGrUM")
+        draft.define(name, parents, table, statement.at)
+    return draft.finish()
+
+
+def _declare(draft: Draft, name: str, fields: Fields, at: int) -> None:
+    states = fields.words("states")
+    if "state_values" in fields and not any(states):  # a numbered or interval node needs no labels
+        values = fields.words("state_values")
+        states = intervals(values) if fields.text("subtype") == "interval" else values
+    draft.declare(name, states, at, fields.text("label"))
+    draft.annotate(name, fields.text(PROPERTY), at)
+
+
+def _table(draft: Draft, tokens: Tokens, name: str, parents: list[str], statement: Statement) -> Floats:
+    shape = [len(labels) for labels in draft.axes(name, parents, statement.at)]
+    fields = Fields(tokens, statement)
+    if "data" in fields:
+        numbers = fields.rows("data", f"node {name!r}", shape[-1])
+        return draft.table(name, parents, numbers, fields.at("data"), weights=True)
+    if fields.words("model_data"):
+        advice = "have Hugin generate the table and save it as 'data'"
+        tokens.refuse(
+            fields.at("model_data"), f"node {name!r}: 'model_data' expressions cannot be read; {advice}"
+        )
+    if "model_data" not in fields:
+        tokens.refuse(statement.at, f"node {name!r}: its potential has no 'data'")
+    # Hugin writes an empty model for a table that was left at its default of equal weights.
+    return draft.table(name, parents, np.ones(math.prod(shape)), statement.at, weights=True)
+
+
+def write(model: Model) -> str:
+    network = directed(model, "Hugin NET")
+    check_spelling(network, "Hugin NET", _NAMES, _STRINGS, _STRINGS)
+    name = f"  name = {_string(model.name)};\n" if model.name else ""
+    parts = [f"net\n{{\n{name}{_settings(model)}}}\n"]
+    for node in network.nodes.values():
+        states = " ".join(map(_string, node.states))
+        parts.append(f"\nnode {node.name}\n{{\n  states = ({states});\n{_settings(node)}}}\n")
+    for node in network.nodes.values():
+        family = " ".join([node.name, "|", *node.parents]) if node.parents else node.name
+        rows = "\n    ".join(_nested(network.cpds[node.name].table))
+        parts.append(f"\npotential ({family})\n{{\n  data =\n    {rows};\n}}\n")
+    return "".join(parts)
+
+
+def _nested(table: Floats) -> Iterator[str]:
+    """The rows, with a pair of brackets for each axis."""
+    depth = np.ones(table.size // table.shape[-1], dtype=np.int64)
+    for span in np.cumprod(table.shape[-2::-1], dtype=np.int64):
+        depth[::span] += 1
+    opened = depth.tolist()
+    for row, before, after in zip(row_texts(table), opened, reversed(opened), strict=True):
+        yield f"{'(' * before}{row}{')' * after}"
+
+
+def _string(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def _settings(item: Node | Model) -> str:
+    return f'  {PROPERTY} = "{text}";\n' if (text := write_settings(item)) else ""

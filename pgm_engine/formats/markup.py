@@ -1,0 +1,100 @@
+"""XML for XDSL and XMLBIF: elements that know their line, with no entity expanded or fetched."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from xml.parsers import expat
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import ModelError
+from pgm_engine.formats.export import Spelling
+from pgm_engine.formats.files import MAX_NESTING
+from pgm_engine.formats.source import Source
+
+DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+TEXT = Spelling(
+    r"(?!\s)[^\0-\x08\x0b-\x1f\ufffd-\uffff]+(?<!\s)", "has no control characters, and no space at either end"
+)
+_ENTITY = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos);)[\w.:-]+;")
+
+
+@dataclass(slots=True)
+class Element:
+    """An element, with the names of its tag and attributes in lower case and without a namespace."""
+
+    tag: str
+    attributes: dict[str, str]
+    line: int
+    children: list[Element] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces).strip()
+
+    def all(self, *tags: str) -> list[Element]:
+        return [child for child in self.children if child.tag in tags]
+
+
+class Markup(Source):
+    """A parsed XML file."""
+
+    def __init__(self, content: bytes, file: str) -> None:
+        super().__init__(file)
+        parser = expat.ParserCreate()
+        opened = [Element("", {}, 1)]
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            if len(opened) > MAX_NESTING:
+                self.refuse(parser.CurrentLineNumber, f"the file nests more than {MAX_NESTING} levels deep")
+            attributes = {key.lower(): value for key, value in attributes.items()}
+            element = Element(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
+            opened[-1].children.append(element)
+            opened.append(element)
+
+        def entity(name: str, *_: object) -> None:
+            self.refuse(parser.CurrentLineNumber, f"the XML entity {name!r} is not expanded; write it out")
+
+        def outside_dtd(*_: object) -> int:
+            # With a DTD in another file, expat would drop an unknown entity from an attribute in silence.
+            if found := _ENTITY.search(content):
+                entity(found[0][1:-1].decode())
+            parser.NotStandaloneHandler = None
+            return 1
+
+        parser.buffer_text = parser.specified_attributes = True
+        parser.StartElementHandler = start
+        parser.EndElementHandler = lambda _: opened.pop()
+        parser.CharacterDataHandler = lambda text: opened[-1].pieces.append(text)
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+        parser.NotStandaloneHandler = outside_dtd
+        try:
+            # JavaBayes wrote its declaration in capitals, which XML forbids.
+            parser.Parse(content.removeprefix(b'<?XML VERSION="1.0"?>'), True)
+        except expat.ExpatError as error:
+            self.refuse(error.lineno, f"not valid XML: {expat.ErrorString(error.code)}")
+        except ModelError:
+            raise
+        except (LookupError, ValueError) as error:
+            self.refuse(1, f"the file's encoding cannot be read ({error}); save it as UTF-8")
+        self.root = opened[0].children[0]
+
+    def values(self, element: Element, subject: str) -> Floats:
+        """The numbers in an element."""
+        self.only(element, (), subject)
+        return self.numbers("".join(element.pieces), element.line, subject)
+
+    def one(self, element: Element, tag: str, subject: str) -> Element:
+        """The child with a tag, of which there must be exactly one."""
+        found = element.all(tag)
+        if len(found) != 1:
+            line = found[1].line if found else element.line
+            self.refuse(line, f"{subject} has {len(found) or 'no'} <{tag}> elements, and needs one")
+        return found[0]
+
+    def only(self, element: Element, tags: tuple[str, ...], subject: str) -> None:
+        """Refuse a child that the reader would otherwise pass over."""
+        for child in element.children:
+            if child.tag not in tags:
+                self.refuse(child.line, f"{subject}: <{child.tag}> cannot be read here")

@@ -1,0 +1,42 @@
+"""What other tools have no field for, descriptions and settings for learning, kept in one property.
+
+Its text looks like `hidden=true&description=has a cough`, which any format can hold as a string.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode
+
+import numpy as np
+
+from pgm_engine.errors import ModelError, unknown
+from pgm_engine.model import Model, Node
+
+PROPERTY = "pgm_engine"
+_NODE_KEYS = ("hidden", "fixed", "same_as", "prior", "description")
+
+
+def write_settings(item: Node | Model) -> str:
+    """The property's text, which is empty if there is nothing to keep."""
+    keys = _NODE_KEYS if isinstance(item, Node) else ("description",)
+    pairs = [
+        (key, value if isinstance(value, str) else json.dumps(np.asarray(value).tolist()))
+        for key in keys
+        if (value := getattr(item, key)) is not None and value is not False
+    ]
+    return urlencode(pairs, safe=" ,:?'()[]", quote_via=quote) if pairs else ""
+
+
+def read_settings(text: str) -> dict[str, Any]:
+    """The fields that the property's text gives, as a document holds them."""
+    fields: dict[str, Any] = dict(parse_qsl(text))
+    for key in fields.keys() - _NODE_KEYS:
+        raise ModelError(f"the property {PROPERTY} has an {unknown('setting', key, _NODE_KEYS)}")
+    if "prior" in fields:
+        try:
+            fields["prior"] = json.loads(fields["prior"])
+        except (ValueError, RecursionError):
+            raise ModelError(f"the property {PROPERTY} has a prior that is not numbers") from None
+    return fields | ({"table": None, "initial": None} if "same_as" in fields else {})
