@@ -18,3 +18,7 @@ from .model.dynamic import unroll as unroll
 from .resources import set_threads as set_threads
 
 __version__: str
+from .inference.plan import plan as plan
+from .inference.queries import joint as joint
+from .inference.queries import mpe as mpe
+from .inference.queries import query as query

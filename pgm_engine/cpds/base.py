@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, frozen
+from pgm_engine.arrays import Floats, Ints, frozen
+from pgm_engine.cpds.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,30 @@ class CPD(ABC):
     def complete(self) -> bool:
         """Whether no parameter is left to be learned."""
 
+    @abstractmethod
+    def refit(self, statistics: Floats, prior: Any) -> Self:
+        """The M-step: the CPD that best explains the statistics, under a prior with full-sized arrays.
+
+        Statistics are one array that adds up over rows, steps, tied nodes and machines. They must have
+        been gathered under this CPD. A configuration that neither data nor prior reaches is kept.
+        """
+
+    @abstractmethod
+    def log_prior(self, prior: Any) -> float:
+        """The prior's term in the objective that `refit` maximises, without its constant."""
+
+    @abstractmethod
+    def posterior(self, statistics: Floats, prior: Any) -> Prior:
+        """The prior, updated by the statistics."""
+
+    @abstractmethod
+    def cases(self, statistics: Floats) -> Floats:
+        """(*parents) the expected number of cases behind the statistics."""
+
+    @abstractmethod
+    def free_parameters(self, prior: Any) -> int:
+        """How many numbers a fit is free to choose."""
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
             np.array_equal(getattr(self, item.name), getattr(other, item.name)) for item in fields(self)
@@ -53,4 +78,35 @@ class CPD(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Continuous(CPD):
-    """A CPD over numbers. Its node is a leaf, and reaches the engines as a likelihood of its parents."""
+    """A CPD over numbers. Its node is a leaf, and reaches the engines as a likelihood of its parents.
+
+    `values` is always (cases, columns), with NaN where one is missing.
+    """
+
+    @abstractmethod
+    def log_likelihood(self, values: Floats) -> Floats:
+        """(cases, configurations) log-densities, with missing values summed out."""
+
+    @abstractmethod
+    def statistics(self, values: Floats, weights: Floats) -> Floats:
+        """The expected statistics, given each case's (cases, configurations) posterior weights."""
+
+    @abstractmethod
+    def moments(self, values: Floats) -> tuple[Floats, Floats]:
+        """(cases, configurations, columns) means and variances, given what is seen of the values."""
+
+    @abstractmethod
+    def mode(self, values: Floats, configurations: Ints) -> Floats:
+        """The values, with each missing one replaced by the most probable for its case's configuration."""
+
+    @abstractmethod
+    def sample(self, values: Floats, configurations: Ints, rng: np.random.Generator) -> Floats:
+        """The values, with each missing one drawn for its case's configuration."""
+
+    def mixture(self, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """(cases, columns) means and variances, with the configurations mixed by `weights`."""
+        means, variances = self.moments(values)
+        mean = np.einsum("nk,nkd->nd", weights, means)
+        variance = np.einsum("nk,nkd->nd", weights, variances + (means - mean[:, None]) ** 2)
+        seen = ~np.isnan(values)
+        return np.where(seen, values, mean), np.where(seen, 0.0, variance)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Self
 
-from pgm_engine.arrays import Floats
+import numpy as np
+
+from pgm_engine.arrays import Floats, log
 from pgm_engine.cpds.base import CPD
+from pgm_engine.cpds.priors import Dirichlet
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +29,28 @@ class Table(CPD):
     def initial(self) -> Floats:
         """The table of step 0 in a dynamic network, of shape (*same-step parents, states)."""
         return self.first.table if isinstance(self.first, Table) else self.table
+
+    def refit(self, statistics: Floats, prior: Dirichlet) -> Self:
+        """The statistics are expected counts, shaped as the table."""
+        counts = statistics + _pseudo_counts(prior)
+        totals = counts.sum(axis=-1, keepdims=True)
+        return type(self)(np.divide(counts, totals, out=self.table.copy(), where=totals > 0))
+
+    def log_prior(self, prior: Dirichlet) -> float:
+        added = _pseudo_counts(prior)
+        return float(added[added > 0] @ log(self.table[added > 0])) if added.any() else 0.0
+
+    def posterior(self, statistics: Floats, prior: Dirichlet) -> Dirichlet:
+        return Dirichlet(prior.alpha + statistics, estimate=prior.estimate)
+
+    def cases(self, statistics: Floats) -> Floats:
+        return np.asarray(statistics.sum(axis=-1))
+
+    def free_parameters(self, prior: Dirichlet) -> int:
+        return int(np.maximum(np.count_nonzero(prior.alpha, axis=-1) - 1, 0).sum())
+
+
+def _pseudo_counts(prior: Dirichlet) -> Floats:
+    """What the estimate adds to the counts. An alpha of 0 marks a structural zero, which gets nothing."""
+    alpha: Floats = prior.alpha
+    return alpha if prior.estimate == "mean" else np.maximum(alpha - 1, 0)

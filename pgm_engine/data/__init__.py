@@ -1,0 +1,1 @@
+"""Evidence and tables, turned into integer codes and floats. The one place that matches labels."""

@@ -1,0 +1,1 @@
+"""Plans, the two engines, the choice between them, the verbs and their results."""

@@ -9,12 +9,24 @@ from importlib import import_module
 from types import MappingProxyType
 from typing import Any, ClassVar, NoReturn, TypeVar
 
+from pgm_engine.errors import ModelError
 from pgm_engine.model.node import Node
 
 T = TypeVar("T")
 
 
-class Model(ABC):
+class Displayed:
+    """A model or a result, which shows itself in a notebook."""
+
+    __slots__ = ()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        # Looked up by name, because drawing is a higher layer.
+        bundle: dict[str, str] = import_module("pgm_engine.drawing.notebook").mimebundle(self)
+        return bundle
+
+
+class Model(ABC, Displayed):
     """An immutable model. Verbs are functions that take one."""
 
     kind: ClassVar[str]
@@ -66,10 +78,12 @@ class Model(ABC):
     def __hash__(self) -> int:
         return hash((self.kind, self.name, len(self.nodes)))
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        # Looked up by name, because drawing is a higher layer.
-        bundle: dict[str, str] = import_module("pgm_engine.drawing.notebook").mimebundle(self)
-        return bundle
+
+def require_model(model: T) -> T:
+    """Refuse a first argument that is not a model, such as a file's name."""
+    if not isinstance(model, Model):
+        raise ModelError(f"expected a model, not {repr(model)[:60]}; get one from load, from_dict or example")
+    return model
 
 
 def _rebuild(kind: Callable[..., T], arguments: dict[str, Any]) -> T:

@@ -1,0 +1,136 @@
+"""Commands that ask about one case."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+import pgm_engine as pgm
+from pgm_engine.cli import options as opt
+from pgm_engine.cli.terminal import bar, print_json, print_table, probability, working
+from pgm_engine.errors import DataError
+
+if TYPE_CHECKING:
+    from pgm_engine.inference.results import Explanation, Posterior
+
+Targets = Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help="Variables to report.")]
+PLANNING = "Planning and running exact inference"
+
+
+def query(
+    model_file: opt.ModelFile,
+    targets: Targets = None,
+    evidence: opt.Evidence = None,
+    likelihood: opt.Likelihood = None,
+    do: opt.Do = None,
+    evidence_file: opt.EvidenceFile = None,
+    memory_limit: opt.MemoryLimit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Print the posterior of each target, or of every variable.
+
+    Example: pgm query asia.yaml lung bronc -e xray=yes -e smoke=no
+    """
+    model = pgm.load(model_file)
+    names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
+    with working(PLANNING):
+        posterior = pgm.query(model, names or None, **given, memory_limit=memory_limit)
+    if as_json:
+        print_json({"log_evidence": posterior.log_evidence, "marginals": posterior.to_dict()})
+    else:
+        print_posterior(posterior)
+
+
+def joint(
+    model_file: opt.ModelFile,
+    targets: Targets = None,
+    evidence: opt.Evidence = None,
+    likelihood: opt.Likelihood = None,
+    do: opt.Do = None,
+    evidence_file: opt.EvidenceFile = None,
+    memory_limit: opt.MemoryLimit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Print the joint posterior of the targets.
+
+    Example: pgm joint asia.yaml lung tub -e xray=yes
+    """
+    model = pgm.load(model_file)
+    names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
+    with working(PLANNING):
+        found = pgm.joint(model, names, **given, memory_limit=memory_limit)
+    if as_json:
+        table = found.probabilities.tolist()
+        print_json({"log_evidence": found.log_evidence, "states": found.states, "probabilities": table})
+        return
+    cells = zip(product(*found.states.values()), found.probabilities.ravel().tolist(), strict=True)
+    print_table([[*found.states, "P", ""], *([*labels, probability(p), bar(p)] for labels, p in cells)])
+    print(f"\nlog P(evidence) = {_log(found.log_evidence)}")
+
+
+def mpe(
+    model_file: opt.ModelFile,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    evidence: opt.Evidence = None,
+    likelihood: opt.Likelihood = None,
+    do: opt.Do = None,
+    evidence_file: opt.EvidenceFile = None,
+    memory_limit: opt.MemoryLimit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Print the most probable explanation: the best joint value of all discrete variables.
+
+    Example: pgm mpe asia.yaml -e xray=yes -e dysp=yes
+    """
+    model = pgm.load(model_file)
+    names, given = read_case(model, more, evidence, likelihood, do, evidence_file)
+    if names:
+        raise DataError(f"mpe explains every variable, so it takes no target such as {names[0]!r}")
+    with working(PLANNING):
+        best = pgm.mpe(model, **given, memory_limit=memory_limit)
+    print_explanation(best, as_json)
+
+
+def read_case(
+    model: Any,
+    words: list[str] | None,
+    evidence: list[str] | None,
+    likelihood: Any,
+    do: Any,
+    evidence_file: Any,
+) -> tuple[list[str], dict[str, Any]]:
+    """The targets among a command's positional words, and its findings as a verb's arguments."""
+    names, more = opt.split_words(model, words, likelihood or do)
+    return names, opt.findings(model, [*(evidence or ()), *more], likelihood, do, evidence_file)
+
+
+def print_posterior(posterior: Posterior) -> None:
+    rows, findings = [], posterior.findings
+    for name, answer in posterior.items():
+        if name in findings.do or name in findings.hard:
+            rows.append([name, answer.most_probable, "set" if name in findings.do else "observed", ""])
+        elif hasattr(answer, "probabilities"):
+            for k, (label, p) in enumerate(answer.items()):
+                rows.append(["" if k else name, label, probability(p), bar(p)])
+        else:
+            moments = zip(np.atleast_1d(answer.mean), np.atleast_1d(answer.variance), strict=True)
+            for k, (mean, variance) in enumerate(moments):
+                what = f"mean {answer.columns[k]}" if answer.columns else "mean"
+                rows.append(["" if k else name, what, f"{mean:.6g}", f"variance {variance:.6g}"])
+    print_table(rows)
+    print(f"\nlog P(evidence) = {_log(posterior.log_evidence)}")
+
+
+def print_explanation(best: Explanation, as_json: bool) -> None:
+    if as_json:
+        print_json({"log_probability": best.log_probability, "assignment": best.assignment})
+    else:
+        print_table(best.assignment.items())
+        print(f"\nlog P(explanation, evidence) = {_log(best.log_probability)}")
+
+
+def _log(value: float) -> str:
+    return f"{round(value, 12) + 0:.6g}"

@@ -1,0 +1,80 @@
+"""Printing: results to standard output, notes to standard error. Users' text is never markup."""
+
+from __future__ import annotations
+
+import json
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_BAR_WIDTH = 24
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def plain(text: str) -> str:
+    """Text with its control characters spelt out, so that they cannot drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    print("\n".join(map(plain, message.split("\n"))), file=sys.stderr)
+
+
+def bar(fraction: float) -> str:
+    whole, eighths = divmod(round(fraction * _BAR_WIDTH * 8), 8)
+    if not (sys.stdout.encoding or "").lower().startswith("utf"):
+        return "#" * whole
+    return "█" * whole + _EIGHTHS[eighths].strip()
+
+
+def probability(p: float) -> str:
+    """Four decimals, without rounding a possible event to 0 or an uncertain one to 1."""
+    if 0 < p < 5e-5:
+        return f"{p:.0e}"
+    return ">.9999" if 0.99995 <= p < 1 - 1e-13 else f"{p:.4f}"
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """Rows of cells, in left-aligned columns."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line = "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        print(line.rstrip())
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+@contextmanager
+def working(message: str) -> Iterator[None]:
+    """On a terminal, say what is going on if the block takes more than a moment."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    shown = []
+
+    def show() -> None:
+        shown.append(True)
+        print(f"\r\x1b[K{message}...", end="", file=sys.stderr, flush=True)
+
+    timer = threading.Timer(0.8, show)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _width(text: str) -> int:
+    if text.isascii() or not text.strip("█" + _EIGHTHS):
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

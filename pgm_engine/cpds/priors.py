@@ -1,0 +1,171 @@
+"""Conjugate priors. A fit's posteriors are the same objects, so they can be the next fit's priors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import PGMError
+
+Estimate = Literal["map", "mean"]
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A distribution over one CPD's parameters. Its arrays broadcast against the parents' axes."""
+
+    family: ClassVar[str]
+    """The type of node that it is for."""
+
+    estimate: Estimate = field(default="map", kw_only=True, repr=False)
+    """What `fit` takes from the posterior unless told otherwise: its mode or its mean."""
+
+    def _require(self, name: str, positive: bool = True, or_zero: bool = True) -> None:
+        try:
+            values = np.asarray(getattr(self, name), dtype=np.float64)
+        except (TypeError, ValueError):
+            values = np.array(np.nan)
+        if not np.isfinite(values).all():
+            raise PGMError(
+                f"{type(self).__name__}: {name} must be finite numbers, not {getattr(self, name)!r}"
+            )
+        if positive and (values < 0 if or_zero else values <= 0).any():
+            raise PGMError(
+                f"{type(self).__name__}: {name} must be {'zero or more' if or_zero else 'positive'}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Dirichlet(Prior):
+    """A Dirichlet on each row of a table, with density proportional to the product of p ** (alpha - 1).
+
+    `alpha` is one number, an array shaped as the table, or a mapping from node names to either; in a
+    mapping, a node's value may also nest by labels, as its `table` does in a model file.
+    """
+
+    family = "table"
+
+    alpha: Any
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.alpha, "keys"):
+            self._require("alpha", or_zero=np.ndim(self.alpha) > 0)
+
+    @property
+    def mean(self) -> Floats:
+        """The expected table."""
+        alpha = np.asarray(self.alpha, dtype=np.float64)
+        return np.asarray(alpha / alpha.sum(axis=-1, keepdims=True))
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper ends of each cell's equal-tailed credible interval, from its Beta marginal."""
+        from scipy.special import betaincinv
+
+        alpha = np.asarray(self.alpha, dtype=np.float64)
+        rest = np.maximum(alpha.sum(axis=-1, keepdims=True) - alpha, 0)
+        certain = (alpha == 0) | (rest == 0)
+        low, high = (np.where(certain, self.mean, betaincinv(alpha, rest, tail)) for tail in _tails(level))
+        return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class BDeu(Prior):
+    """`cases` imaginary cases spread evenly over each table: alpha = cases / cells."""
+
+    family = "table"
+
+    cases: float = 1.0
+    estimate: Estimate = field(default="mean", kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        self._require("cases", or_zero=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Expert(Prior):
+    """Tables from an expert, each row worth `cases` cases: alpha = cases * table.
+
+    The tables are those of `model`, or by default those of the model being fitted.
+    """
+
+    family = "table"
+
+    cases: float
+    model: Any = None
+    estimate: Estimate = field(default="mean", kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        self._require("cases", or_zero=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Prior):
+    """A Gaussian prior on a Gaussian's mean, with a `variance` for each column or a `covariance` matrix.
+
+    The node's own variance is learned by maximum likelihood, or with `known_variance` kept as given.
+    """
+
+    family = "gaussian"
+
+    mean: Any
+    variance: Any = None
+    covariance: Any = None
+    known_variance: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.variance is None) == (self.covariance is None):
+            raise PGMError("Normal takes either a variance or a covariance")
+        self._require("mean", positive=False)
+        self._require("covariance" if self.variance is None else "variance", self.covariance is None, False)
+
+
+@dataclass(frozen=True, eq=False)
+class NormalInverseWishart(Prior):
+    """Covariance ~ InverseWishart(dof, scale), and mean ~ Normal(mean, covariance / kappa).
+
+    `scale` is shaped as the node's own `variance` or `covariance`, or is one number for its diagonal.
+    A scalar or diagonal Gaussian has a one-dimensional prior of this kind on each column.
+    """
+
+    family = "gaussian"
+
+    mean: Any
+    kappa: Any
+    dof: Any
+    scale: Any
+
+    def __post_init__(self) -> None:
+        self._require("kappa")
+        for name in ("mean", "dof", "scale"):
+            self._require(name, positive=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(Prior):
+    """A Gamma prior on a Poisson's rate x, with density proportional to x ** (shape - 1) * exp(-rate * x)."""
+
+    family = "poisson"
+
+    shape: Any
+    rate: Any
+
+    def __post_init__(self) -> None:
+        self._require("shape", or_zero=False)
+        self._require("rate")
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper ends of the equal-tailed credible interval."""
+        from scipy.special import gammaincinv
+
+        with np.errstate(divide="ignore"):
+            low, high = (gammaincinv(self.shape, tail) / self.rate for tail in _tails(level))
+        return low, high
+
+
+def _tails(level: float) -> tuple[float, float]:
+    if not 0 < level < 1:
+        raise PGMError(f"a credible level lies between 0 and 1, not {level!r}")
+    return (1 - level) / 2, (1 + level) / 2

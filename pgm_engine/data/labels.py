@@ -1,0 +1,143 @@
+"""How a user's values and names are matched to a model's."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import MISSING
+from pgm_engine.errors import DataError, listing, unknown
+from pgm_engine.model import Node
+
+_MISSING_TEXT = {"", "?", "na", "nan"}
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def fold(text: object) -> str:
+    """Text without its case, its outer spaces, or the choice of how to compose its accents."""
+    return unicodedata.normalize("NFC", str(text)).strip().casefold()
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value stands for a missing one, unless it is a state's label."""
+    if isinstance(value, str):
+        return value.strip().casefold() in _MISSING_TEXT
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def as_number(value: Any) -> Decimal | None:
+    """The exact finite number that a value spells, if it does."""
+    text = str(value)
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() and "_" not in text else None
+
+
+def guarded(label: str) -> str:
+    """A label as a CSV file holds it: behind an apostrophe if a spreadsheet would take it for a formula."""
+    formula = label.lstrip("' ")[:1] in ("=", "+", "-", "@", "\t", "\r") and as_number(label) is None
+    return "'" + label if formula and label not in ("+", "-") else label
+
+
+class Matcher:
+    """Finds the one label that a value stands for: exactly, or else apart from case, spaces and spelling."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self.labels = tuple(labels)
+        self.exact = {label: code for code, label in enumerate(self.labels)}
+
+    def candidates(self, value: Any) -> list[int]:
+        """The codes of the labels that fit the value equally well."""
+        if isinstance(value, bytes):
+            value = value.decode()
+        if not isinstance(value, str) and is_missing(value):
+            return []
+        if str(value) in self.exact:
+            return [self.exact[str(value)]]
+        if isinstance(value, bool | np.bool_):
+            return self._folded.get(fold(value)) or self._truths.get(bool(value), [])
+        return self._folded.get(fold(value)) or self._numbers.get(as_number(value), [])
+
+    def code(self, value: Any, name: str) -> int:
+        """The code of a value of the variable `name`, or MISSING."""
+        found = self.candidates(value)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise DataError(
+                f"{value!r} could be any of the states {listing(self.labels[k] for k in found)} of {name!r}"
+            )
+        if is_missing(value):
+            return MISSING
+        shown = value.item() if isinstance(value, np.generic) else value
+        raise DataError(f"{name!r} has an {unknown('state', shown, self.labels)}")
+
+    def name(self, value: Any, what: str = "variable") -> str:
+        """The name that a value stands for."""
+        found = self.candidates(value)
+        if len(found) != 1:
+            raise DataError(unknown(what, value, self.labels))
+        return self.labels[found[0]]
+
+    def _by(self, key: Callable[[str], Hashable | None]) -> dict[Hashable | None, list[int]]:
+        codes: dict[Hashable | None, list[int]] = {}
+        for code, label in enumerate(self.labels):
+            codes.setdefault(key(label), []).append(code)
+        codes.pop(None, None)
+        return codes
+
+    @cached_property
+    def _folded(self) -> dict[Hashable | None, list[int]]:
+        return self._by(fold)
+
+    @cached_property
+    def _numbers(self) -> dict[Hashable | None, list[int]]:
+        return self._by(as_number)
+
+    @cached_property
+    def _truths(self) -> dict[Hashable | None, list[int]]:
+        return self._by(lambda label: _TRUTH.get(fold(label)))
+
+
+class Vocabulary:
+    """A model's names and labels, ready for matching. Get it with `model.derived(Vocabulary)`."""
+
+    def __init__(self, model: Any) -> None:
+        self.nodes: dict[str, Node] = dict(model.nodes)
+        self.names = Matcher(self.nodes)
+        shared = {states: Matcher(states) for states in {node.states for node in self.nodes.values()}}
+        self.states = {name: shared[node.states] for name, node in self.nodes.items() if node.discrete}
+
+    def targets(self, names: Any) -> list[str]:
+        """One name or several, as the model spells them."""
+        several = isinstance(names, Iterable) and not isinstance(names, str)
+        return [self.names.name(name) for name in (names if several else [names])]
+
+
+def to_number(value: Any, column: str, counts: bool) -> float:
+    """A continuous value as a float, or NaN if it is missing. `counts` demands a whole number, 0 or more."""
+    if is_missing(value):
+        return math.nan
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        comma = isinstance(value, str) and as_number(value.replace(",", "").replace(".", "")) is not None
+        advice = ": write it with a decimal point and no thousands separator" if comma else ""
+        raise DataError(f"{column!r} takes numbers, and {value!r} is not one{advice}") from None
+    if math.isinf(number):
+        raise DataError(f"{column!r} takes finite numbers, not {number}")
+    if counts and (number < 0 or not number.is_integer()):
+        raise DataError(
+            f"{column!r} takes counts, which are whole and not negative, and {number:g} is not one"
+        )
+    return number

@@ -1,0 +1,107 @@
+"""The search for an elimination order with small cliques."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.errors import TooLargeError
+from pgm_engine.graph.moral import Adjacency, V
+from pgm_engine.kernels.elimination import greedy_order
+
+MAX_CELLS = 1e60
+"""The search gives up beyond this, as triangulating such a graph is itself a long job."""
+
+# Effort is counted in the kernel's units of work (some tens of nanoseconds), so that results repeat.
+_WORK_PER_CELL = 4.0
+_MAX_WORK = 1.2e6
+_HEAVY_WORK_PER_CELL = 0.08
+_MAX_HEAVY_WORK = 2e7
+
+# Whether fill-in is weighed by state counts, and how much the size of the clique counts beside it.
+_HEURISTICS = ((True, 0.0), (False, 0.0), (True, 1.0), (False, 10.0))
+
+
+def elimination_order(
+    graph: Adjacency[V], cards: Mapping[V, int] | None = None, last: Iterable[V] = (), effort: float = 1.0
+) -> list[V]:
+    """An order whose maximal cliques have few table cells in all. The same input gives the same order.
+
+    `cards` gives each node's number of states (2 by default), and the nodes in `last` come after all
+    others. The search starts from min-fill, weighted min-fill and min-weight (Kjærulff, 1990), then
+    nudges the nodes' priorities at random and keeps what helps. It tries harder, the larger the best
+    triangulation so far; `effort` scales that.
+
+    >>> import networkx as nx
+    >>> elimination_order(nx.star_graph(3), last=[1])
+    [2, 3, 0, 1]
+    """
+    nodes = list(graph)
+    index = {v: i for i, v in enumerate(nodes)}
+    pairs = [(i, j) for i, v in enumerate(nodes) for u in graph[v] if (j := index[u]) < i]
+    edges = np.array(pairs, dtype=np.int64).reshape(-1, 2)
+    sizes = np.array([2 if cards is None else cards[v] for v in nodes], dtype=np.float64)
+    stage = np.zeros(len(nodes), dtype=np.int64)
+    stage[[index[v] for v in last]] = 1
+
+    search = _Search(sizes, edges, stage)
+    simplicial = search.attempt(_HEURISTICS[0], np.zeros(len(nodes)))
+    # Eliminating a vertex that needs no fill-in is never a mistake, so only the core is searched.
+    head, tail = search.order[:simplicial], search.order[simplicial:]
+    if simplicial < len(nodes):
+        core = np.setdiff1d(np.arange(len(nodes)), head, assume_unique=True)
+        inside = np.full(len(nodes), -1)
+        inside[core] = np.arange(len(core))
+        kept = inside[edges]
+        search = _Search(sizes[core], kept[(kept >= 0).all(axis=1)], stage[core])
+        tail = core[search.improve(effort)]
+    if search.cells > MAX_CELLS:
+        raise TooLargeError(f"exact inference needs more than {MAX_CELLS:.0e} table cells")
+    return [nodes[i] for i in [*head.tolist(), *tail.tolist()]]
+
+
+class _Search:
+    """The best order found so far for one graph."""
+
+    def __init__(self, cards: Floats, edges: Ints, stage: Ints) -> None:
+        self.cards, self.edges, self.stage = cards, edges, stage
+        self.cells, self.work = np.inf, 0
+        self.order: Ints = np.arange(0)
+        self.heuristic, self.bias = _HEURISTICS[0], np.zeros(len(cards))
+
+    def attempt(self, heuristic: tuple[bool, float], bias: Floats) -> int:
+        """Make one greedy run, and return how many vertices it began with that needed no fill-in."""
+        weighted, by_size = heuristic
+        weight = self.cards if weighted else np.ones(len(self.cards))
+        run = greedy_order.sized(30 * (len(self.cards) + len(self.edges)))
+        order, cells, simplicial, work = run(
+            self.cards, self.edges, self.stage, weight, by_size, bias, min(self.cells, MAX_CELLS)
+        )
+        self.work += work + 500
+        if cells <= self.cells:
+            self.order, self.cells, self.heuristic, self.bias = order, cells, heuristic, bias
+        return simplicial
+
+    def budget(self, effort: float) -> float:
+        if self.cells > 1e14:  # no search brings this within any memory
+            return 0
+        light = min(_WORK_PER_CELL * effort * self.cells, _MAX_WORK * max(effort, 1))
+        return max(light, min(_HEAVY_WORK_PER_CELL * effort * self.cells, _MAX_HEAVY_WORK * max(effort, 1)))
+
+    def improve(self, effort: float) -> Ints:
+        n, rng = len(self.cards), random.Random(0)
+
+        def noise() -> Floats:
+            return np.frombuffer(rng.randbytes(2 * n), dtype="<i2") / 32768
+
+        for heuristic in _HEURISTICS:
+            self.attempt(heuristic, np.zeros(n))
+        while self.work < self.budget(effort) / 3:
+            self.attempt(rng.choice(_HEURISTICS), noise() * rng.choice((0.05, 0.3, 1.0)))
+        while self.work < self.budget(effort):
+            nudged = np.abs(noise()) < rng.choice((0.03, 0.1, 0.3))
+            self.attempt(self.heuristic, np.where(nudged, noise() * rng.choice((0.5, 1.0, 2.0)), self.bias))
+        return self.order

@@ -1,0 +1,65 @@
+"""What exact inference on a network will cost."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pgm_engine.graph.junction import junction_tree
+from pgm_engine.graph.moral import join_scopes
+from pgm_engine.graph.triangulation import eliminate
+from pgm_engine.inference.factors import Factors
+from pgm_engine.model import Model
+from pgm_engine.model.base import require_model
+from pgm_engine.resources import format_bytes
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The triangulation on which a network's queries run. Continuous leaves are in no clique."""
+
+    order: tuple[str, ...]
+    """The elimination order."""
+    cliques: tuple[frozenset[str], ...]
+    """The maximal cliques."""
+    clique_cells: tuple[int, ...]
+    bytes: int
+    """The memory that one running query needs. Only messages are stored, never whole cliques."""
+
+    @property
+    def cells(self) -> int:
+        """Table cells, summed over the maximal cliques."""
+        return sum(self.clique_cells)
+
+    @cached_property
+    def tree(self) -> nx.Graph:
+        """The junction tree, whose nodes are the cliques."""
+        return junction_tree(self.cliques)
+
+    def __repr__(self) -> str:
+        return f"<Plan: {len(self.cliques)} cliques, {self.cells:,} cells, {format_bytes(self.bytes)}>"
+
+
+def plan(model: Model) -> Plan:
+    """The plan for queries on a whole network. It needs no parameters, and allocates no table.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.plan(pgm.example("asia")).cells
+    40
+    """
+    factors = require_model(model).derived(Factors)
+    nodes, cards = factors.nodes, factors.cards
+    # A variable with one state indexes nothing, so it can go last at no cost.
+    order = [*factors.order, *(v for v, node in enumerate(nodes) if len(node.states) == 1)]
+    cliques = eliminate(join_scopes(order, [*factors.scopes.values(), *factors.likelihoods]), order)
+    return Plan(
+        tuple(nodes[v].name for v in order),
+        tuple(frozenset(nodes[v].name for v in clique) for clique in cliques),
+        tuple(math.prod(cards[v] for v in clique) for clique in cliques),
+        factors.whole().bytes,
+    )

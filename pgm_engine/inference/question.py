@@ -1,0 +1,154 @@
+"""One set of findings, put to the plan that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import NoReturn
+
+import numpy as np
+
+from pgm_engine.arrays import MISSING, Floats
+from pgm_engine.cpds import Continuous
+from pgm_engine.data.evidence import Findings
+from pgm_engine.errors import ImpossibleEvidenceError, ModelError, TooLargeError
+from pgm_engine.inference.engine import Cases, Engine
+from pgm_engine.inference.factors import Compiled, Factors
+from pgm_engine.inference.schedule import Scope
+from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
+from pgm_engine.resources import memory_budget, require_memory
+
+_PLANNING_COST = 200_000
+"""Rough nanoseconds a node to make a plan. One made for a single question must save more than that."""
+_NO_SOFT = np.empty((1, 0))
+
+
+class Question:
+    """Findings, and the nodes that the answer is about (`None` for all).
+
+    The plan of the whole network serves if it is quick. Otherwise one is made for this question, without
+    barren nodes and with observed variables sliced out. The choice never depends on earlier calls.
+    """
+
+    def __init__(
+        self,
+        factors: Factors,
+        findings: Findings,
+        about: Collection[int] | None = None,
+        memory_limit: float | None = None,
+        keep: Scope = (),
+        summed: frozenset[int] = frozenset(),
+    ) -> None:
+        self.factors, self.findings = factors, findings
+        tables, index = factors.tables, factors.index
+        if findings.do and not factors.directed:
+            raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
+        self.codes = np.full((len(index), 1), MISSING, dtype=np.int32)
+        known = findings.hard | findings.do
+        if known:
+            self.codes.put([index[name] for name in known], list(known.values()))
+        if findings.do and any(findings.hard.get(name, code) != code for name, code in findings.do.items()):
+            self.refuse()
+        self.plan = plan = self._choose(about, memory_limit, keep, summed)
+        if plan.sliced or findings.do:
+            # An intervention is an observation of a node whose table is all ones.
+            set_by_hand = {index[name] for name in findings.do}
+            given = [
+                np.ones([plan.shapes.cards[v] for v in scope])
+                if k in set_by_hand
+                else self._slice(tables[k], scope)
+                for k, scope in zip(plan.keys, plan.shapes.tables, strict=True)
+            ]
+            self.engine = Engine(plan.arenas, given, factors.log_divisors)
+        else:
+            self.engine = plan.engine
+        self.cases = self._cases()
+
+    def log_evidence(self) -> float:
+        """log P(evidence), which is -inf if the evidence is impossible."""
+        return float(self.engine.propagate(self._asking(()))[0][0])
+
+    def posteriors(self, nodes: Iterable[int] | None = None) -> tuple[float, Floats]:
+        """log P(evidence), and a row laid out by `factors.starts` that holds the given nodes' posteriors."""
+        factors, plan = self.factors, self.plan
+        nodes = None if nodes is None else list(nodes)
+        log_p, rows = self.engine.propagate(
+            self.cases if nodes is None else self._asking(nodes), factors.starts[-1]
+        )
+        log_evidence, row = float(log_p[0]), rows[0]
+        if log_evidence == -np.inf:
+            self.refuse()
+        for v in (plan.nodes if nodes is None else nodes) if plan.sliced else ():
+            scope = factors.likelihoods[v]
+            if any(u in plan.sliced for u in scope):
+                place = row[factors.starts[v] : factors.starts[v + 1]]
+                found = place[: plan.slots[plan.positions[v], CELLS]].copy()
+                place[:] = 0
+                observed = self._slice(place.reshape([factors.cards[u] for u in scope]), scope)
+                observed[...] = found.reshape(observed.shape)
+        return log_evidence, row
+
+    def refuse(self) -> NoReturn:
+        described = self.findings.describe(self.factors.vocabulary)
+        if not described:
+            raise ImpossibleEvidenceError("the factors give every assignment weight zero")
+        raise ImpossibleEvidenceError(f"the evidence has probability zero under this model: {described}")
+
+    def _choose(
+        self, about: Collection[int] | None, memory_limit: float | None, keep: Scope, summed: frozenset[int]
+    ) -> Compiled:
+        factors, findings, limit = self.factors, self.findings, memory_budget(memory_limit)
+        try:
+            whole: Compiled | None = factors.whole(keep, summed)
+        except TooLargeError:
+            whole = None
+        if whole and whole.bytes > limit:
+            whole = None
+        if whole and whole.layout.cost < 4 * _PLANNING_COST * (len(factors.nodes) if about is None else 1):
+            return whole
+        cut = frozenset(factors.index[name] for name in findings.do)
+        seen = [factors.index[name] for name in findings.names]
+        nodes = factors.ancestors(range(len(factors.nodes)) if about is None else [*about, *seen, *cut], cut)
+        if whole and whole.layout.cost < 2 * _PLANNING_COST * len(nodes):
+            return whole
+        sliced = cut.union(factors.index[name] for name in findings.hard).difference(keep)
+        key = (nodes, sliced, cut, keep, summed)
+        with suppress(*[TooLargeError] if whole else []):
+            plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed & nodes))
+            advice = "Ask about fewer variables, observe more of them, or raise memory_limit."
+            require_memory(plan.bytes, limit, "exact inference", advice)
+            if not whole or plan.layout.cost < whole.layout.cost:
+                return plan
+        assert whole
+        return whole
+
+    def _cases(self) -> Cases:
+        factors, findings, plan = self.factors, self.findings, self.plan
+        if not findings.soft and not findings.values:
+            return Cases(plan.slots, self.codes, _NO_SOFT)
+        logs = dict(findings.soft)
+        for name, values in findings.values.items():
+            cpd = factors.nodes[factors.index[name]].cpd
+            assert isinstance(cpd, Continuous)
+            logs[name] = cpd.log_likelihood(values[None])
+        slots, parts, start = plan.slots.copy(), [], 0
+        for name, weights in logs.items():
+            scope = factors.likelihoods[factors.index[name]]
+            parts.append(self._slice(weights.reshape([factors.cards[v] for v in scope]), scope).ravel())
+            slots[plan.positions[factors.index[name]], SOFT] = start
+            start += len(parts[-1])
+        return Cases(slots, self.codes, np.concatenate(parts)[None])
+
+    def _asking(self, nodes: Iterable[int]) -> Cases:
+        slots = self.cases.slots.copy()
+        slots[:, POSTERIOR] = -1
+        for v in nodes:
+            slots[self.plan.positions[v], POSTERIOR] = self.factors.starts[v]
+        return Cases(slots, self.codes, self.cases.soft)
+
+    def _slice(self, array: Floats, scope: Scope) -> Floats:
+        """The view of an array in which each sliced variable has only its observed state."""
+        sliced, codes = self.plan.sliced, self.codes
+        return array[
+            *(slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope), ...
+        ]
