@@ -17,12 +17,15 @@ from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.formats.settings import read_settings
 from pgm_engine.formats.source import Source
 from pgm_engine.model import DynamicNetwork, Model, Network, Node
-from pgm_engine.model.nesting import MAX_PARENTS, check_size
+from pgm_engine.model.nesting import MAX_PARENTS, MAX_TABLE_CELLS, check_size
 from pgm_engine.model.node import PREVIOUS
 
 ROW_TOLERANCE = 0.02
 """Other tools round their numbers, so a row whose sum is this close to 1 is normalised."""
 ONLY_CHANCE = "only discrete chance nodes with a table can be read"
+
+Axes = tuple[tuple[str, ...], ...]
+"""The labels along each axis of a table."""
 
 
 class Draft:
@@ -37,6 +40,7 @@ class Draft:
         self._places: dict[str, int] = {}
         self._fields: dict[str, dict[str, Any]] = {}
         self._settings: dict[str | None, dict[str, Any]] = {}
+        self._tables: dict[tuple[str, Axes], Floats] = {}
         self._cells = 0
 
     def declare(
@@ -65,7 +69,7 @@ class Draft:
             except ModelError as error:
                 self.source.refuse(at, str(error))
 
-    def axes(self, name: str, parents: Sequence[str], at: int) -> tuple[tuple[str, ...], ...]:
+    def axes(self, name: str, parents: Sequence[str], at: int) -> Axes:
         """The labels along each axis of a node's table, its own last. A table too large is refused."""
         if name not in self.states:
             self.source.refuse(at, f"a table is given for an {unknown('node', name, self.states)}")
@@ -78,7 +82,8 @@ class Draft:
                 self.source.refuse(at, f"node {name!r}: {unknown('parent', parent, self.states)}")
         axes = (*[self.states[parent] for parent in names], self.states[name])
         cells = math.prod(map(len, axes)) if len(parents) <= MAX_PARENTS else 2 ** len(parents)
-        self.check_size(f"with node {name!r}, the model", self._cells + cells, at)
+        if self._cells + cells > MAX_TABLE_CELLS:
+            self.check_size(f"with node {name!r}, the model", self._cells + cells, at)
         return axes
 
     def check_size(self, subject: str, cells: int, at: int) -> None:
@@ -101,6 +106,24 @@ class Draft:
             shape
         )
 
+    def parsed(
+        self,
+        name: str,
+        parents: Sequence[str],
+        text: str,
+        at: int,
+        parse: Callable[[Axes], Floats],
+        weights: bool = False,
+    ) -> Floats:
+        """As `table`, for the numbers that `parse` finds in a text.
+
+        Large networks repeat a few tables many times over, and each is worked out once.
+        """
+        key = text, self.axes(name, parents, at)
+        if (table := self._tables.get(key)) is None:
+            table = self._tables[key] = self.table(name, parents, parse(key[1]), at, weights)
+        return table
+
     def rows(self, rows: Floats, at: int, subject: Callable[[int], str], weights: bool = False) -> Floats:
         """Rows (n, states) made into distributions. `subject` names one of them, for a refusal."""
         with np.errstate(all="ignore"):
@@ -114,7 +137,7 @@ class Draft:
             fault = "has a negative probability" if rows[row].min() < 0 else f"sums to {sums[row]:.6g}, not 1"
             self.source.refuse(at, f"{subject(row)} {fault}")
         sums[errors <= 1e-12] = 1
-        return np.divide(rows, sums[:, None])
+        return np.asarray(rows / sums[:, None])
 
     def function(self, name: str, parents: Sequence[str], results: Sequence[str], at: int) -> Floats:
         """The table of a deterministic node, from the state that it takes for each row."""
@@ -180,7 +203,7 @@ def intervals(bounds: Sequence[str]) -> list[str]:
     return [f"{low} to {high}" for low, high in pairwise(bounds)]
 
 
-def row_name(parents: Sequence[str], axes: Sequence[Sequence[str]], row: int) -> str:
+def row_name(parents: Sequence[str], axes: Axes, row: int) -> str:
     """Words for one row of a table, such as `the row for rain=yes, wind=no`."""
     index = np.unravel_index(row, [len(labels) for labels in axes[:-1]])
     given = ", ".join(

@@ -47,12 +47,16 @@ def check_spelling(model: Model, title: str, names: Spelling, labels: Spelling, 
                 )
 
 
-def row_texts(table: Floats, separator: str = " ") -> list[str]:
-    """The rows of a table (..., states), row-major, in the fewest digits that read back exactly."""
-    width = table.shape[-1] if table.ndim else 1
-    rows = table.reshape(-1, width)
-    # Printing is the slow part, and large tables repeat their rows.
-    keys = rows.copy().view(f"V{rows.itemsize * width}").ravel().tolist()
-    distinct = dict(zip(keys, range(len(keys)), strict=True))
-    printed = [separator.join(map(repr, row)) for row in rows[list(distinct.values())].tolist()]
-    return list(map(dict(zip(distinct, printed, strict=True)).__getitem__, keys))
+class Printer(dict[bytes, str]):
+    """Prints tables in the fewest digits that read back exactly. A row that repeats is printed once."""
+
+    def __init__(self, separator: str = " ") -> None:
+        self.separator = separator
+
+    def rows(self, table: Floats) -> list[str]:
+        """The text of each row of a table (..., states), row-major."""
+        width = table.shape[-1] if table.ndim else 1
+        return list(map(self.__getitem__, table.ravel().view(f"V{table.itemsize * width}").tolist()))
+
+    def __missing__(self, row: bytes) -> str:
+        return self.setdefault(row, self.separator.join(map(repr, memoryview(row).cast("d"))))

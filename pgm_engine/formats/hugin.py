@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.formats.draft import ONLY_CHANCE, Draft, depends_on_order, intervals
-from pgm_engine.formats.export import Spelling, check_spelling, directed, row_texts
+from pgm_engine.formats.export import Printer, Spelling, check_spelling, directed
 from pgm_engine.formats.settings import PROPERTY, write_settings
 from pgm_engine.formats.tokens import ESCAPED_STRING, Fields, Statement, Syntax, Tokens
 from pgm_engine.model import Model, Node
@@ -69,11 +68,16 @@ def _declare(draft: Draft, name: str, fields: Fields, at: int) -> None:
 
 
 def _table(draft: Draft, tokens: Tokens, name: str, parents: list[str], statement: Statement) -> Floats:
-    shape = [len(labels) for labels in draft.axes(name, parents, statement.at)]
     fields = Fields(tokens, statement)
     if "data" in fields:
-        numbers = fields.rows("data", f"node {name!r}", shape[-1])
-        return draft.table(name, parents, numbers, fields.at("data"), weights=True)
+        return draft.parsed(
+            name,
+            parents,
+            fields.value("data"),
+            fields.at("data"),
+            lambda axes: fields.rows("data", f"node {name!r}", len(axes[-1])),
+            weights=True,
+        )
     if fields.words("model_data"):
         advice = "have Hugin generate the table and save it as 'data'"
         tokens.refuse(
@@ -82,7 +86,8 @@ def _table(draft: Draft, tokens: Tokens, name: str, parents: list[str], statemen
     if "model_data" not in fields:
         tokens.refuse(statement.at, f"node {name!r}: its potential has no 'data'")
     # Hugin writes an empty model for a table that was left at its default of equal weights.
-    return draft.table(name, parents, np.ones(math.prod(shape)), statement.at, weights=True)
+    cells = math.prod(map(len, draft.axes(name, parents, statement.at)))
+    return draft.table(name, parents, np.ones(cells), statement.at, weights=True)
 
 
 def write(model: Model) -> str:
@@ -93,21 +98,22 @@ def write(model: Model) -> str:
     for node in network.nodes.values():
         states = " ".join(map(_string, node.states))
         parts.append(f"\nnode {node.name}\n{{\n  states = ({states});\n{_settings(node)}}}\n")
+    printer = Printer()
     for node in network.nodes.values():
         family = " ".join([node.name, "|", *node.parents]) if node.parents else node.name
-        rows = "\n    ".join(_nested(network.cpds[node.name].table))
+        rows = "\n    ".join(_nested(network.cpds[node.name].table, printer))
         parts.append(f"\npotential ({family})\n{{\n  data =\n    {rows};\n}}\n")
     return "".join(parts)
 
 
-def _nested(table: Floats) -> Iterator[str]:
+def _nested(table: Floats, printer: Printer) -> list[str]:
     """The rows, with a pair of brackets for each axis."""
-    depth = np.ones(table.size // table.shape[-1], dtype=np.int64)
-    for span in np.cumprod(table.shape[-2::-1], dtype=np.int64):
-        depth[::span] += 1
-    opened = depth.tolist()
-    for row, before, after in zip(row_texts(table), opened, reversed(opened), strict=True):
-        yield f"{'(' * before}{row}{')' * after}"
+    rows, span = [f"({row})" for row in printer.rows(table)], 1
+    for size in table.shape[-2::-1]:
+        span *= size
+        rows[::span] = ["(" + row for row in rows[::span]]
+        rows[span - 1 :: span] = [row + ")" for row in rows[span - 1 :: span]]
+    return rows
 
 
 def _string(text: str) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from xml.parsers import expat
 
 from pgm_engine.arrays import Floats
@@ -21,17 +22,17 @@ _ENTITY = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos);)[\w.:-]+;")
 
 @dataclass(slots=True)
 class Element:
-    """An element, with the names of its tag and attributes in lower case and without a namespace."""
+    """An element. Its tag is in lower case and has no namespace, and only a leaf has `content`."""
 
     tag: str
     attributes: dict[str, str]
     line: int
-    children: list[Element] = field(default_factory=list)
-    pieces: list[str] = field(default_factory=list)
+    children: Sequence[Element] = ()
+    content: str = ""
 
     @property
     def text(self) -> str:
-        return "".join(self.pieces).strip()
+        return self.content.strip()
 
     def all(self, *tags: str) -> list[Element]:
         return [child for child in self.children if child.tag in tags]
@@ -43,15 +44,23 @@ class Markup(Source):
     def __init__(self, content: bytes, file: str) -> None:
         super().__init__(file)
         parser = expat.ParserCreate()
-        opened = [Element("", {}, 1)]
+        elements: list[Element] = []  # those that are open, each followed by its finished children
+        opened: list[int] = []
+        pieces: list[str] = []
 
         def start(tag: str, attributes: dict[str, str]) -> None:
-            if len(opened) > MAX_NESTING:
+            if len(opened) == MAX_NESTING:
                 self.refuse(parser.CurrentLineNumber, f"the file nests more than {MAX_NESTING} levels deep")
-            attributes = {key.lower(): value for key, value in attributes.items()}
-            element = Element(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
-            opened[-1].children.append(element)
-            opened.append(element)
+            elements.append(Element(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber))
+            opened.append(len(elements))
+            pieces.clear()
+
+        def end(_: str) -> None:
+            if (first := opened.pop()) == len(elements):
+                elements[-1].content = "".join(pieces)
+            else:
+                elements[first - 1].children = elements[first:]
+                del elements[first:]
 
         def entity(name: str, *_: object) -> None:
             self.refuse(parser.CurrentLineNumber, f"the XML entity {name!r} is not expanded; write it out")
@@ -65,8 +74,8 @@ class Markup(Source):
 
         parser.buffer_text = parser.specified_attributes = True
         parser.StartElementHandler = start
-        parser.EndElementHandler = lambda _: opened.pop()
-        parser.CharacterDataHandler = lambda text: opened[-1].pieces.append(text)
+        parser.EndElementHandler = end
+        parser.CharacterDataHandler = pieces.append
         parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
         parser.NotStandaloneHandler = outside_dtd
         try:
@@ -78,12 +87,12 @@ class Markup(Source):
             raise
         except (LookupError, ValueError) as error:
             self.refuse(1, f"the file's encoding cannot be read ({error}); save it as UTF-8")
-        self.root = opened[0].children[0]
+        self.root = elements[0]
 
     def values(self, element: Element, subject: str) -> Floats:
         """The numbers in an element."""
         self.only(element, (), subject)
-        return self.numbers("".join(element.pieces), element.line, subject)
+        return self.numbers(element.content, element.line, subject)
 
     def one(self, element: Element, tag: str, subject: str) -> Element:
         """The child with a tag, of which there must be exactly one."""

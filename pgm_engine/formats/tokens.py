@@ -141,14 +141,14 @@ class Fields:
 
     def words(self, key: str) -> list[str]:
         """The words and strings of a value, without its brackets. A key that is absent has none."""
-        return self.tokens.words(self._value(key).replace("(", " ").replace(")", " "))
+        return self.tokens.words(self.value(key).replace("(", " ").replace(")", " "))
 
     def text(self, key: str) -> str:
         return " ".join(self.words(key)) if key in self._values else ""
 
     def rows(self, key: str, subject: str, width: int) -> Floats:
         """The numbers of a value, as (innermost brackets, numbers). Each holds whole rows of `width`."""
-        text = self._value(key).replace("(", " ")
+        text = self.value(key).replace("(", " ")
         groups = [group for piece in text.split(")") if (group := piece.strip(", \t\n"))]
         rows = number_rows(groups)
         if rows is None or rows.shape[1] % width:
@@ -158,7 +158,7 @@ class Fields:
             self.tokens.refuse(self.at(key), f"{subject}: rows of {found} numbers do not fit its states")
         return rows
 
-    def _value(self, key: str) -> str:
+    def value(self, key: str) -> str:
         values = self._values.get(key, [("", 0)])
         if len(values) > 1:
             self.tokens.refuse(values[1][1], f"{key!r} is given twice")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import DataError, ModelError, TooLargeError
 from pgm_engine.formats.draft import Draft
-from pgm_engine.formats.export import directed, row_texts
+from pgm_engine.formats.export import Printer, directed
 from pgm_engine.formats.files import read_bytes
 from pgm_engine.formats.source import WORD, Source
 from pgm_engine.formats.tokens import Syntax, Tokens
@@ -165,6 +165,7 @@ def write(model: Model) -> str:
     sizes = " ".join(str(len(states)) for states in model.states.values())
     lines = [kind, str(len(number)), sizes, str(len(factors))]
     lines += [" ".join([str(len(scope)), *(number[name] for name in scope)]) for scope, _ in factors]
+    printer = Printer()
     for _, table in factors:
-        lines += ["", str(table.size), *row_texts(table)]
+        lines += ["", str(table.size), *printer.rows(table)]
     return "\n".join(lines) + "\n"

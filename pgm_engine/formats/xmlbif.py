@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from html import escape
 
-from pgm_engine.formats.draft import ONLY_CHANCE, Draft, depends_on_order
-from pgm_engine.formats.export import check_spelling, directed, row_texts
+from pgm_engine.arrays import Floats
+from pgm_engine.formats.draft import ONLY_CHANCE, Axes, Draft, depends_on_order
+from pgm_engine.formats.export import Printer, check_spelling, directed
 from pgm_engine.formats.markup import DECLARATION, TEXT, Element, Markup
 from pgm_engine.formats.settings import PROPERTY, write_settings
 from pgm_engine.model import Model, Node
@@ -36,7 +37,8 @@ def _property(element: Element, key: str) -> str:
 
 def _declare(draft: Draft, xml: Markup, variable: Element) -> None:
     name = xml.one(variable, "name", "a variable").text
-    for kind in [variable.attributes.get("type", "nature"), *(child.text for child in variable.all("type"))]:
+    kinds = [value for key, value in variable.attributes.items() if key.lower() == "type"]
+    for kind in kinds + [child.text for child in variable.all("type")]:
         if kind.lower() not in ("nature", "chance", "discrete"):
             xml.refuse(variable.line, f"node {name!r} is a {kind} node; {ONLY_CHANCE}")
     # AIspace marks a finding with <OBS>. Evidence is no part of a model.
@@ -50,13 +52,15 @@ def _define(draft: Draft, xml: Markup, definition: Element, by_javabayes: bool) 
     name = xml.one(definition, "for", f"a <{definition.tag}>").text
     subject, parents = f"node {name!r}", [given.text for given in definition.all("given")]
     xml.only(definition, ("for", "given", "table", "property"), subject)
-    width = len(draft.axes(name, parents, definition.line)[-1])
     element = xml.one(definition, "table", subject)
-    numbers = xml.values(element, subject)
     early = definition.tag == "probability"
-    if early and numbers.size % width == 0:  # version 0.2 has the node's own states slowest
-        numbers = numbers.reshape(width, -1).T
-    table = draft.table(name, parents, numbers, element.line)
+
+    def parse(axes: Axes) -> Floats:
+        numbers, width = xml.values(element, subject), len(axes[-1])
+        # Version 0.2 has the node's own states slowest.
+        return numbers.reshape(width, -1).T if early and numbers.size % width == 0 else numbers
+
+    table = draft.parsed(name, parents, definition.tag + element.content, element.line, parse)
     if early and not by_javabayes and depends_on_order(table):
         xml.refuse(
             element.line,
@@ -79,8 +83,9 @@ def write(model: Model) -> str:
             *_settings(node),
             "  </VARIABLE>",
         ]
+    printer = Printer()
     for name, node in network.nodes.items():
-        rows = "\n      ".join(row_texts(network.cpds[name].table))
+        rows = "\n      ".join(printer.rows(network.cpds[name].table))
         lines += ["  <DEFINITION>", _tag("FOR", name), *(_tag("GIVEN", parent) for parent in node.parents)]
         lines += [f"    <TABLE>\n      {rows}\n    </TABLE>", "  </DEFINITION>"]
     return DECLARATION + "\n".join([*lines, "</NETWORK>", "</BIF>\n"])

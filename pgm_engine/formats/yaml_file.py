@@ -19,24 +19,21 @@ _BARE = re.compile(r"[^\W\d][\w./@+-]*( [\w./@+-]+)*")
 _RESERVED = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
-def read(content: bytes, file: str) -> Model:
+def read(content: bytes, file: str) -> Any:
     """The model in a YAML file. `file` is the name to give in errors."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start)
         raise ModelError(f"{file}:{line + 1}: {NOT_UTF8}") from None
-    model: Model
     with suppress(ModelError):  # only the plain way can say where a fault lies
         if (document := parse_quickly(text)) is not None:
-            model = from_dict(document)
-            return model
+            return from_dict(document)
     document = parse(text, file)
     try:
-        model = from_dict(document)
+        return from_dict(document)
     except ModelError as error:
         raise ModelError(f"{file}:{line_of(text, error.place)}: {error}", error.place) from None
-    return model
 
 
 def write(model: Model) -> str:
@@ -55,7 +52,8 @@ def _lines(mapping: dict[str, Any], indent: str) -> Iterator[str]:
             yield from _lines(value, indent + "  ")
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             yield head + "\n"
-            yield from (f"{indent}  - {_flow(item)}\n" for item in value)
+            for item in value:
+                yield f"{indent}  - " + "".join(_lines(item, indent + "    ")).lstrip()
         else:
             yield f"{head} {_flow(value)}\n"
 
@@ -72,4 +70,5 @@ def _flow(value: Any) -> str:
         return value
     if value.isprintable():
         return "'" + value.replace("'", "''") + "'"
+    value.encode()  # half of a surrogate pair could be written, and never read
     return str(yaml.dump(value, default_style='"', allow_unicode=True, width=2**30)).rstrip("\n")

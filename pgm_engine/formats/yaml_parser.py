@@ -59,7 +59,7 @@ def _document(text: str, file: str) -> Any:
                 items.append(event.value)
                 continue
             value = event.value if event.value or not event.implicit[0] else None
-            start, size = event, 1
+            start, size = event, 1 + len(event.value) // 100
         elif kind is yaml.SequenceStartEvent or kind is yaml.MappingStartEvent:
             if len(opened) == MAX_NESTING:
                 raise refuse(event, f"the file nests more than {MAX_NESTING} levels deep")
@@ -110,11 +110,12 @@ _MERGE = object()
 
 def _mapping(items: list[Any]) -> dict[str, Any]:
     mapping = dict(zip(items[::2], items[1::2], strict=True))
-    if _MERGE in mapping:
-        merged = mapping.pop(_MERGE)
-        for source in merged if isinstance(merged, list) else [merged]:
-            mapping = (source if isinstance(source, dict) else {"<<": source}) | mapping
-    return mapping
+    if _MERGE not in mapping:
+        return mapping
+    sources, merged = mapping.pop(_MERGE), {}
+    for source in reversed(sources) if isinstance(sources, list) else [sources]:
+        merged.update(source if isinstance(source, dict) else {"<<": source})
+    return merged | mapping
 
 
 def line_of(text: str, place: Place) -> int:

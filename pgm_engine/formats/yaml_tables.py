@@ -12,6 +12,7 @@ import re
 from functools import cache
 from typing import Any
 
+from pgm_engine.formats.draft import Axes
 from pgm_engine.formats.source import number_rows
 from pgm_engine.formats.yaml_parser import parse
 from pgm_engine.model.node import PREVIOUS
@@ -20,8 +21,6 @@ from pgm_engine.model.node import PREVIOUS
 _TABLE = re.compile(r"\n(( ++)table:(?=\s).*+(?:\n(?:\2 .*+| *+(?:#.*+|(?=\n))))*+)")
 _ROW = re.compile(r"\[([^][]*+)\]")
 _UNUSUAL = "&*\r\x85\u2028\u2029"  # anchors and aliases reach beyond a block, and the rest break lines
-
-Axes = tuple[tuple[str, ...], ...]
 
 
 def parse_quickly(text: str) -> Any:
@@ -61,7 +60,8 @@ def _owners(document: Any) -> list[tuple[dict[str, Any], Axes]]:
     """Each node or factor, with the labels that its table nests by. A malformed document has none."""
     try:
         nodes = document["nodes"]
-        states = {name: tuple(map(str, node.get("states") or ())) for name, node in nodes.items()}
+        states = {name: tuple(node.get("states") or ()) for name, node in nodes.items()}
+        set(states.values())  # labels must be fit for a key
         states = {name + PREVIOUS: labels for name, labels in states.items()} | states
         owners = [(node, node.get("parents") or []) for node in nodes.values()]
         owners += [(factor, factor["scope"][:-1]) for factor in document.get("factors") or ()]

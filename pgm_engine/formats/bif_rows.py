@@ -1,0 +1,155 @@
+"""The inside of a BIF probability block: a `table`, or labelled rows and a `default` for the rest."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import product
+from typing import NoReturn
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import unknown
+from pgm_engine.formats.draft import Axes, row_name
+from pgm_engine.formats.source import number_rows
+from pgm_engine.formats.tokens import Tokens
+
+# A property that lacks its semicolon ends before a line that starts another statement.
+_PROPERTY = re.compile(
+    r"(?m)(?:^|(?<=;))[^\S\n]*+property\b(?![^\S\n]*+[,)}])"
+    r"((?:[^;\n]++|\n(?![^\S\n]*+(?:\(|(?:property|type|table|default)\b)))*+);?"
+)
+_UNLABELLED = re.compile(r"(?i)(?:table|default)\b")
+
+
+def without_properties(body: str) -> tuple[str, list[str]]:
+    """A body with blanks in the place of its properties, and those properties."""
+    if "property" not in body:
+        return body, []
+    return _PROPERTY.sub(lambda match: " " * len(match[0]), body), _PROPERTY.findall(body)
+
+
+def between_commas(tokens: Tokens, text: str) -> list[str]:
+    """Names that may have spaces in them and no quotes, so that only commas tell them apart."""
+    return [tokens.strings.get(word, word) for word in map(str.strip, text.split(","))]
+
+
+class Rows:
+    """Reads the probability blocks of one file."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self._orders: dict[tuple[str, Axes], list[int]] = {}
+
+    def read(self, name: str, parents: Sequence[str], body: str, start: int, axes: Axes) -> Floats:
+        """The numbers of a block, row-major. Its `body` lies at the offset `start`."""
+        numbers = self._regular(axes, body)
+        return _Block(self.tokens, name, parents, axes).read(body, start) if numbers is None else numbers
+
+    def _regular(self, axes: Axes, body: str) -> Floats | None:
+        """The quick way, for a block with one labelled row for each combination and nothing else."""
+        count, pieces = math.prod(map(len, axes[:-1])), body.replace(")", ";").split(";")
+        if len(pieces) != 2 * count + 1 or pieces.pop().strip():
+            return None
+        keys = " ".join(pieces[::2])
+        if not (order := self._orders.get((keys, axes[:-1]))):
+            words = self.tokens.words(keys.replace("(", "( "))
+            if len(words) != count * len(axes):
+                return None
+            labels = zip(*(words[i :: len(axes)] for i in range(len(axes))), strict=True)
+            place = dict(zip(labels, range(1, len(pieces), 2), strict=True))
+            try:
+                order = self._orders[keys, axes[:-1]] = [place[key] for key in product("(", *axes[:-1])]
+            except KeyError:
+                return None
+        rows = number_rows([pieces[i] for i in order])
+        return rows if rows is not None and rows.shape[1] == len(axes[-1]) else None
+
+
+class _Block:
+    """Any block, read one entry at a time."""
+
+    def __init__(self, tokens: Tokens, name: str, parents: Sequence[str], axes: Axes) -> None:
+        self.tokens, self.subject, self.parents, self.axes = tokens, f"node {name!r}", parents, axes
+        self.positions = [{label: i for i, label in enumerate(labels)} for labels in axes[:-1]]
+
+    def read(self, body: str, start: int) -> Floats:
+        count, width = math.prod(map(len, self.axes[:-1])), len(self.axes[-1])
+        body, properties = without_properties(body)
+        rows = self._entries(body, start)
+        if "table" in rows:
+            text, at = rows["table"]
+            if len(rows) > 1:
+                self._refuse(at, "a 'table' cannot be mixed with rows or a 'default'")
+            numbers = self.tokens.numbers(text, at, self.subject)
+            # Here alone the node's own states vary slowest.
+            return numbers.reshape(width, count).T if numbers.size == width * count else numbers
+        labelled = [key for key in rows if isinstance(key, int)]
+        if len(labelled) < count:
+            if any(text.split()[:1] == ["function"] for text in properties):
+                self._refuse(
+                    start, "rows that a 'property function' stands for cannot be read; list every row"
+                )
+            if "default" not in rows:
+                self._refuse(
+                    start, f"{self._name(next(i for i in range(count) if i not in rows))} is missing"
+                )
+        given = number_rows([text for text, _ in rows.values()])
+        if given is None or given.shape[1] != width:
+            given = np.array([self._row(key, text, at) for key, (text, at) in rows.items()])
+        table = np.empty((count, width))
+        if "default" in rows:
+            table[:] = given[default := list(rows).index("default")]
+            given = np.delete(given, default, axis=0)
+        table[labelled] = given
+        return table
+
+    def _entries(self, body: str, start: int) -> dict[int | str, tuple[str, int]]:
+        """The text of the numbers and its offset, under `table`, `default` or a row's position."""
+        rows: dict[int | str, tuple[str, int]] = {}
+        end = start - 1
+        for entry in body.split(";"):
+            end += len(entry) + 1
+            if not (entry := entry.lstrip()):
+                continue
+            key: int | str
+            at = end - len(entry)
+            labels, bracket, text = entry[1:].partition(")")
+            if entry[0] == "(" and bracket:
+                key = self._position(labels, at)
+            elif word := _UNLABELLED.match(entry):
+                key, text = word[0].lower(), entry[word.end() :]
+            else:
+                self._refuse(at, f"expected a row, 'table' or 'default', found {self.tokens.show(entry)}")
+            if key in rows and self.tokens.words(rows[key][0]) != self.tokens.words(text):
+                self._refuse(at, f"{self._name(key)} is given twice, differently")
+            rows[key] = text, end - len(text)
+        return rows
+
+    def _position(self, text: str, at: int) -> int:
+        labels = self.tokens.words(text)
+        if len(labels) != len(self.parents):
+            labels = between_commas(self.tokens, text)
+        if len(labels) != len(self.parents):
+            needed = f"one label for each of its {len(self.parents)} parents"
+            self._refuse(at, f"the row {self.tokens.show(f'({text})')} needs {needed}")
+        row = 0
+        for parent, position, label in zip(self.parents, self.positions, labels, strict=True):
+            if label not in position:
+                self._refuse(at, unknown(f"state of {parent!r}:", label, position))
+            row = row * len(position) + position[label]
+        return row
+
+    def _row(self, key: int | str, text: str, at: int) -> Floats:
+        numbers = self.tokens.numbers(text, at, self.subject)
+        if numbers.size != len(self.axes[-1]):
+            self._refuse(at, f"{self._name(key)} has {numbers.size} numbers for {len(self.axes[-1])} states")
+        return numbers
+
+    def _name(self, key: int | str) -> str:
+        return repr(key) if isinstance(key, str) else row_name(self.parents, self.axes, key)
+
+    def _refuse(self, at: int, message: str) -> NoReturn:
+        self.tokens.refuse(at, f"{self.subject}: {message}")

@@ -1,0 +1,28 @@
+<?xml version="1.0"?>
+<!DOCTYPE BIF [
+  <!ATTLIST VARIABLE TYPE (nature|decision|utility) "nature">
+]>
+<BIF VERSION="0.3" xmlns="urn:example">
+<NETWORK>
+<NAME>lawn</NAME>
+<VARIABLE TYPE="nature">
+  <NAME>rain</NAME>
+  <OUTCOME>yes</OUTCOME><OUTCOME>no</OUTCOME>
+  <PROPERTY>position = (10, 20)</PROPERTY>
+</VARIABLE>
+<VARIABLE><NAME> hose </NAME><OUTCOME>off</OUTCOME><OUTCOME>low</OUTCOME><OUTCOME>high</OUTCOME></VARIABLE>
+<VARIABLE><NAME>grass</NAME><OUTCOME>wet</OUTCOME><OUTCOME>dry</OUTCOME></VARIABLE>
+<DEFINITION><FOR>rain</FOR><TABLE>0.2 0.8</TABLE></DEFINITION>
+<DEFINITION>
+  <FOR>hose</FOR><GIVEN>rain</GIVEN>
+  <TABLE>
+    <!-- yes --> 0.9 0.06 0.04
+    <!-- no -->  0.5 0.3 0.2
+  </TABLE>
+</DEFINITION>
+<DEFINITION>
+  <FOR>grass</FOR><GIVEN>rain</GIVEN><GIVEN>hose</GIVEN>
+  <TABLE>0.8 0.2 0.9 0.1 0.99 0.01 0 1 0.4 0.6 0.75 0.25</TABLE>
+</DEFINITION>
+</NETWORK>
+</BIF>
