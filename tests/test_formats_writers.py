@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pgm_engine as pgm
+from pgm_engine.cli import main
 
 FIXTURES = Path(__file__).parent / "formats"
 NAMED = ["yaml", "bif", "net", "xdsl", "xml"]
@@ -206,3 +207,18 @@ def test_netica_is_for_reading_only_and_the_model_comes_first(tmp_path):
         pgm.save(lawn, tmp_path / "m.dne")
     with pytest.raises(pgm.ModelError, match="a model and then a path"):
         pgm.save("m.yaml", lawn)
+
+
+def test_the_shell_converts_and_spares_its_input(tmp_path, capsys):
+    def convert(*files):
+        with pytest.raises(SystemExit) as stop:
+            main(["convert", *map(str, files)])
+        return stop.value.code, capsys.readouterr().err
+
+    target = tmp_path / "lawn.xdsl.gz"
+    assert convert(FIXTURES / "lawn.dne", target) == (0, f"wrote {target}\n")
+    assert pgm.load(target) == pgm.load(FIXTURES / "lawn.yaml")
+    assert "has no names" in convert(target, tmp_path / "lawn.uai")[1]
+    assert "--force" in convert(target, target)[1]
+    code, message = convert(FIXTURES / "weather.xdsl", tmp_path / "weather.bif")
+    assert (code, "BIF cannot hold a dynamic model" in message) == (1, True)

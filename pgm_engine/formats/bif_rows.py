@@ -12,8 +12,8 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import unknown
-from pgm_engine.formats.draft import Axes, row_name
-from pgm_engine.formats.source import number_rows
+from pgm_engine.formats.draft import row_name
+from pgm_engine.formats.source import Axes, number_rows
 from pgm_engine.formats.tokens import Tokens
 
 # A property that lacks its semicolon ends before a line that starts another statement.

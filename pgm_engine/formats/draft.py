@@ -15,7 +15,7 @@ from pgm_engine.cpds import Table
 from pgm_engine.errors import ModelError, TooLargeError, unknown
 from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.formats.settings import read_settings
-from pgm_engine.formats.source import Source
+from pgm_engine.formats.source import Axes, Source
 from pgm_engine.model import DynamicNetwork, Model, Network, Node
 from pgm_engine.model.nesting import MAX_PARENTS, MAX_TABLE_CELLS, check_size
 from pgm_engine.model.node import PREVIOUS
@@ -23,9 +23,6 @@ from pgm_engine.model.node import PREVIOUS
 ROW_TOLERANCE = 0.02
 """Other tools round their numbers, so a row whose sum is this close to 1 is normalised."""
 ONLY_CHANCE = "only discrete chance nodes with a table can be read"
-
-Axes = tuple[tuple[str, ...], ...]
-"""The labels along each axis of a table."""
 
 
 class Draft:

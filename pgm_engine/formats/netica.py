@@ -32,7 +32,7 @@ def read(content: bytes, file: str) -> Model:
                 tokens.refuse(statement.at, f"{tokens.show(statement.head)}: node classes cannot be read")
             if words[:1] == ["node"]:
                 nodes.append((words[1], Fields(tokens, statement), statement.at))
-            elif "parents" in Fields(tokens, statement):
+            elif any(inner.head.startswith("parents") for inner in tokens.statements(statement.body)):
                 tokens.refuse(statement.at, f"expected a node, found {tokens.show(statement.head)}")
 
     # A constant is a text box, or a parameter of equations that Netica has already made into tables.
@@ -40,6 +40,9 @@ def read(content: bytes, file: str) -> Model:
     for name, fields, at in nodes:
         if (kind := fields.text("kind") or "NATURE") != "NATURE":
             tokens.refuse(at, f"node {name!r} is a {kind} node; {ONLY_CHANCE}")
+        for inner in fields.blocks:
+            if inner.head.split()[:1] == ["node"]:
+                tokens.refuse(inner.at, f"{tokens.show(inner.head)} lies inside node {name!r}")
         if any(delay != "0" for delay in fields.words("delays")):
             advice = "expand the network's time in Netica first"
             tokens.refuse(fields.at("delays"), f"node {name!r}: links with 'delays' cannot be read; {advice}")

@@ -13,6 +13,9 @@ from pgm_engine.errors import ModelError
 
 WORD = re.compile(r"[^\s,]+")
 
+Axes = tuple[tuple[str, ...], ...]
+"""The labels along each axis of a table."""
+
 
 class Source:
     """A file's name. A place in it, `at`, is a line number unless a subclass says otherwise."""

@@ -128,7 +128,10 @@ class Fields:
                 self.blocks.append(statement)
                 continue
             # A missing semicolon would let one statement hide the next.
-            hiding = "=" in value or (statement.body and len(value.split()) > 1)
+            before, again, _ = value.partition("=")
+            hiding = (again and before.count("(") <= before.count(")")) or (
+                statement.body and len(value.split()) > 1
+            )
             if hiding or not equals or len(key.split()) != 1:
                 tokens.refuse(statement.at, f"expected 'key = value;', found {tokens.show(statement.head)}")
             self._values.setdefault(key.strip(), []).append((value, statement.at + len(key) + 1))

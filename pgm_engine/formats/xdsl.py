@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.formats.draft import ONLY_CHANCE, Draft
+from pgm_engine.formats.draft import ONLY_CHANCE, Draft, depends_on_order
 from pgm_engine.formats.markup import Element, Markup
 from pgm_engine.formats.settings import PROPERTY
 from pgm_engine.formats.xdsl_writer import identifier, write
@@ -28,7 +28,8 @@ def read(content: bytes, file: str) -> Model:
     draft.name = xml.root.attributes.get("id")
     for properties in xml.root.all("properties"):
         draft.annotate(None, _property(properties), properties.line)
-    titles = _titles(xml.root)
+    genies = [genie for extensions in xml.root.all("extensions") for genie in extensions.all("genie")]
+    by_agrum, titles = any(g.attributes.get("app", "").startswith("aGrUM") for g in genies), _titles(genies)
     if "" in titles and draft.name == identifier(titles[""]):
         draft.name = titles[""]
 
@@ -48,6 +49,11 @@ def read(content: bytes, file: str) -> Model:
         if lagged := [parent for parent in parents if parent.endswith(PREVIOUS)]:
             xml.refuse(node.line, f"node {name!r}: {lagged[0]!r} is not a node's id")
         table = _table(draft, xml, node, parents)
+        if by_agrum and depends_on_order(table):
+            conflict = "aGrUM writes XDSL with the first parent fastest, and GeNIe with the last"
+            xml.refuse(
+                node.line, f"node {name!r} is ambiguous: {conflict}; save it from aGrUM as BIF instead"
+            )
         if later := temporal.get(name):
             parents += [parent + PREVIOUS for parent in _parents(later)]
             draft.define(name, parents, _table(draft, xml, later, parents), later.line, initial=table)
@@ -68,9 +74,9 @@ def _property(element: Element) -> str:
     return next((child.text for child in element.all("property") if _id(child) == PROPERTY), "")
 
 
-def _titles(root: Element) -> dict[str, str]:
+def _titles(genies: list[Element]) -> dict[str, str]:
     """The display names of the nodes, and under the empty id that of the network."""
-    groups = [genie for extensions in root.all("extensions") for genie in extensions.all("genie")]
+    groups = list(genies)
     titles = {"": groups[0].attributes.get("name", "")} if groups else {}
     for group in groups:
         groups += group.all("submodel")

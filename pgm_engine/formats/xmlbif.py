@@ -5,10 +5,11 @@ from __future__ import annotations
 from html import escape
 
 from pgm_engine.arrays import Floats
-from pgm_engine.formats.draft import ONLY_CHANCE, Axes, Draft, depends_on_order
+from pgm_engine.formats.draft import ONLY_CHANCE, Draft, depends_on_order
 from pgm_engine.formats.export import Printer, check_spelling, directed
 from pgm_engine.formats.markup import DECLARATION, TEXT, Element, Markup
 from pgm_engine.formats.settings import PROPERTY, write_settings
+from pgm_engine.formats.source import Axes
 from pgm_engine.model import Model, Node
 
 

@@ -20,6 +20,15 @@ MAX_ALIASED_VALUES = 10_000_000
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _PLAIN_TAGS = {None, "!"} | {f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map")}
+# Common slips, on the line where the parser gives up or the one before, which its own words would not name.
+_SLIPS = [
+    (r" *\t", "YAML is indented with spaces, and there is a tab here"),
+    (
+        r"[^#'\"]*\xa0",
+        "there is a no-break space here, as text copied from a web page has; use a plain space",
+    ),
+    (r"```", "the ``` lines belong to Markdown; remove them"),
+]
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -33,8 +42,9 @@ def parse(text: str, file: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
-        tabbed = re.match(r" *\t", "".join(text.split("\n", line + 1)[line : line + 1]))
-        cause = "YAML is indented with spaces, and this line has a tab" if tabbed else error.problem
+        nearby = text.split("\n", line + 1)[max(0, line - 1) : line + 1]
+        causes = (cause for pattern, cause in _SLIPS if any(re.match(pattern, each) for each in nearby))
+        cause = next(causes, error.problem)
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise ModelError(f"{file}:{line + 1}: not valid YAML: {cause}{begun}") from None
     except yaml.reader.ReaderError as error:
@@ -112,7 +122,7 @@ def _mapping(items: list[Any]) -> dict[str, Any]:
     mapping = dict(zip(items[::2], items[1::2], strict=True))
     if _MERGE not in mapping:
         return mapping
-    sources, merged = mapping.pop(_MERGE), {}
+    sources, merged = mapping.pop(_MERGE), dict[str, Any]()
     for source in reversed(sources) if isinstance(sources, list) else [sources]:
         merged.update(source if isinstance(source, dict) else {"<<": source})
     return merged | mapping

@@ -12,15 +12,15 @@ import re
 from functools import cache
 from typing import Any
 
-from pgm_engine.formats.draft import Axes
-from pgm_engine.formats.source import number_rows
+from pgm_engine.formats.source import Axes, number_rows
 from pgm_engine.formats.yaml_parser import parse
 from pgm_engine.model.node import PREVIOUS
 
 # The key, and every later line that is indented further, blank or a comment.
 _TABLE = re.compile(r"\n(( ++)table:(?=\s).*+(?:\n(?:\2 .*+| *+(?:#.*+|(?=\n))))*+)")
 _ROW = re.compile(r"\[([^][]*+)\]")
-_UNUSUAL = "&*\r\x85\u2028\u2029"  # anchors and aliases reach beyond a block, and the rest break lines
+# Anchors and aliases reach beyond a block. The rest are spaces to NumPy, and line breaks or faults to YAML.
+_UNUSUAL = "&*\r\v\f\x1c\x1d\x1e\x1f\x85\u2028\u2029"
 
 
 def parse_quickly(text: str) -> Any:
