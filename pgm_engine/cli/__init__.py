@@ -18,6 +18,7 @@ from pgm_engine.kernels.jit import one_off
 # Each module, its heading in the help, and its commands. `top-k` would be the function `top_k`.
 COMMANDS = [
     ("models", "Models", "examples check"),
+    ("convert", "Models", "convert"),
     ("queries", "Questions about one case", "query joint mpe"),
 ]
 
