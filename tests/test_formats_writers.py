@@ -157,11 +157,15 @@ def test_a_tie_that_another_tool_broke_is_refused(tmp_path):
 
 
 def test_xdsl_holds_a_dynamic_network_with_its_temporal_parents_last(tmp_path):
-    model = pgm.load(FIXTURES / "weather.xdsl")
-    swapped = model.with_node(
-        "sky", parents=["sky@t-1", "coast"], table=model.cpds["sky"].table.swapaxes(0, 1)
-    )
+    prior = np.arange(1.0, 9).reshape(2, 2, 2)
+    model = pgm.load(FIXTURES / "weather.xdsl").with_node("sky", prior=prior)
+    table = model.cpds["sky"].table.swapaxes(0, 1)
+    swapped = model.with_node("sky", parents=["sky@t-1", "coast"], table=table, prior=prior.swapaxes(0, 1))
     assert saved(swapped, tmp_path / "m.xdsl") == model
+    tied = model.with_node("sea", parents=["coast", "sea@t-1"], same_as="sky")
+    assert saved(tied, tmp_path / "m.xdsl") == tied
+    with pytest.raises(pgm.ModelError, match="the tie between 'sea' and 'sky'"):
+        pgm.save(tied.with_node("sea", parents=["sea@t-1", "coast"], table=None), tmp_path / "m.xdsl")
 
 
 def test_xdsl_puts_parents_first(tmp_path):

@@ -73,6 +73,7 @@ def test_the_short_cut_agrees_with_the_plain_parser(text):
         ("    parents: [rain]", "\tparents: [rain]", 9, "a tab"),
         ("name: lawn", "name:\xa0lawn", 3, "no-break space"),
         ("# Every", "```yaml\n# Every", 1, "Markdown"),
+        ("table: [0.2", "table:\xa0[0.2", 7, "no-break space"),
         ("name: lawn", "name: !!python/object/apply:os.getcwd []", 2, "is not allowed"),
         ("name: lawn", "name: lawn\n---", 3, "second document"),
         ("name: lawn", "name: &self [*self]", 2, "finished anchor"),

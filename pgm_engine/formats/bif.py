@@ -85,17 +85,10 @@ def write(model: Model) -> str:
     printer = Printer(", ")
     for name, parents in network.parents.items():
         given = " | " + ", ".join(map(_word, parents)) if parents else ""
-        keys = (
-            [f"({', '.join(key)})" for key in product(*(labels[p] for p in parents))]
-            if parents
-            else ["table"]
-        )
-        rows = zip(keys, printer.rows(network.cpds[name].table), strict=True)
-        parts += [
-            f"probability ( {_word(name)}{given} ) {{\n",
-            *(f"  {key} {row};\n" for key, row in rows),
-            "}\n",
-        ]
+        keys = [f"({', '.join(key)})" for key in product(*(labels[parent] for parent in parents))]
+        rows = zip(keys if parents else ["table"], printer.rows(network.cpds[name].table), strict=True)
+        body = "".join([f"  {key} {row};\n" for key, row in rows])
+        parts.append(f"probability ( {_word(name)}{given} ) {{\n{body}}}\n")
     return "".join(parts)
 
 

@@ -87,6 +87,9 @@ class Markup(Source):
             raise
         except (LookupError, ValueError) as error:
             self.refuse(1, f"the file's encoding cannot be read ({error}); save it as UTF-8")
+        # The handlers and the parser would keep each other, and so the tree, alive.
+        parser.StartElementHandler = parser.EntityDeclHandler = None
+        parser.SkippedEntityHandler = parser.NotStandaloneHandler = None
         self.root = elements[0]
 
     def values(self, element: Element, subject: str) -> Floats:

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 
+import numpy as np
+
+from pgm_engine.errors import ModelError
 from pgm_engine.formats.export import Printer, Spelling, check_spelling, directed
 from pgm_engine.formats.markup import DECLARATION, TEXT
 from pgm_engine.formats.settings import PROPERTY, write_settings
@@ -30,19 +34,19 @@ def write(model: Model) -> str:
     ordinary, temporal, printer = [], [], Printer()
     for name in _parents_first(network):
         node, cpd = network.nodes[name], network.cpds[name]
-        now = [parent for parent in node.parents if not parent.endswith(PREVIOUS)]
+        now, before, axes = _by_step(node)
+        if node.same_as and axes != _by_step(network.nodes[node.same_as])[2]:
+            tie = f"the tie between {name!r} and {node.same_as!r}"
+            raise ModelError(f"XDSL cannot hold {tie}: their {PREVIOUS} parents are in different positions")
+        if isinstance(node.prior, np.ndarray):
+            node = replace(node, prior=node.prior.transpose(axes))
         plate = ' dynamic="plate"' if network.kind == "dynamic" and not node.static else ""
         states = [f'      <state id="{label}" />' for label in node.states]
-        ordinary += _cpt(f'id="{name}"{plate}', states, now, printer.rows(cpd.initial), _settings(node))
-        if before := [parent for parent in node.parents if parent.endswith(PREVIOUS)]:
-            table = cpd.table.transpose(*map(node.parents.index, now + before), -1)
-            temporal += _cpt(
-                f'id="{name}" order="1"',
-                [],
-                [p.removesuffix(PREVIOUS) for p in before],
-                printer.rows(table),
-                [],
-            )
+        table = _table(now, printer.rows(cpd.initial))
+        ordinary += [f'    <cpt id="{name}"{plate}>', *states, *table, *_settings(node), "    </cpt>"]
+        if before:
+            table = _table(before, printer.rows(cpd.table.transpose(axes)))
+            temporal += [f'    <cpt id="{name}" order="1">', *table, "    </cpt>"]
     lines += ["  <nodes>", *ordinary, "  </nodes>"]
     if network.kind == "dynamic":
         lines += ['  <dynamic numslices="10">', *temporal, "  </dynamic>"]
@@ -64,12 +68,17 @@ def _parents_first(network: DirectedModel) -> Sequence[str]:
     return list(rank) if in_order else network.order
 
 
-def _cpt(
-    attributes: str, states: list[str], parents: list[str], rows: list[str], more: list[str]
-) -> list[str]:
+def _by_step(node: Node) -> tuple[list[str], list[str], list[int]]:
+    """The parents in the same step, those in the step before, and the table's axes in that order."""
+    now = [parent for parent in node.parents if not parent.endswith(PREVIOUS)]
+    before = [parent for parent in node.parents if parent.endswith(PREVIOUS)]
+    axes = [*map(node.parents.index, now + before), -1]
+    return now, [parent.removesuffix(PREVIOUS) for parent in before], axes
+
+
+def _table(parents: list[str], rows: list[str]) -> list[str]:
     listed = [f"      <parents>{' '.join(parents)}</parents>"] if parents else []
-    numbers = f"      <probabilities>{' '.join(rows)}</probabilities>"
-    return [f"    <cpt {attributes}>", *states, *listed, numbers, *more, "    </cpt>"]
+    return [*listed, f"      <probabilities>{' '.join(rows)}</probabilities>"]
 
 
 def identifier(name: str) -> str:

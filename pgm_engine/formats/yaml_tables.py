@@ -1,7 +1,7 @@
 """A short cut through the tables of a YAML model, which are nearly all of a large file.
 
 The YAML parser makes a Python object of every number. So the text under each `table:` is cut out
-first, and its rows go to NumPy in bulk. Only what is left of it, the keys and the brackets, is parsed
+first, and its rows go to NumPy in bulk. Only what is left of it, the keys and the nesting, is parsed
 as YAML. Anything unusual is left to the plain parser, whose result is always the same.
 """
 
@@ -17,7 +17,7 @@ from pgm_engine.formats.yaml_parser import parse
 from pgm_engine.model.node import PREVIOUS
 
 # The key, and every later line that is indented further, blank or a comment.
-_TABLE = re.compile(r"\n(( ++)table:(?=\s).*+(?:\n(?:\2 .*+| *+(?:#.*+|(?=\n))))*+)")
+_TABLE = re.compile(r"\n(( ++)table:(?=[ \n]).*+(?:\n(?:\2 .*+| *+(?:#.*+|(?=\n))))*+)")
 _ROW = re.compile(r"\[([^][]*+)\]")
 # Anchors and aliases reach beyond a block. The rest are spaces to NumPy, and line breaks or faults to YAML.
 _UNUSUAL = "&*\r\v\f\x1c\x1d\x1e\x1f\x85\u2028\u2029"
@@ -40,7 +40,7 @@ def parse_quickly(text: str) -> Any:
     def table(block: str, axes: Axes) -> Any:
         rows = (pieces := _ROW.split(block))[1::2]
         numbers = number_rows(rows, ",")
-        if numbers is not None and count_rows("[]".join(pieces[::2]), axes) == len(rows):
+        if numbers is not None and count_rows(stamp.join(pieces[::2]), stamp, axes) == len(rows):
             return numbers.reshape(*map(len, axes), -1)
         return _value(block)
 
@@ -78,8 +78,8 @@ def _value(block: str) -> Any:
     return parse(block + "\n", "")["table"]
 
 
-def _count_rows(skeleton: str, axes: Axes) -> int | None:
-    """The rows of a block whose rows were emptied, if it has one for each combination of labels, in order."""
+def _count_rows(skeleton: str, row: str, axes: Axes) -> int | None:
+    """How often `row` stands in a block, if it does so once for each combination of labels, in order."""
     level = [_value(skeleton)]
     for labels in axes:
         inner: list[Any] = []
@@ -91,4 +91,4 @@ def _count_rows(skeleton: str, axes: Axes) -> int | None:
             else:
                 return None
         level = inner
-    return len(level) if level.count([]) == len(level) else None
+    return len(level) if level.count(row) == len(level) else None
