@@ -9,6 +9,7 @@ from pathlib import Path
 
 SUITES = [
     "queries",
+    "learning",
     "formats",
 ]
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"

@@ -18,7 +18,21 @@ from .model.dynamic import unroll as unroll
 from .resources import set_threads as set_threads
 
 __version__: str
+from .cpds.priors import BDeu as BDeu
+from .cpds.priors import Dirichlet as Dirichlet
+from .cpds.priors import Expert as Expert
+from .cpds.priors import Gamma as Gamma
+from .cpds.priors import Normal as Normal
+from .cpds.priors import NormalInverseWishart as NormalInverseWishart
 from .inference.plan import plan as plan
 from .inference.queries import joint as joint
 from .inference.queries import mpe as mpe
 from .inference.queries import query as query
+from .inference.sampling import sample as sample
+from .inference.tables import impute as impute
+from .inference.tables import predict_proba as predict_proba
+from .inference.tables import score as score
+from .learning.fit import fit as fit
+from .learning.marginal import marginal_likelihood as marginal_likelihood
+from .learning.result import Fit as Fit
+from .learning.result import Interrupted as Interrupted

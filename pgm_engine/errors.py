@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 Place = tuple[str | int, ...]
 """The keys and list positions that lead from the top of a model document to one value."""
@@ -35,6 +36,14 @@ class ImpossibleEvidenceError(PGMError):
 
 class TooLargeError(PGMError):
     """A job needs more memory than it may use. Raised before allocating."""
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """An argument that must be a whole number of at least `least`."""
+    whole = hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())
+    if not whole or value < least:
+        raise PGMError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -7,10 +7,11 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from pgm_engine.errors import PGMError, TooLargeError
+from pgm_engine.errors import PGMError, TooLargeError, whole_number
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -50,7 +51,7 @@ def memory_budget(memory_limit: float | None) -> float:
     """The bytes that a verb may use, given its `memory_limit` argument."""
     if memory_limit is None:
         return default_memory_limit()
-    if not isinstance(memory_limit, int | float) or not memory_limit > 0:
+    if not isinstance(memory_limit, Real) or not memory_limit > 0:
         raise PGMError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}")
     return memory_limit
 
@@ -77,9 +78,7 @@ def set_threads(count: int | None) -> None:
     `None` restores the default: the environment's `PGM_THREADS`, or else every available core.
     """
     global _threads
-    if count is not None and (not isinstance(count, int) or count < 1):
-        raise PGMError(f"the thread count must be a whole number, 1 or more, not {count!r}")
-    _threads = count
+    _threads = None if count is None else whole_number(count, "the thread count", 1)
 
 
 def thread_count() -> int:

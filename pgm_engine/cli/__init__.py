@@ -20,6 +20,8 @@ COMMANDS = [
     ("models", "Models", "examples check"),
     ("convert", "Models", "convert"),
     ("queries", "Questions about one case", "query joint mpe"),
+    ("tables", "Whole tables", "score predict impute sample"),
+    ("learning", "Learning", "fit"),
 ]
 
 

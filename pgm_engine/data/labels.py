@@ -65,8 +65,12 @@ class Matcher:
         if str(value) in self.exact:
             return [self.exact[str(value)]]
         if isinstance(value, bool | np.bool_):
-            return self._folded.get(fold(value)) or self._truths.get(bool(value), [])
-        return self._folded.get(fold(value)) or self._numbers.get(as_number(value), [])
+            return self.alike(value) or self._truths.get(bool(value), [])
+        return self.alike(value) or self._numbers.get(as_number(value), [])
+
+    def alike(self, text: str) -> list[int]:
+        """The codes of the labels that equal a text apart from case and outer spaces."""
+        return self._folded.get(fold(text), [])
 
     def code(self, value: Any, name: str) -> int:
         """The code of a value of the variable `name`, or MISSING."""

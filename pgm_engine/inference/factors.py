@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
 from itertools import accumulate
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from pgm_engine.inference.engine import Arenas, Engine
 from pgm_engine.inference.layout import Layout, Shapes
 from pgm_engine.inference.schedule import Scope
 from pgm_engine.model import MarkovNetwork, Model, Network
+
+T = TypeVar("T")
 
 MAX_PLANS = 32
 MAX_PLAN_BYTES = 512 << 20
@@ -58,7 +61,7 @@ class Factors:
         widths = (math.prod(self.cards[v] for v in scope) for scope in self.likelihoods)
         self.starts = [0, *accumulate(widths)]
         """Where each node's likelihood, and its posterior, lies in a row of all of them."""
-        self._plans: OrderedDict[Hashable, Compiled | str] = OrderedDict()
+        self._plans: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.RLock()
 
     @cached_property
@@ -98,7 +101,7 @@ class Factors:
                     pending.append(parent)
         return frozenset(found)
 
-    def compiled(self, key: Hashable, make: Callable[[], Compiled]) -> Compiled:
+    def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
         """The plan for a key, made if it is not among the recent ones. A refusal is remembered too."""
         with self._lock:
             plan = self._plans.get(key)
@@ -113,7 +116,7 @@ class Factors:
             self._plans.move_to_end(key)
         if isinstance(plan, str):
             raise TooLargeError(plan)
-        return plan
+        return cast(T, plan)
 
     def whole(self, keep: Scope = (), summed: frozenset[int] = frozenset(), lanes: int = 1) -> Compiled:
         """The plan over all nodes, which serves any evidence."""
@@ -122,7 +125,7 @@ class Factors:
         )
 
     def _held_bytes(self) -> int:
-        return sum(plan.held_bytes for plan in self._plans.values() if not isinstance(plan, str))
+        return sum(plan.layout.held_bytes for plan in self._plans.values() if not isinstance(plan, str))
 
 
 class Compiled:
@@ -160,10 +163,6 @@ class Compiled:
         self.layout = Layout(self.shapes, order, lanes)
         self.bytes = self.layout.bytes
         self.arenas = Arenas(self.layout)
-
-    @property
-    def held_bytes(self) -> int:
-        return self.bytes if "program" in vars(self.layout) else 0
 
     @cached_property
     def slots(self) -> Ints:

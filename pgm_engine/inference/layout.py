@@ -79,6 +79,11 @@ class Layout:
     def bytes(self) -> int:
         return 8 * self.size + 12 * self._turns + STEP.itemsize * len(self._rows) + 40 * len(self._loops)
 
+    @property
+    def held_bytes(self) -> int:
+        """What the layout and one arena take up now: nothing to speak of, until it has run."""
+        return self.bytes if "program" in vars(self) else 0
+
     @cached_property
     def program(self) -> Program:
         if max(self.sizes) >= 2**32:

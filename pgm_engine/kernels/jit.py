@@ -82,6 +82,11 @@ def one_off(announce: Callable[[], AbstractContextManager[object]] = nullcontext
         _allowance, _announce = -1.0, nullcontext
 
 
+def is_one_off() -> bool:
+    """Whether this is inside `one_off`, where a kernel that saves little is not worth loading."""
+    return _allowance >= 0
+
+
 def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     import numba
     from numba.extending import register_jitable

@@ -33,6 +33,8 @@ class Model(ABC, Displayed):
     """The value of `kind` in a model file."""
     sections: ClassVar[tuple[str, ...]]
     """The keys of its document, which are also the constructor's arguments."""
+    sequential: ClassVar[bool] = False
+    """Whether its data are sequences of steps, and not independent rows."""
 
     name: str | None
     description: str | None

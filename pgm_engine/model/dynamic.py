@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property
 
-from pgm_engine.errors import ModelError, PGMError
-from pgm_engine.model.base import Model
+from pgm_engine.errors import ModelError, whole_number
+from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.network import DirectedModel, Network
 from pgm_engine.model.node import PREVIOUS, Node
 from pgm_engine.resources import require_memory
@@ -18,6 +18,7 @@ class DynamicNetwork(DirectedModel):
     """One step of a network that repeats, with arcs inside the step and from the step before."""
 
     kind = "dynamic"
+    sequential = True
 
     @cached_property
     def interface(self) -> tuple[str, ...]:
@@ -31,10 +32,10 @@ def unroll(model: Model, steps: int) -> Network:
 
     A static node appears once, under its plain name.
     """
+    require_model(model)
     if not isinstance(model, DynamicNetwork):
         raise ModelError(f"unroll takes a dynamic network, and this model's kind is {model.kind!r}")
-    if not hasattr(steps, "__index__") or steps < 1:
-        raise PGMError(f"steps must be a whole number, 1 or more, not {steps!r}")
+    steps = whole_number(steps, "steps", 1)
     require_memory(steps * len(model.nodes) * _BYTES_PER_NODE, None, f"unrolling {steps:,} steps")
 
     def at(name: str, step: int) -> str:

@@ -1,0 +1,125 @@
+"""EM, scoring, counting and sampling against pyAgrum, from a pandas frame of text."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyagrum as gum
+
+import pgm_engine as pgm
+from benchmarks.harness import Table, duration, ratio, seconds, summary, unpacked
+
+NETWORKS = ("alarm", "hepar2", "child", "sachs")
+ROWS = 5000
+PEER_ROWS = 100
+"""pyAgrum's EM takes milliseconds a row, and the same for any number of rows."""
+MILLION = 1_000_000
+
+
+def load(data: Path, name: str) -> tuple[Any, Any]:
+    """Our model and pyAgrum's, with plain labels, which pyAgrum needs, and no zeros, which its EM would move."""
+    with unpacked(data / "networks" / f"{name}.bif.gz") as path:
+        source = pgm.load(path)
+    bn, nodes = gum.BayesNet(), {}
+    for v, node in source.nodes.items():
+        table = 0.999 * node.cpd.table + 0.001 / len(node.states)
+        labels = [f"s{k}_{''.join(filter(str.isalnum, label))}" for k, label in enumerate(node.states)]
+        nodes[v] = {"states": labels, "parents": node.parents, "table": table}
+        bn.add(gum.LabelizedVariable(v, v, labels))
+    for v, node in nodes.items():
+        for parent in reversed(node["parents"]):
+            bn.addArc(parent, v)
+        bn.cpt(v).fillWith(node["table"].ravel().tolist())
+    return pgm.Network(nodes), bn
+
+
+def peer_table(bn: Any, net: Any, name: str) -> Any:
+    return bn.cpt(name).reorganize([name, *reversed(net.parents[name])]).toarray()
+
+
+def gappy_text(net: Any, rows: int) -> pd.DataFrame:
+    frame = pgm.sample(net, rows, seed=0).astype(str)
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+
+
+def em_times(net: Any, bn: Any, frame: pd.DataFrame) -> tuple[float, float]:
+    """Seconds a row and update. Ours includes coding the text and the E-step that scores the last update."""
+    updates = 10
+    ours = seconds(lambda: pgm.fit(net, frame, max_iter=updates, tol=0, restarts=1)) / (updates * len(frame))
+    few, best = frame[:PEER_ROWS], np.inf
+    mine = pgm.fit(net, few, pgm.Dirichlet(2), max_iter=1, tol=0, restarts=1).model
+    for threads in (1, 2):
+        learner = gum.BNLearner(few.fillna("?"), bn, ["?"])
+        learner.setNumberOfThreads(threads)
+        learner.useSmoothingPrior(1)
+        learner.useEMWithDiffCriterion(1e-30, 0)
+        learner.EMsetMaxIter(1)
+        start = time.perf_counter()
+        theirs = learner.learnParameters(bn)
+        best = min(best, (time.perf_counter() - start) / (len(few) * max(learner.EMnbrIterations(), 1)))
+        if learner.EMnbrIterations() > 1:
+            mine = pgm.fit(
+                net, few, pgm.Dirichlet(2), max_iter=learner.EMnbrIterations(), tol=0, restarts=1
+            ).model
+        for name in net.nodes:
+            np.testing.assert_allclose(mine.cpds[name].table, peer_table(theirs, net, name), atol=1e-6)
+    return ours, best
+
+
+def score_times(net: Any, bn: Any, frame: pd.DataFrame) -> tuple[float, float]:
+    """Seconds a row. pyAgrum gets its rows as ready-made dicts, outside the timing."""
+    ours = seconds(lambda: pgm.score(net, frame)) / len(frame)
+    rows = [
+        {name: x for name, x in row.items() if isinstance(x, str)} for row in frame[:300].to_dict("records")
+    ]
+    best = np.inf
+    for engine in (gum.LazyPropagation, gum.ShaferShenoyInference):
+        for threads in (1, 2):
+            inference, found = engine(bn), []
+            inference.setNumberOfThreads(threads)
+            start = time.perf_counter()
+            for row in rows:
+                inference.setEvidence(row)
+                found.append(inference.evidenceProbability())
+            best = min(best, (time.perf_counter() - start) / len(rows))
+            np.testing.assert_allclose(np.log(found), pgm.score(net, frame)[: len(rows)], atol=1e-8)
+    return ours, best
+
+
+def million_times(net: Any, bn: Any) -> Iterator[tuple[str, float, float]]:
+    frame = pgm.sample(net, MILLION, seed=0).astype(str)
+    mine = pgm.fit(net, frame, pgm.Dirichlet(2)).model
+    start = time.perf_counter()
+    learner = gum.BNLearner(frame, bn)
+    learner.useSmoothingPrior(1)
+    theirs = learner.learnParameters(bn.dag())
+    peer = time.perf_counter() - start
+    for name in net.nodes:
+        np.testing.assert_allclose(mine.cpds[name].table, peer_table(theirs, net, name), atol=1e-9)
+        np.testing.assert_allclose(
+            frame[name].value_counts(normalize=True).max(), max(pgm.query(net)[name].values()), atol=0.003
+        )
+    yield "`fit`, complete rows", seconds(lambda: pgm.fit(net, frame, pgm.Dirichlet(2))), peer
+    peer = seconds(lambda: gum.BNDatabaseGenerator(bn).drawSamples(MILLION), budget=1e-9, warm_up=False)
+    yield "`sample`", seconds(lambda: pgm.sample(net, MILLION)), peer
+
+
+def run(data: Path) -> Iterator[Table]:
+    models = {name: load(data, name) for name in NETWORKS}
+    for key, measure in (("em", em_times), ("score", score_times)):
+        table, ratios = Table(key, ["Network", "Cells", "pgm_engine", "pyAgrum", "Ratio"]), []
+        for name, (net, bn) in models.items():
+            ours, theirs = measure(net, bn, gappy_text(net, ROWS))
+            ratios.append(theirs / ours)
+            table.add(name, f"{pgm.plan(net).cells:,}", duration(ours), duration(theirs), ratio(ratios[-1]))
+        table.summary = summary(ratios)
+        yield table
+    table = Table("million", ["A million rows of alarm", "pgm_engine", "pyAgrum", "Ratio"])
+    for job, ours, theirs in million_times(*models["alarm"]):
+        table.add(job, duration(ours), duration(theirs), ratio(theirs / ours))
+    yield table

@@ -1,0 +1,107 @@
+"""The command that learns a model's parameters."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import pgm_engine as pgm
+from pgm_engine.cli import options as opt
+from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence
+from pgm_engine.cli.terminal import note
+from pgm_engine.errors import PGMError
+from pgm_engine.formats import yaml_file
+
+if TYPE_CHECKING:
+    from pgm_engine.learning.result import Fit
+
+Prior = Annotated[
+    str | None,
+    typer.Option(metavar="PRIOR", help="A Dirichlet's alpha such as 2, or bdeu:CASES, or expert:CASES."),
+]
+Estimate = Annotated[str | None, typer.Option(metavar="map|mean", help="The posterior's mode or its mean.")]
+
+
+def fit(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    output: opt.Output = None,
+    prior: Prior = None,
+    estimate: Estimate = None,
+    max_iter: Annotated[int, typer.Option(min=0, help="The most updates to make.")] = 1000,
+    tol: Annotated[
+        float, typer.Option(min=0, help="Stop when an update gains less for each observation.")
+    ] = 1e-7,
+    restarts: Annotated[int | None, typer.Option(min=1, help="How many starts to try.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Forget all numbers that are not fixed.")] = False,
+    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    engine: Engine = "auto",
+    seed: opt.Seed = 0,
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Learn a model's parameters from a table that may have gaps, and write the fitted model.
+
+    Example: pgm fit structure.yaml cases.csv --prior 2 -o fitted.yaml
+    """
+    opt.protect_inputs(output, force, model_file, data)
+    model = pgm.load(model_file)
+    options: dict[str, Any] = {"estimate": estimate, "max_iter": max_iter, "tol": tol, "restarts": restarts}
+    options |= {
+        "fresh": fresh,
+        "weights": weights,
+        "sequence": sequence,
+        "ignore": ignore or (),
+        "engine": engine,
+    }
+    try:
+        found = pgm.fit(model, data, read_prior(prior), **options, seed=seed, memory_limit=memory_limit)
+    except pgm.Interrupted as stop:
+        # Half a fit must not take the place of a whole one from an earlier run.
+        note("interrupted; writing the best model so far")
+        write_fit(stop.fit, output and output.with_name(f"interrupted-{output.name}"))
+        raise typer.Exit(130) from None
+    write_fit(found, output)
+
+
+def read_prior(text: str | None) -> Any:
+    if text is None:
+        return None
+    kinds: dict[str, Any] = {
+        "": pgm.Dirichlet,
+        "dirichlet": pgm.Dirichlet,
+        "bdeu": pgm.BDeu,
+        "expert": pgm.Expert,
+    }
+    kind, _, number = text.lower().rpartition(":")
+    try:
+        make, size = kinds[kind], float(number)
+    except (KeyError, ValueError):
+        raise PGMError(f"--prior is a number, bdeu:CASES or expert:CASES, not {text!r}") from None
+    return make(size)
+
+
+def write_fit(found: Fit, output: Path | None) -> None:
+    """The model to a file or to standard output, and a report on standard error."""
+    if output:
+        pgm.save(found.model, output)
+    else:
+        print(yaml_file.write(found.model), end="")
+    ending = "converged" if found.converged else "NOT converged"
+    starts = f", the best of {len(found.starts)} starts" * (len(found.starts) > 1)
+    note(f"{ending} after {found.iterations} updates{starts}")
+    note(f"log-likelihood {found.log_likelihood:,.4f}, BIC {found.bic:,.4f}, AIC {found.aic:,.4f}")
+    note(f"{found.free_parameters:,} free parameters, {found.observations:,.10g} observations")
+    for name, rows in list(found.unreached.items())[:10]:
+        example = ", ".join(f"{parent}={label}" for parent, label in rows[0].items())
+        note(
+            f"no data reached {len(rows):,} of the rows of {name!r}" + f", such as {example}" * bool(example)
+        )
+    if len(found.unreached) > 10:
+        note(f"nor some rows of {len(found.unreached) - 10} more nodes")
+    if output:
+        note(f"wrote {output}")

@@ -1,0 +1,166 @@
+"""One column, as integer codes or as floats. Each distinct value is matched once, however many rows hold it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.data.labels import Matcher, as_number, is_missing, to_number
+from pgm_engine.errors import DataError, listing
+from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
+from pgm_engine.kernels.jit import is_one_off
+
+Where = Callable[[int], str]
+
+_FEW_ROWS = 200
+_NO_BITS = np.frombuffer(b"", np.uint8)
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def code_type(states: int) -> type[np.signedinteger[Any]]:
+    return np.int8 if states < 127 else np.int16 if states < 32767 else np.int32
+
+
+def factorize(column: Any) -> tuple[Ints, Sequence[Any]]:
+    """Numbers (rows,) that index a list of values. A value may be listed twice, or be in no row."""
+    if isinstance(column, pd.Categorical):
+        return column.codes, [*column.categories.tolist(), None]
+    quick = len(column) > _FEW_ROWS and not is_one_off()
+    if quick and hasattr(column, "__arrow_array__") and (found := _factorize_text(column.__arrow_array__())):
+        return found
+    if isinstance(column, np.ndarray | pd.arrays.NumpyExtensionArray):
+        column = np.asarray(column)
+        if len(column) <= _FEW_ROWS:
+            return np.arange(len(column)), list(column) if column.dtype == np.float32 else column.tolist()
+        if (
+            column.dtype.kind in "iu"
+            and column.min() >= 0
+            and (highest := column.max()) < min(len(column), 1000)
+        ):
+            return column, range(highest + 1)
+        if quick and column.dtype.kind in "OUSiufb":
+            # Objects are compared by address, which equal labels nearly always share.
+            offsets = np.arange(len(column) + 1) * column.itemsize
+            if numbered := _number(np.frombuffer(column.tobytes(), np.uint8), offsets, _NO_BITS):
+                return numbered[0], list(column[numbered[1][:, 0]])
+    try:
+        numbers, values = pd.factorize(column)
+    except TypeError:  # a cell holds a list or the like, which is then refused as any unknown value is
+        return np.arange(len(column)), list(column)
+    return numbers, [*values, None]
+
+
+def encode(column: Any, states: Matcher, name: str, where: Where, out: Ints) -> None:
+    """Write a discrete variable's codes into `out` (rows,)."""
+    numbers, values = factorize(column)
+    codes, errors = [], {}
+    for k, value in enumerate(values):
+        try:
+            codes.append(states.exact[value] if value in states.exact else states.code(value, name))
+        except (DataError, TypeError) as error:
+            codes.append(MISSING - 1)
+            errors[k] = (
+                error if isinstance(error, DataError) else DataError(f"{name!r} takes labels, not {value!r}")
+            )
+    if isinstance(values, range) and codes == list(values):
+        out[:] = numbers
+    else:
+        np.array(codes, dtype=out.dtype).take(numbers, out=out, mode="wrap")
+    if errors and (wrong := out < MISSING).any():
+        row = int(wrong.argmax())
+        raise DataError(f"{where(row)}: {errors[int(numbers[row]) % len(values)]}")
+
+
+def to_floats(column: Any, name: str, where: Where, counts: bool = False) -> Floats:
+    """(rows,) with NaN for a missing value. `counts` demands whole numbers, 0 or more."""
+    numbers = None
+    if column.dtype.kind not in "Mmc":
+        with suppress(TypeError, ValueError, OverflowError):
+            numbers = np.asarray(column, dtype=np.float64)
+    if numbers is None:
+        places, values = factorize(column)
+        table = np.full(len(values), np.inf)
+        for k, value in enumerate(values):
+            with suppress(DataError):
+                table[k] = to_number(value, name, counts)
+        numbers = table[places]
+    wrong = np.isinf(numbers)
+    if counts:
+        wrong |= (numbers < 0) | (numbers > np.floor(numbers))
+    if wrong.any():
+        row = int(wrong.argmax())
+        try:
+            to_number(column[row], name, counts)
+        except DataError as error:
+            raise DataError(f"{where(row)}: {error}") from None
+    return numbers
+
+
+def find_states(columns: Sequence[Any], name: str, ordered: bool = True) -> tuple[str, ...]:
+    """The labels that some columns hold: in a categorical's own order if `ordered`, else by number or text."""
+    labels: dict[str, None] = {}
+    for column in columns:
+        numbers, values = factorize(column)
+        if not (ordered := ordered and isinstance(column, pd.Categorical)):
+            values = [values[k] for k in np.flatnonzero(np.bincount(numbers % max(len(values), 1)))]
+        for value in values:
+            if not is_missing(value):
+                text = str(value).strip()
+                labels[whole[1] if (whole := _WHOLE.fullmatch(text)) else text] = None
+    if not labels:
+        raise DataError(
+            f"the column {name!r} is empty, so it cannot give the node's states; list them in the model"
+        )
+    sizes = {label: as_number(label) for label in labels}
+    numeric = None not in sizes.values()
+    fractional = numeric and any("." in label for label in labels)
+    if len(labels) > 20 and (fractional or len(labels) > 0.9 * sum(map(len, columns))):
+        advice = (
+            "If it is a measurement, give its node 'type: gaussian'"
+            if numeric
+            else "If it is an id, leave it out"
+        )
+        raise DataError(
+            f"the column {name!r} has {len(labels):,} different values ({listing(labels, 3)}). {advice}"
+        )
+    return tuple(labels if ordered else sorted(labels, key=sizes.get if numeric else None))  # type: ignore[arg-type]
+
+
+def _factorize_text(array: Any) -> tuple[Ints, list[str]] | None:
+    """For Arrow text, without making a Python string of each cell."""
+    offset_type = {"large_string": np.int64, "string": np.int32}.get(str(array.type))
+    if offset_type is None:
+        return None
+    if hasattr(array, "chunks"):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    valid, offsets, data = array.buffers()
+    offsets = np.frombuffer(
+        offsets, offset_type, len(array) + 1, array.offset * np.dtype(offset_type).itemsize
+    )
+    bits = _NO_BITS
+    if array.null_count:
+        bits = np.frombuffer(array.is_valid().buffers()[1] if array.offset else valid, np.uint8)
+    data = np.frombuffer(data, np.uint8)
+    numbered = _number(data, offsets.astype(np.int64, copy=False), bits)
+    if numbered is None:
+        return None
+    return numbered[0], [
+        data[start : start + size].tobytes().decode() for _, start, size in numbered[1].tolist()
+    ]
+
+
+def _number(data: Ints, offsets: Ints, valid: Ints) -> tuple[Ints, Ints] | None:
+    if len(data) < 16:
+        return None
+    words = np.ndarray(len(data) - 7, dtype="<u8", buffer=data, strides=(1,))
+    numbers, found = np.empty(len(offsets) - 1, np.intp), np.empty((MAX_DISTINCT, 3), np.int64)
+    for array in (words, offsets, valid):
+        array.flags.writeable = False  # one signature, and so one compilation, serves all
+    count = number_distinct(words, offsets, valid, numbers, found)
+    return None if count < 0 else (numbers, found[:count])

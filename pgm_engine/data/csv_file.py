@@ -1,0 +1,130 @@
+"""CSV files as people save them, and as spreadsheets can safely open them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.io.common import get_handle
+
+from pgm_engine.data.labels import guarded
+from pgm_engine.errors import DataError
+
+_SEPARATORS = (",", ";", "\t")
+_PREAMBLE = re.compile(r"(sep=.\n)?([ \t,;]*\n)*")
+"""Excel's hint, and empty rows above the header."""
+
+
+class CsvFile:
+    """A file with a header row, and commas, semicolons or tabs between the cells."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+                text = opened.handle.read().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise DataError(
+                f"{path}:{line}: the file is not UTF-8 text; save it as CSV in that encoding"
+            ) from None
+        except EOFError:
+            raise DataError(f"{path}: the compressed file is cut short") from None
+        if "\0" in text:
+            raise DataError(f"{path}: the file is not UTF-8 text; save it as CSV in that encoding")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        skipped = _PREAMBLE.match(text).end()  # type: ignore[union-attr]
+        self._lines_above = text.count("\n", 0, skipped)
+        self._text = text[skipped:].rstrip(" \n\x1a")
+        if not self._text.strip():
+            raise DataError(f"{path}: the file is empty")
+        head = self._text[:1_000_000]
+        self._separator = max(_SEPARATORS, key=lambda s: len(next(self._records(head, s))[1]))
+        self.header = [_unguarded(name) for name in next(self._records(head, self._separator))[1]]
+
+    def read(self, is_number: Callable[[str], bool]) -> pd.DataFrame:
+        """The cells. All stay text, except in the columns that `is_number` picks and that hold only numbers."""
+        width = len(self.header)
+        numbers = [k for k, name in enumerate(self.header) if is_number(name)]
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                frame = pd.read_csv(
+                    io.BytesIO(self._text.encode()),
+                    sep=self._separator,
+                    header=0,
+                    names=range(width),
+                    index_col=False,
+                    dtype={k: "category" for k in range(width) if k not in numbers},
+                    keep_default_na=False,
+                    na_values={k: ["", "?", "NA"] for k in numbers},
+                    skip_blank_lines=width > 1,
+                    skipinitialspace=True,
+                )
+        except (ValueError, pd.errors.ParserWarning) as error:
+            self._check_widths()
+            raise DataError(f"{self.path}: not a table: {error}") from None
+        # pandas pads a short row, though a cell may have been dropped anywhere in it.
+        if '"' in self._text or self._text.count(self._separator) != (len(frame) + 1) * (width - 1):
+            if (frame[width - 1].isna() | frame[width - 1].isin([""])).any():
+                self._check_widths()
+        for k in range(width) if "'" in self._text else ():
+            if k not in numbers:
+                frame[k] = frame[k].map(_unguarded)
+        return frame.set_axis(self.header, axis=1)
+
+    def line(self, row: int) -> int:
+        """The line on which a row of the table starts."""
+        return next(islice(self._rows(), row + 1, None), (0,))[0]
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        for line, cells in self._records(self._text, self._separator):
+            if len(self.header) == 1 or len(cells) > 1 or "".join(cells).strip():
+                yield line, cells
+
+    def _records(self, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+        reader, done = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), 0
+        try:
+            for cells in reader:
+                yield self._lines_above + done + 1, cells
+                done = reader.line_num
+        except csv.Error:
+            raise DataError(
+                f"{self.path}:{self._lines_above + done + 1}: a quotation mark is never closed"
+            ) from None
+
+    def _check_widths(self) -> None:
+        width = len(self.header)
+        for line, cells in self._rows():
+            if "".join(cells[width:]).strip() or 1 < width > len(cells):
+                causes = "A title above the header, or decimal commas, would do that"
+                advice = causes if len(cells) > width else "Leave a missing value as an empty cell"
+                raise DataError(
+                    f"{self.path}:{line}: this row has {len(cells)} cells, and the header has {width}. {advice}"
+                )
+
+
+def write_csv(frame: pd.DataFrame, target: Any, separator: str = ",") -> None:
+    """Write a frame without its index, so that no text in it can run as a formula."""
+
+    def safe(value: Any) -> Any:
+        return guarded(value) if isinstance(value, str) else value
+
+    columns = {
+        k: c if pd.api.types.is_numeric_dtype(c) else c.map(safe) for k, (_, c) in enumerate(frame.items())
+    }
+    header = [safe(name) for name in frame.columns]
+    pd.DataFrame(columns).to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
+
+
+def _unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text

@@ -1,0 +1,79 @@
+"""Ancestral sampling of a network's rows, or of a dynamic network's steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.kernels.families import draw_rows, families
+from pgm_engine.model.network import DirectedModel
+from pgm_engine.model.node import PREVIOUS
+
+
+class Sampler:
+    """Draws a model's discrete nodes, parents first. Those in `clamped` always take the given code."""
+
+    def __init__(self, model: DirectedModel, clamped: Mapping[str, int] | None = None) -> None:
+        model.require_parameters()
+        self.model, clamped = model, clamped or {}
+        self.columns = {name: k for k, name in enumerate(n for n in model.order if model.nodes[n].discrete)}
+        """Each discrete node's row of the codes."""
+        scopes, tables = [], []
+        for opening in (True, False) if model.sequential else (True,):
+            for name in self.columns:
+                node, cpd = model.nodes[name], model.cpds[name]
+                parents, table = self._parents(name, opening), cpd.initial if opening else cpd.table
+                if name in clamped:
+                    parents, table = [], np.arange(len(node.states)) == clamped[name]
+                elif node.static and not opening:
+                    parents, table = [name + PREVIOUS], np.eye(len(node.states))
+                scopes.append([self._member(p) for p in (*parents, name)])
+                cumulative = np.cumsum(table, axis=-1, dtype=np.float64)
+                tables.append((cumulative / cumulative[..., -1:]).ravel())
+        self._families, self._cumulative = families(scopes), np.concatenate([*tables, np.empty(0)])
+
+    def draw(self, opening: Flags, rng: np.random.Generator, before: Ints | None = None) -> Ints:
+        """Codes (nodes, rows) of int32. `opening` (rows,) marks each row that starts afresh.
+
+        If the first row does not, `before` (nodes,) is the step that it follows.
+        """
+        lead = before is not None
+        codes = np.empty((len(self.columns), len(opening) + lead), dtype=np.int32)
+        if before is not None:
+            codes[:, -1] = before  # the row before the first is index -1
+        uniforms = rng.random((len(opening), len(self.columns)))
+        draw_rows.sized(10 * codes.size)(self._families, self._cumulative, opening, uniforms, codes)
+        return codes[:, : len(opening)]
+
+    def leaves(
+        self, codes: Ints, opening: Flags, rng: np.random.Generator, given: Mapping[str, Floats] | None = None
+    ) -> dict[str, Floats]:
+        """Each continuous node's values (rows, columns) for the codes, keeping what `given` has of them."""
+        drawn = {}
+        for name, node in self.model.nodes.items():
+            if not node.discrete:
+                values = np.empty((len(opening), len(node.data_columns)))
+                values[:] = (given or {}).get(name, np.nan)
+                cpd: Any = node.cpd
+                index = self._configurations(name, codes, False)
+                drawn[name] = cpd.sample(values, index, rng)
+                if cpd.first:
+                    index = self._configurations(name, codes[:, opening], True)
+                    drawn[name][opening] = cpd.first.sample(values[opening], index, rng)
+        return drawn
+
+    def _configurations(self, name: str, codes: Ints, opening: bool) -> Ints:
+        index = np.zeros(codes.shape[1], dtype=np.intp)
+        for column, states, lag in map(self._member, self._parents(name, opening)):
+            index = index * states + (np.roll(codes[column], 1) if lag else codes[column])
+        return index
+
+    def _parents(self, name: str, opening: bool) -> list[str]:
+        return [parent for parent in self.model.parents[name] if not opening or parent in self.columns]
+
+    def _member(self, name: str) -> tuple[int, int, int]:
+        now = name if name in self.columns else name.removesuffix(PREVIOUS)
+        return self.columns[now], len(self.model.states[now]), int(now != name)

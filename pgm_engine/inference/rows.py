@@ -1,0 +1,221 @@
+"""The junction-tree engine over a table of independent rows, in chunks and on threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.errors import TooLargeError
+from pgm_engine.inference.engine import Cases, Engine
+from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.row_plan import RowPlan
+from pgm_engine.kernels.families import add_counts, add_scores
+from pgm_engine.resources import memory_budget, parallel_map, require_memory
+
+T = TypeVar("T")
+
+_CHUNK_CELLS = 1 << 18
+"""A chunk's codes, likelihoods and posteriors take about this many numbers."""
+_TASK_COST = 4e5
+"""Rough nanoseconds of work below which handing a task to a thread does not pay."""
+_MAX_TASKS = 32
+
+
+def row_groups(
+    factors: Factors,
+    data: Dataset,
+    nodes: Collection[int],
+    memory_limit: float | None,
+    summed: Collection[int] = (),
+) -> list[tuple[Ints | slice, Rows]]:
+    """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands."""
+    pending: list[Any] = [slice(None)]
+    if data.gappy and len(data) > 500:
+        whole = data.codes[[data.columns[name] for name in data.gappy]].min(axis=0) >= 0
+        if whole.mean() > 0.3:
+            pending = [np.flatnonzero(whole), np.flatnonzero(~whole)]
+    groups = []
+    while pending:
+        rows = pending.pop()
+        part = data if isinstance(rows, slice) else data.take(rows)
+        try:
+            groups.append((rows, Rows(factors, part, nodes, memory_limit, summed)))
+        except TooLargeError:
+            if len(part) < 2 or not part.gappy:
+                raise
+            # Fewer rows have fewer columns with gaps, and so a narrower graph.
+            pending += np.array_split(np.arange(len(data))[rows], min(len(part), 8))
+    return groups
+
+
+class Rows:
+    """Rows that share a plan. Nodes go by their numbers in `factors`."""
+
+    def __init__(
+        self,
+        factors: Factors,
+        data: Dataset,
+        nodes: Collection[int],
+        memory_limit: float | None,
+        summed: Collection[int],
+    ) -> None:
+        self.factors, self.data = factors, data
+        self.columns = {factors.index[name]: column for name, column in data.columns.items()}
+        self.values = {factors.index[name]: values for name, values in data.values.items()}
+        certain = frozenset(self.columns).difference(factors.index[name] for name in data.gappy)
+        nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
+        plan = factors.compiled(
+            ("rows", nodes, certain, summed, many), lambda: RowPlan(factors, nodes, certain, summed, many)
+        )
+        require_memory(
+            plan.layout.bytes, memory_limit, f"exact inference for {data.where(0)}" if len(data) else ""
+        )
+        self.plan = plan
+        self._most_tasks = _MAX_TASKS if _MAX_TASKS * plan.layout.bytes < memory_budget(memory_limit) else 1
+        self._seen = [v for v in plan.open_leaves if v in self.values]
+        self._closed = plan.closed_families(self.columns)
+
+    def infer(self, tables: Mapping[int, Floats], target: int | None = None) -> tuple[Floats, Floats]:
+        """log P(row) (rows,), and the target's posterior (rows, its states or its parents' configurations)."""
+        plan, factors = self.plan, self.factors
+        cpds: dict[int, Any] = {v: factors.nodes[v].cpd for v in (*plan.open_leaves, *plan.closed_leaves)}
+        slots, places = plan.slots(self.columns, self._seen, [target])  # type: ignore[list-item]
+        width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
+        log_p, posteriors = np.zeros(len(self.data)), np.zeros((len(self.data), width))
+        engine, closed = self._engine(tables), self._closed_logs(tables)
+
+        def work(chunks: Iterator[slice]) -> None:
+            for rows in chunks:
+                cases = self._cases(slots, cpds, rows)
+                if plan.uncertain:
+                    log_p[rows], found = engine.propagate(cases, width if places else 0)
+                    if places:
+                        posteriors[rows] = found
+                add_scores.sized(cases.codes.size * 4)(self._closed, cases.codes, closed, log_p[rows])
+                for v in plan.closed_leaves:
+                    chosen = np.arange(len(cases.soft)), self._configurations(v, cases.codes)
+                    if v in self.values:
+                        log_p[rows] += cpds[v].log_likelihood(self.values[v][rows])[chosen]
+                    if v == target:
+                        posteriors[rows][chosen] = 1
+
+        self._run(work)
+        return log_p, posteriors
+
+    def explain(self, tables: Mapping[int, Floats]) -> Ints:
+        """The codes, with each row's missing ones at their most probable joint values."""
+        plan, filled = self.plan, self.data.codes.copy()
+        cpds = {v: self.factors.nodes[v].cpd for v in plan.open_leaves}
+        slots, engine = plan.slots(self.columns, self._seen, ())[0], self._engine(tables)
+        gappy = [v for v in plan.uncertain if v in self.columns]
+
+        def work(chunks: Iterator[slice]) -> None:
+            for rows in chunks if gappy else ():
+                states = engine.maximise(self._cases(slots, cpds, rows))[1]
+                filled[[self.columns[v] for v in gappy], rows] = states[:, gappy].T
+
+        self._run(work)
+        return filled
+
+    def expect(self, cpds: Mapping[int, Any]) -> tuple[float, dict[int, Floats]]:
+        """The E-step: the weighted log-likelihood, and every node's expected statistics."""
+        plan, data = self.plan, self.data
+        tables = {k: cpds[k].table for k in (*plan.open_tables, *plan.closed_tables)}
+        (slots, places), engine = self._asking_leaves, self._engine(tables)
+        width = sum(place.stop - place.start for place in places.values())
+
+        def work(chunks: Iterator[slice]) -> tuple[float, Floats, dict[int, Any]]:
+            total, counts = 0.0, np.zeros(plan.layout.table_cells)
+            sums: dict[int, Any] = dict.fromkeys([*plan.open_leaves, *plan.closed_leaves], 0)
+            for rows in chunks:
+                cases, weights = self._cases(slots, cpds, rows), self._weights(rows)
+                if plan.uncertain:
+                    log_p, posteriors = engine.propagate(cases, width, weights, counts)
+                    total += float((weights * log_p).sum())
+                for v in sums:
+                    unseen = (len(weights), len(self.factors.nodes[v].data_columns))
+                    values = self.values[v][rows] if v in self.values else np.full(unseen, np.nan)
+                    if v in places:
+                        shares = posteriors[:, places[v]]
+                    else:
+                        likelihood = cpds[v].log_likelihood(values)
+                        chosen = np.arange(len(weights)), self._configurations(v, cases.codes)
+                        total += float((weights * likelihood[chosen]).sum())
+                        shares = np.zeros(likelihood.shape)
+                        shares[chosen] = weights
+                    sums[v] = sums[v] + cpds[v].statistics(values, shares)
+            return total, counts, sums
+
+        statistics: dict[int, Floats] = {}
+        used = self._closed_counts > 0
+        log_likelihood = float((self._closed_counts[used] * self._closed_logs(tables)[used]).sum())
+        for k, start, stop in zip(
+            plan.closed_tables, self._closed.starts, self._closed.starts[1:], strict=False
+        ):
+            statistics[k] = self._closed_counts[start:stop].reshape(tables[k].shape)
+        if plan.uncertain or plan.closed_leaves:
+            totals, counts, sums = zip(*self._run(work), strict=True)
+            log_likelihood += sum(totals)
+            statistics.update(zip(plan.open_tables, plan.layout.unpack(sum(counts)), strict=True))
+            statistics.update({v: sum(part[v] for part in sums) for v in sums[0]})
+        return log_likelihood, statistics
+
+    @cached_property
+    def _asking_leaves(self) -> tuple[Ints, dict[int, slice]]:
+        return self.plan.slots(self.columns, self._seen, self.plan.open_leaves)
+
+    @cached_property
+    def _closed_counts(self) -> Floats:
+        """Counted once, as they do not depend on the parameters."""
+
+        def work(chunks: Iterator[slice]) -> Floats:
+            counts = np.zeros(self._closed.starts[-1])
+            for rows in chunks if len(counts) else ():
+                codes = self.data.codes[:, rows].astype(np.int32, order="C")
+                add_counts.sized(codes.size * 4)(self._closed, codes, self._weights(rows), counts)
+            return counts
+
+        return np.asarray(sum(self._run(work)))
+
+    def _run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
+        """Share the rows among tasks. The shares do not depend on the thread count, so neither do the sums."""
+        count, layout, factors = len(self.data), self.plan.layout, self.factors
+        leaves = (*self.plan.open_leaves, *self.plan.closed_leaves)
+        width = len(factors.nodes) + sum(factors.starts[v + 1] - factors.starts[v] for v in leaves)
+        cost = count * (layout.cost / layout.lanes + 4 * width)
+        roomy = (256 << 20) // (8 * (layout.table_cells + int(self._closed.starts[-1])) + 1)
+        tasks = 2 ** int(math.log2(max(min(cost / _TASK_COST, self._most_tasks, roomy), 1)))
+        share = max(-(-count // (tasks * layout.lanes)), 1) * layout.lanes
+        chunk = max(_CHUNK_CELLS // (width * layout.lanes), 1) * layout.lanes
+
+        def chunks(start: int) -> Iterator[slice]:
+            stop = min(start + share, count)
+            return (slice(first, min(first + chunk, stop)) for first in range(start, stop, chunk))
+
+        return parallel_map(lambda start: work(chunks(start)), range(0, max(count, 1), share))
+
+    def _engine(self, tables: Mapping[int, Floats]) -> Engine:
+        return Engine(self.plan.arenas, [tables[k] for k in self.plan.open_tables])
+
+    def _closed_logs(self, tables: Mapping[int, Floats]) -> Floats:
+        return log(np.concatenate([*(tables[k].ravel() for k in self.plan.closed_tables), np.empty(0)]))
+
+    def _cases(self, slots: Ints, cpds: Mapping[int, Any], rows: slice) -> Cases:
+        parts = [cpds[v].log_likelihood(self.values[v][rows]) for v in self._seen]
+        soft = parts[0] if len(parts) == 1 else np.hstack([*parts, np.empty((rows.stop - rows.start, 0))])
+        return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
+
+    def _weights(self, rows: slice) -> Floats:
+        return np.ones(rows.stop - rows.start) if self.data.weights is None else self.data.weights[rows]
+
+    def _configurations(self, leaf: int, codes: Ints) -> Ints:
+        index = np.zeros(codes.shape[1], dtype=np.intp)
+        for parent in self.factors.parents[leaf]:
+            index = index * self.factors.cards[parent] + codes[self.columns[parent]]
+        return index

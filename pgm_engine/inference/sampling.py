@@ -1,0 +1,148 @@
+"""Drawing rows from a network, or sequences from a dynamic model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.columns import code_type
+from pgm_engine.data.evidence import Findings, Given, read_findings
+from pgm_engine.data.labels import Vocabulary
+from pgm_engine.errors import DataError, ModelError, PGMError, whole_number
+from pgm_engine.inference.ancestral import Sampler
+from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.question import Question
+from pgm_engine.model import DynamicNetwork, Model, Network, Node
+from pgm_engine.model.base import require_model
+from pgm_engine.resources import parallel_map, require_memory
+
+_CHUNK_CELLS = 1 << 18
+
+
+def sample(
+    model: Model,
+    n: int,
+    *,
+    evidence: Given = None,
+    likelihood: Given = None,
+    do: Given = None,
+    sequences: int | None = None,
+    seed: int | None = None,
+    memory_limit: float | None = None,
+) -> pd.DataFrame:
+    """A frame of `n` rows, or of `n` steps of a dynamic model, with discrete columns as categoricals.
+
+    Given evidence, rows are drawn exactly from the posterior. `sequences=k` draws k sequences of `n`
+    steps each, told apart by a first column named `sequence`.
+
+    >>> import pgm_engine as pgm
+    >>> rows = pgm.sample(pgm.example("asia"), 1000, evidence={"either": "no"}, seed=0)
+    >>> rows.shape, set(rows["lung"])
+    ((1000, 8), {'no'})
+    """
+    n, count = whole_number(n, "n", 0), 1 if sequences is None else whole_number(sequences, "sequences", 0)
+    findings = read_findings(require_model(model).derived(Vocabulary), evidence, likelihood, do)
+    rng = generator(seed)
+    if model.sequential and findings.names:
+        raise DataError("to draw a dynamic model's hidden paths given data, use sample_paths")
+    if not model.sequential and sequences is not None:
+        raise DataError("'sequences' is for dynamic models; a network's rows are independent")
+    width = sum(2 if node.discrete else 16 * len(node.data_columns) for node in model.nodes.values())
+    require_memory(n * count * (width + 8), memory_limit, f"a sample of {n * count:,} rows")
+    if isinstance(model, Network):
+        return _rows(model, n, findings, rng, memory_limit)
+    if model.kind == "hierarchical":
+        from pgm_engine.inference.hierarchical import sample_hierarchy
+
+        frame, lengths = sample_hierarchy(model, n, count, findings, rng, memory_limit)
+    elif isinstance(model, DynamicNetwork):
+        frame, lengths = labelled(model.nodes, *draw_steps(model, n, count, findings, rng)), np.full(count, n)
+    else:
+        raise ModelError("sample takes a Bayesian network or a dynamic model, and this is a Markov network")
+    if sequences is not None:
+        frame.insert(0, "sequence", np.repeat(np.arange(count), lengths), allow_duplicates=True)
+    return frame
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise PGMError(f"seed must be a whole number, 0 or more, not {seed!r}") from None
+
+
+def labelled(
+    nodes: Mapping[str, Node], codes: Mapping[str, Ints], values: Mapping[str, Floats], index: Any = None
+) -> pd.DataFrame:
+    """A frame of the nodes that have codes (rows,) or values (rows, columns). MISSING becomes NaN."""
+    columns: dict[str, Any] = {}
+    kinds: dict[tuple[str, ...], Any] = {}
+    for name, node in nodes.items():
+        if name in codes:
+            if node.states not in kinds:
+                kinds[node.states] = pd.CategoricalDtype(node.states)
+            columns[name] = pd.Categorical.from_codes(codes[name], dtype=kinds[node.states], validate=False)
+        elif name in values:
+            whole = node.cpd.type == "poisson" and not np.isnan(values[name]).any()
+            columns.update(
+                zip(node.data_columns, values[name].T.astype(int if whole else float), strict=True)
+            )
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
+def draw_steps(
+    model: DynamicNetwork, steps: int, count: int, findings: Findings, rng: np.random.Generator
+) -> tuple[dict[str, Ints], dict[str, Floats]]:
+    """The codes and values of `count` sequences, end to end."""
+    sampler, opening = Sampler(model, findings.do), np.zeros(steps * count, dtype=bool)
+    opening[:: max(steps, 1)] = True
+    codes = np.empty((len(sampler.columns), len(opening)), dtype=_code_type(model))
+    chunk = max(_CHUNK_CELLS // len(model.nodes), 1)
+    for first in range(0, len(opening), chunk):
+        rows = slice(first, first + chunk)
+        codes[:, rows] = sampler.draw(opening[rows], rng, codes[:, first - 1] if first else None)
+    return dict(zip(sampler.columns, codes, strict=True)), sampler.leaves(
+        codes, opening, rng, findings.set_values
+    )
+
+
+def _rows(
+    model: Network, n: int, findings: Findings, rng: np.random.Generator, memory_limit: float | None
+) -> pd.DataFrame:
+    sampler = Sampler(model, findings.do)
+    codes = np.empty((len(sampler.columns), n), dtype=_code_type(model))
+    chunk, question = max(_CHUNK_CELLS // len(model.nodes), 64), None
+    if findings.names:
+        factors = model.derived(Factors)
+        question = Question(factors, findings, None, memory_limit)
+        if question.log_evidence() == -np.inf:
+            question.refuse()
+        # Every chunk repeats the collect pass, which should stay a small part of its work.
+        chunk = max(chunk, min(int(question.plan.layout.cost) // (10 * len(model.nodes)), 16 * chunk))
+        variables = [factors.index[name] for name in sampler.columns]
+
+    def draw(task: tuple[int, np.random.Generator]) -> None:
+        first, own = task
+        part = codes[:, first : first + chunk]
+        if question is None:
+            part[:] = sampler.draw(np.ones(part.shape[1], dtype=bool), own)
+        else:
+            states = question.engine.draw(question.cases, own.random((1, part.shape[1], len(model.nodes))))[
+                1
+            ][0]
+            part[:] = np.maximum(states.T, question.codes)[
+                variables
+            ]  # a sliced variable comes back as state 0
+
+    starts = range(0, n, chunk)
+    parallel_map(draw, zip(starts, rng.spawn(len(starts)), strict=True))
+    values = sampler.leaves(codes, np.ones(n, dtype=bool), rng, findings.values | findings.set_values)
+    return labelled(model.nodes, dict(zip(sampler.columns, codes, strict=True)), values, pd.RangeIndex(n))
+
+
+def _code_type(model: Model) -> Any:
+    return code_type(max(map(len, model.states.values())))

@@ -1,0 +1,187 @@
+"""Verbs that answer for every row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.cpds import Continuous
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.labels import as_number
+from pgm_engine.data.reader import Reader
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError
+from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.rows import row_groups
+from pgm_engine.model import Model, Network
+from pgm_engine.model.base import require_model
+
+Impossible = Literal["raise", "blank"]
+
+
+def score(
+    model: Model,
+    data: Any,
+    *,
+    ignore: Iterable[str] = (),
+    sequence: str | None = None,
+    lengths: Iterable[int] | None = None,
+    engine: str = "auto",
+    memory_limit: float | None = None,
+) -> Floats:
+    """The log-probability of each row, or of each sequence. Missing values are summed out.
+
+    An impossible row scores -inf.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.score(pgm.example("sprinkler"), {"rain": ["yes", "no"], "grass": ["wet", None]}).round(3)
+    array([-0.781, -0.693])
+    """
+    if require_model(model).sequential:
+        from pgm_engine.inference.sequences import score_sequences
+
+        return score_sequences(model, data, ignore, sequence, lengths, engine, memory_limit)
+    factors = network_factors(model)
+    reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
+    return infer_rows(factors, reader.code(factors.vocabulary), None, memory_limit)[0]
+
+
+def predict_proba(
+    model: Model,
+    data: Any,
+    target: str,
+    *,
+    ignore: Iterable[str] = (),
+    impossible: Impossible = "raise",
+    memory_limit: float | None = None,
+) -> pd.DataFrame:
+    """The target's posterior for each row, given the row's other values: a frame of rows by states.
+
+    A continuous target gets its `mean` and `variance`. A row that the model rules out is an error, or
+    with `impossible="blank"` is left as NaN.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.predict_proba(pgm.example("sprinkler"), {"grass": ["wet", "dry"]}, "rain").round(3)
+         yes     no
+    0  0.708  0.292
+    1  0.119  0.881
+    """
+    factors = network_factors(model)
+    node = model.nodes[factors.vocabulary.names.name(target)]
+    reader = Reader(data, model.nodes, ignore=ignore, spare=node.data_columns)
+    reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
+    coded = reader.code(factors.vocabulary)
+    log_p, answers = infer_rows(factors, coded, factors.index[node.name], memory_limit)
+    columns = list(node.states)
+    if isinstance(node.cpd, Continuous):
+        answers = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), answers))
+        columns = [
+            f"{what} {column}".strip() for what in ("mean", "variance") for column in node.columns or [""]
+        ]
+    answers[_ruled_out(log_p, coded, impossible)] = np.nan
+    return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
+
+
+def impute(
+    model: Model,
+    data: Any,
+    *,
+    ignore: Iterable[str] = (),
+    impossible: Impossible = "raise",
+    memory_limit: float | None = None,
+) -> pd.DataFrame:
+    """The table, with each row's missing cells filled with their most probable joint values.
+
+    Variables that have no column are summed out. A continuous cell then takes its mode under the most
+    probable states of its parents. A row that the model rules out is an error, or with
+    `impossible="blank"` keeps its gaps.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.impute(pgm.example("sprinkler"), {"rain": [None, "no"], "grass": ["wet", None]})
+      rain grass
+    0  yes   wet
+    1   no   dry
+    """
+    factors = network_factors(model)
+    reader = Reader(data, model.nodes, ignore=ignore)
+    if reader.several:
+        raise DataError("impute takes one table, not a list of them")
+    (source,), (matched,), coded = reader.sources, reader.matches, reader.code(factors.vocabulary)
+    possible = ~_ruled_out(infer_rows(factors, coded, None, memory_limit)[0], coded, impossible)
+
+    nodes = factors.ancestors(factors.index[name] for name in (*coded.columns, *coded.values))
+    summed = [v for v in nodes if factors.nodes[v].discrete and factors.nodes[v].name not in coded.columns]
+    filled = replace(coded, codes=coded.codes.copy())
+    for rows, group in row_groups(factors, coded, nodes, memory_limit, summed):
+        filled.codes[:, rows] = group.explain(factors.tables)
+    replaced = {}
+    for name in coded.gappy:
+        before, after = coded.codes[coded.columns[name]], filled.codes[coded.columns[name]]
+        column = source.columns[matched[name]]
+        replaced[matched[name]] = _with_labels(
+            column, model.states[name], before, after, (before < 0) & possible
+        )
+    for name, values in coded.values.items():
+        node, rows = model.nodes[name], np.flatnonzero(np.isnan(values).any(axis=1) & possible)
+        if len(rows) and isinstance(node.cpd, Continuous):
+            weights = infer_rows(factors, filled.take(rows), factors.index[name], memory_limit)[1]
+            values = values.copy()
+            values[rows] = node.cpd.mode(values[rows], weights.argmax(axis=1))
+            replaced |= {matched[c]: values[:, i] for i, c in enumerate(node.data_columns) if c in matched}
+    return source.to_frame(replaced)
+
+
+def network_factors(model: Model) -> Factors:
+    factors = require_model(model).derived(Factors)
+    if not isinstance(model, Network):
+        raise ModelError("this takes a Bayesian network; a Markov network answers query, joint and mpe")
+    return factors
+
+
+def infer_rows(
+    factors: Factors, data: Dataset, target: int | None, memory_limit: float | None
+) -> tuple[Floats, Floats]:
+    """log P(row) (rows,), and the posterior of one node's states, or of a continuous one's parents."""
+    wanted = [factors.index[name] for name in (*data.columns, *data.values)]
+    nodes = factors.ancestors(wanted if target is None else [*wanted, target])
+    tables, groups = factors.tables, row_groups(factors, data, nodes, memory_limit)
+    if len(groups) == 1:
+        return groups[0][1].infer(tables, target)
+    width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
+    log_p, posteriors = np.empty(len(data)), np.empty((len(data), width))
+    for rows, group in groups:
+        log_p[rows], posteriors[rows] = group.infer(tables, target)
+    return log_p, posteriors
+
+
+def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
+    if impossible not in ("raise", "blank"):
+        raise PGMError(f"impossible is 'raise' or 'blank', not {impossible!r}")
+    ruled_out: Flags = log_p == -np.inf
+    if impossible == "raise" and ruled_out.any():
+        raise ImpossibleEvidenceError(
+            f"{data.where(int(ruled_out.argmax()))}: the model gives this row probability zero "
+            f"({ruled_out.sum():,} of {len(data):,} rows). To leave such rows blank, pass impossible='blank'"
+        )
+    return ruled_out
+
+
+def _with_labels(column: Any, labels: tuple[str, ...], before: Ints, after: Ints, gaps: Flags) -> Any:
+    """A column with its gaps filled, spelling each state as the column already does where that is not text."""
+    example = np.full(len(labels) + 1, -1)
+    example[before] = np.arange(len(before))
+    numeric = pd.api.types.is_numeric_dtype(column.dtype) and all(as_number(x) is not None for x in labels)
+    spelt = [
+        column[row] if row >= 0 and not isinstance(column[row], str) else float(label) if numeric else label
+        for label, row in zip(labels, example.tolist(), strict=False)
+    ]
+    series = pd.Series(column, copy=False)
+    if isinstance(column, pd.Categorical):
+        series = series.cat.add_categories([value for value in spelt if value not in column.categories])
+    elif not numeric and not all(isinstance(value, str) and series.dtype == "string" for value in spelt):
+        series = series.astype(object)
+    return series.mask(gaps, pd.array(spelt, dtype=series.dtype).take(after)).array

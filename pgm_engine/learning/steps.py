@@ -1,0 +1,86 @@
+"""The E-step for each kind of model, over data that is coded once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats
+from pgm_engine.cpds import CPD
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.errors import ImpossibleEvidenceError
+from pgm_engine.inference.rows import row_groups
+from pgm_engine.inference.tables import infer_rows, network_factors
+from pgm_engine.model import Model
+
+
+class EStep(Protocol):
+    """Coded data and a plan. Its statistics add up over any split of the rows or sequences."""
+
+    def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
+        """The log-likelihood, which may be -inf, and each site's expected statistics."""
+
+    def first_impossible(self, model: Any) -> str | None:
+        """The first row that a model with all its parameters rules out."""
+
+
+def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None) -> EStep:
+    if model.sequential:
+        from pgm_engine.inference.sequence_statistics import SequenceStep
+
+        return SequenceStep(model, data, engine, memory_limit)
+    return RowStep(model, data, memory_limit)
+
+
+def refuse_start(row: str | None) -> NoReturn:
+    raise ImpossibleEvidenceError(
+        f"{row or 'the data'}: the starting model gives this probability zero, and a zero in a given table "
+        "stays zero. Correct the data or the model, or pass fresh=True to forget all that is not fixed"
+    )
+
+
+class RowStep:
+    """For a network's independent rows."""
+
+    def __init__(self, model: Model, data: Dataset, memory_limit: float | None) -> None:
+        self.factors, self.memory_limit = network_factors(model), memory_limit
+        if data.weights is not None and not data.weights.all():
+            data = data.take(np.flatnonzero(data.weights))
+        self.data = _without_repeats(data, model)
+        self.groups = [
+            rows for _, rows in row_groups(self.factors, self.data, range(len(model.nodes)), memory_limit)
+        ]
+
+    def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
+        index = self.factors.index
+        numbered = {v: cpds[name] for name, v in index.items()}
+        totals, found = zip(*(rows.expect(numbered) for rows in self.groups), strict=True)
+        return sum(totals), {
+            name: sum((part[v] for part in found[1:]), found[0][v]) for name, v in index.items()
+        }
+
+    def first_impossible(self, model: Any) -> str | None:
+        log_p = infer_rows(network_factors(model), self.data, None, self.memory_limit)[0]
+        return self.data.where(int(log_p.argmin())) if log_p.min(initial=0) == -np.inf else None
+
+
+def _without_repeats(data: Dataset, model: Model) -> Dataset:
+    """Equal rows as one row with their total weight, when that will save EM work."""
+    radices = [len(model.states[name]) + 1 for name in data.columns]
+    complete = not data.gappy and len(data.columns) == len(model.nodes)
+    if data.values or complete or len(data) < 256 or math.prod(radices) >= 2**63:
+        return data
+    keys = np.zeros(len(data), dtype=np.int64)
+    for radix, codes in zip(radices, data.codes, strict=True):
+        keys *= radix
+        keys += codes
+    numbers, distinct = pd.factorize(keys)
+    first = np.empty(len(distinct), dtype=np.intp)
+    first[numbers[::-1]] = np.arange(len(data))[::-1]
+    merged = data.take(first)
+    merged.weights = np.bincount(numbers, data.weights).astype(np.float64)
+    return merged
