@@ -22,6 +22,7 @@ COMMANDS = [
     ("queries", "Questions about one case", "query joint mpe"),
     ("tables", "Whole tables", "score predict impute sample"),
     ("learning", "Learning", "fit"),
+    ("compare", "Learning", "compare"),
 ]
 
 

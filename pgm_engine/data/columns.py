@@ -102,17 +102,21 @@ def to_floats(column: Any, name: str, where: Where, counts: bool = False) -> Flo
     return numbers
 
 
+def held_labels(column: Any, declared: bool = False) -> list[str]:
+    """The labels in a column's rows. With `declared`, all of a categorical's, in its own order."""
+    numbers, values = factorize(column)
+    if not declared:
+        values = [values[k] for k in np.flatnonzero(np.bincount(numbers % max(len(values), 1)))]
+    texts = (str(value).strip() for value in values if not is_missing(value))
+    return list(dict.fromkeys(whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts))
+
+
 def find_states(columns: Sequence[Any], name: str, ordered: bool = True) -> tuple[str, ...]:
     """The labels that some columns hold: in a categorical's own order if `ordered`, else by number or text."""
     labels: dict[str, None] = {}
     for column in columns:
-        numbers, values = factorize(column)
-        if not (ordered := ordered and isinstance(column, pd.Categorical)):
-            values = [values[k] for k in np.flatnonzero(np.bincount(numbers % max(len(values), 1)))]
-        for value in values:
-            if not is_missing(value):
-                text = str(value).strip()
-                labels[whole[1] if (whole := _WHOLE.fullmatch(text)) else text] = None
+        ordered = ordered and isinstance(column, pd.Categorical)
+        labels.update(dict.fromkeys(held_labels(column, ordered)))
     if not labels:
         raise DataError(
             f"the column {name!r} is empty, so it cannot give the node's states; list them in the model"

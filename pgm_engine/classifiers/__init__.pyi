@@ -1,0 +1,14 @@
+from .comparison import compare as compare
+from .curves import LearningCurves as LearningCurves
+from .encoder import TableEncoder as TableEncoder
+from .encoder import logistic_regression as logistic_regression
+from .encoder import svm as svm
+from .kernel_perceptron import KernelPerceptron as KernelPerceptron
+from .mixture import GaussianMixture as GaussianMixture
+from .mixture import MixtureClassifier as MixtureClassifier
+from .naive_bayes import NaiveBayes as NaiveBayes
+from .network import NetworkClassifier as NetworkClassifier
+from .perceptron import Perceptron as Perceptron
+from .tree import DecisionTree as DecisionTree
+from .tree import entropy as entropy
+from .tree import information_gain as information_gain

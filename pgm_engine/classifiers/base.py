@@ -1,0 +1,136 @@
+"""What the estimators share: their tags, their labels and weights, and checks on their options."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.classifiers.features import Features, Rows, read_rows
+from pgm_engine.data.columns import Where, code_type, factorize
+from pgm_engine.data.dataset import read_weights
+from pgm_engine.data.labels import is_missing
+from pgm_engine.errors import DataError, PGMError
+
+
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator that takes text columns and missing cells."""
+
+    features_: Features
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class Examples(NamedTuple):
+    """Coded rows with their classes (rows,), and weights above zero (rows,) if they have any."""
+
+    rows: Rows
+    classes: Ints
+    weights: Floats | None
+
+    def take(self, kept: Ints) -> Examples:
+        weights = None if self.weights is None else self.weights[kept]
+        return Examples(self.rows.take(kept), self.classes[kept], weights)
+
+
+class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+    """A classifier for tables."""
+
+    classes_: Any
+    _takes_unlabelled = False
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
+        rows = read_rows(self, X, reset=True)
+        examples = Examples(rows, self._classes(y, len(rows.numbers), rows.where), None)
+        if sample_weight is None:
+            return examples
+        weights = sample_weights(sample_weight, len(rows.numbers), rows.where)
+        return examples._replace(weights=weights).take(np.flatnonzero(weights))
+
+    def _classes(self, y: Any, count: int, where: Where) -> Ints:
+        """Learn `classes_`, and return each row's position in it."""
+        name = type(self).__name__
+        if y is None:
+            raise DataError(f"{name} requires y to be passed, but the target y is None")
+        self.classes_, codes = code_classes(y)
+        if len(codes) != count:
+            raise DataError(f"X and y have inconsistent numbers of samples: {count:,} and {len(codes):,}")
+        if not self._takes_unlabelled and codes.min() == MISSING:
+            raise DataError(f"{where(int(codes.argmin()))}: y is missing (NaN), and {name} needs every label")
+        if len(self.classes_) < 2:
+            found = f"only one class, {self.classes_.tolist()[0]!r}" if len(self.classes_) else "no labels"
+            raise DataError(f"{name} needs at least 2 classes, and y has {found}")
+        return codes
+
+
+class ProbabilisticClassifier(Classifier):
+    """A classifier that picks the most probable class."""
+
+    def predict_proba(self, X: Any) -> Floats:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Any:
+        """(rows,) the most probable class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def code_classes(y: Any) -> tuple[Any, Ints]:
+    """The sorted classes, and each row's position among them: MISSING for NaN, None, `?` and empty text."""
+    if isinstance(y, pd.Series) and y.dtype.kind != "c":
+        column = y.array
+    else:
+        listed = isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U"
+        column = np.array(y, dtype=object) if listed else y
+        column = column if listed and column.ndim == 1 else column_or_1d(column, warn=True)
+    numbers, values = factorize(column)
+    held = np.zeros(len(values), dtype=bool)
+    held[numbers] = True
+    # "NA" may well be a class, such as North America.
+    labelled = [
+        k
+        for k in np.flatnonzero(held)
+        if (values[k].strip() not in ("", "?") if isinstance(values[k], str) else not is_missing(values[k]))
+    ]
+    labels = [values[k] for k in labelled]
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise DataError("y mixes text with other values; give all labels one type")
+    classes, positions = np.unique(labels, return_inverse=True)
+    if classes.dtype.kind == "U":
+        classes = classes.astype(y.dtype if isinstance(y, np.ndarray) else object)
+    elif len(classes):
+        with np.errstate(invalid="ignore"):
+            check_classification_targets(np.repeat(classes, 2))  # twice, or it warns that all labels differ
+    table = np.full(len(values), MISSING, dtype=code_type(len(classes)))
+    table[labelled] = positions
+    return classes, table[numbers]
+
+
+def sample_weights(given: Any, count: int, where: Where) -> Floats:
+    """(count,) weights, 0 or more, and not all 0."""
+    weights = read_weights(np.asarray(given), count, where)
+    if not weights.any():
+        raise DataError("every sample weight is zero")
+    return weights
+
+
+def non_negative(value: Any, name: str) -> float:
+    """An option that must be a finite number, 0 or more."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise PGMError(f"{name} must be a number, 0 or more, not {value!r}")
+    return float(value)
+
+
+def seed_of(random_state: Any) -> int:
+    """A seed for the engine, from anything that scikit-learn takes as a `random_state`."""
+    return int(check_random_state(random_state).randint(2**31 - 1))

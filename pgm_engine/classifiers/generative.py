@@ -1,0 +1,69 @@
+"""What the classifiers that model P(x, y) with a network of their own share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, log
+from pgm_engine.classifiers.base import ProbabilisticClassifier
+from pgm_engine.classifiers.features import read_rows
+from pgm_engine.classifiers.graphical import (
+    dataset,
+    free_name,
+    posteriors,
+    pseudo_counts,
+    report,
+    vector_name,
+)
+from pgm_engine.cpds.priors import Prior
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.model import Network
+
+
+class Generative(ProbabilisticClassifier):
+    """A network with the class as its root, named `target_`. Rows with no label join in through EM."""
+
+    alpha: float
+    max_iter: int
+    tol: float
+    _model: Network
+    _takes_unlabelled = True
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes) the posterior of the class, with missing features summed out."""
+        rows = read_rows(self, X, reset=False)
+        if self._idle.any():
+            rows = rows._replace(numbers=np.where(self._idle, np.nan, rows.numbers))
+        return posteriors(self._model, dataset(self.features_, rows), self.target_)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return log(self.predict_proba(X))
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, dict[str, Any]]:
+        """The coded rows, and the class's node."""
+        rows, classes, weights = self._examples(X, y, sample_weight)
+        self.target_ = free_name(
+            getattr(y, "name", None), [*self.features_.names, vector_name(self.features_)]
+        )
+        # A column that never varied says nothing, and another value there would drown the rest in rounding.
+        self._idle = ~_varies(rows.numbers[:200])
+        self._idle[self._idle] = ~_varies(rows.numbers[:, self._idle])
+        data = dataset(self.features_, rows, {self.target_: classes}, weights)
+        return data, {self.target_: {"states": [str(label) for label in self.classes_]}}
+
+    def _climb(self, data: Dataset, priors: Mapping[str, Prior]) -> None:
+        """Run EM on all rows, from the model so far."""
+        tables = pseudo_counts(self.alpha, self.features_.categories.keys() & self._model.nodes)
+        settings = Settings(max_iter=self.max_iter, tol=self.tol, restarts=1, progress=False)
+        fit = fit_coded(self._model, data, {**tables, **priors}, settings)
+        self._model = fit.model
+        report(self, fit)
+
+
+def _varies(numbers: Floats) -> Any:
+    """(columns,) whether a column has two different values."""
+    return np.fmax.reduce(numbers) > np.fmin.reduce(numbers)

@@ -1,0 +1,182 @@
+"""Mixtures: a hidden component over the features, alone or within each class."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.classifiers.base import TableEstimator, sample_weights, seed_of
+from pgm_engine.classifiers.features import Features, read_rows
+from pgm_engine.classifiers.generative import Generative
+from pgm_engine.classifiers.graphical import (
+    dataset,
+    feature_nodes,
+    free_name,
+    posteriors,
+    pseudo_counts,
+    report,
+    vector_name,
+)
+from pgm_engine.cpds import Table
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.errors import DataError, whole_number
+from pgm_engine.inference.sampling import sample
+from pgm_engine.inference.tables import infer_rows, network_factors
+from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.result import Fit
+from pgm_engine.model import Network
+
+
+class _Mixture(TableEstimator):
+    """The options of a mixture, and its fit to some rows."""
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        covariance_type: str = "full",
+        alpha: float = 1.0,
+        n_init: int = 4,
+        max_iter: int = 1000,
+        tol: float = 1e-5,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.alpha = alpha
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _mix(self, data: Dataset, hub: str, whose: str) -> Fit:
+        count = whole_number(self.n_components, "n_components", 1)
+        if len(data) < count:
+            raise DataError(f"{whose} has {len(data)} sample(s), which is too few for {count} components")
+        nodes = feature_nodes(self.features_, [hub], self.covariance_type)
+        blank = Network({hub: {"states": [str(k) for k in range(count)], "hidden": True}, **nodes})
+        settings = Settings(
+            max_iter=self.max_iter,
+            tol=self.tol,
+            restarts=whole_number(self.n_init, "n_init", 1) if count > 1 else 1,
+            seed=seed_of(self.random_state),
+            progress=False,
+        )
+        return fit_coded(
+            blank, data, pseudo_counts(self.alpha, self.features_.categories.keys() & nodes), settings
+        )
+
+
+class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
+    """A mixture of Gaussians, for density and clustering, fitted by EM from the best of `n_init` starts.
+
+    `covariance_type` is `"full"` or `"diag"`. Missing cells are summed out. Text columns are independent
+    given the component, with `alpha` cases added to each cell. `network_` is the model.
+
+    >>> GaussianMixture(2).fit([[0.0], [1.0], [10.0], [11.0]]).means_.round(2)
+    array([[ 0.5],
+           [10.5]])
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        rows = read_rows(self, X, reset=True)
+        data = dataset(self.features_, rows)
+        if sample_weight is not None:
+            data.weights = sample_weights(sample_weight, len(data), rows.where)
+            data = data.take(np.flatnonzero(data.weights))
+        self._hub = _component(self.features_)
+        fit = self._mix(data, self._hub, "X")
+        self.network_, self._free_parameters = fit.model, fit.free_parameters
+        self.weights_ = fit.model.cpds[self._hub].table
+        if self.features_.numeric:
+            cpd = fit.model.cpds[vector_name(self.features_)]
+            self.means_, self.covariances_ = cpd.mean, cpd.covariance if cpd.form == "full" else cpd.variance
+        report(self, fit)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, components) the posterior of each row's component."""
+        data = self._data(X)
+        return posteriors(self.network_, data, self._hub)
+
+    def predict(self, X: Any) -> Ints:
+        """(rows,) the most probable component."""
+        return np.asarray(self.predict_proba(X).argmax(axis=1))
+
+    def fit_predict(self, X: Any, y: Any = None) -> Ints:
+        return self.fit(X).predict(X)
+
+    def score_samples(self, X: Any) -> Floats:
+        """(rows,) the log-density of each row."""
+        data = self._data(X)
+        return infer_rows(network_factors(self.network_), data, None, None)[0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-density of the rows."""
+        return float(self.score_samples(X).mean())
+
+    def bic(self, X: Any) -> float:
+        """-2 log L + k log n. Lower is better."""
+        scores = self.score_samples(X)
+        return float(-2 * scores.sum() + self._free_parameters * np.log(len(scores)))
+
+    def aic(self, X: Any) -> float:
+        """-2 log L + 2 k. Lower is better."""
+        return float(-2 * self.score_samples(X).sum() + 2 * self._free_parameters)
+
+    def sample(self, n_samples: int = 1) -> tuple[Any, Ints]:
+        """Rows drawn from the mixture, and their components. They are a frame if it was fitted on one."""
+        check_is_fitted(self)
+        drawn = sample(self.network_, n_samples, seed=seed_of(self.random_state))
+        rows = drawn.reindex(columns=list(self.features_.names))
+        return rows if hasattr(self, "feature_names_in_") else rows.to_numpy(), drawn[self._hub].array.codes
+
+    def _data(self, X: Any) -> Dataset:
+        rows = read_rows(self, X, reset=False)
+        return dataset(self.features_, rows)
+
+
+class MixtureClassifier(Generative, _Mixture):
+    """Bayes' rule, with a `GaussianMixture` as the density of each class. It takes the same options.
+
+    With one component and a full covariance this is quadratic discriminant analysis. Rows whose label is
+    missing join in through EM. `network_` is the model.
+
+    >>> x, y = [[-9], [-8], [0], [1], [2], [3], [8], [9]], ["out"] * 2 + ["in"] * 4 + ["out"] * 2
+    >>> MixtureClassifier(2).fit(x, y).predict([[-8.5], [1.5], [8.5]]).tolist()
+    ['out', 'in', 'out']
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        data, nodes = self._training_data(X, y, None)
+        target, labels = self.target_, data.codes[data.columns[self.target_]]
+        hub = _component(self.features_, target)
+        members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]
+        fits = [
+            self._mix(data.without(target).take(rows), hub, f"the class {label!r}")
+            for label, rows in zip(self.classes_.tolist(), members, strict=True)
+        ]
+        sizes = np.array([len(rows) for rows in members])
+        joined = {target: replace(Network(nodes).nodes[target], cpd=Table(sizes / sizes.sum()))}
+        for name, node in fits[0].model.nodes.items():
+            stacked = {
+                what: np.stack([fit.model.cpds[name].parameters[what] for fit in fits])
+                for what in node.cpd.parameters
+            }
+            joined[name] = replace(node, parents=(target, *node.parents), cpd=replace(node.cpd, **stacked))
+        self._model = Network(joined)
+        if labels.min() < 0:
+            self._climb(data, {})
+        else:
+            report(self, max(fits, key=lambda fit: (not fit.converged, fit.iterations)))
+        self.network_ = self._model
+        return self
+
+
+def _component(features: Features, *taken: str) -> str:
+    return free_name("component", [*features.names, *taken])

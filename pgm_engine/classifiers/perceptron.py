@@ -1,0 +1,151 @@
+"""The perceptron, and the passes over the examples that its kernel form shares."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.classifiers.base import Classifier, seed_of
+from pgm_engine.classifiers.features import Features, read_rows
+from pgm_engine.errors import DataError, whole_number
+from pgm_engine.kernels.perceptron import primal_pass
+
+_VISITS = 2_000_000
+"""By default, passes stop at this many examples in all, though there are at least 10 and at most 1000."""
+
+
+class Vectors(NamedTuple):
+    """Examples as vectors: the columns of an array, and then those of a CSR array."""
+
+    dense: Floats
+    sparse: Any
+
+
+class MistakeDriven(Classifier):
+    """A classifier that passes over the examples, and changes only when it makes a mistake."""
+
+    shuffle: bool
+    max_iter: int | None
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = False, True
+        return tags
+
+    def decision_function(self, X: Any) -> Floats:
+        """(rows,) the score of `classes_[1]` for two classes, and otherwise (rows, classes)."""
+        scores = self._scores(self._vectors(X, reset=False))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Any:
+        """(rows,) the class with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def _scores(self, x: Vectors) -> Floats:
+        raise NotImplementedError
+
+    def _vectors(self, X: Any, reset: bool) -> Vectors:
+        if sparse.issparse(X):
+            if reset:
+                self.features_ = Features(tuple(f"x{k}" for k in range(X.shape[-1])), {})
+            check_is_fitted(self)
+            if self.features_.categories:
+                raise DataError("X is a sparse matrix, and the estimator was fitted on text columns")
+            X = sparse.csr_array(validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64))
+            X.check_format()
+            return Vectors(np.empty((X.shape[0], 0)), X)
+        rows = read_rows(self, X, reset)
+        if (gaps := np.isnan(rows.numbers)).any():
+            row, column = np.argwhere(gaps)[0]
+            raise DataError(
+                f"Input X contains NaN: {rows.where(row)}, column {self.features_.numeric[column]!r}. "
+                f"{type(self).__name__} needs every number; put TableEncoder or an imputer before it"
+            )
+        return Vectors(rows.numbers, self.features_.indicators(rows))
+
+    def _training_set(self, X: Any, y: Any) -> tuple[Vectors, Ints, int]:
+        """The examples, their classes, and the number of scores."""
+        x = self._vectors(X, reset=True)
+        classes = self._classes(y, len(x.dense), "row {}".format).astype(np.int32)
+        return x, classes, 1 if len(self.classes_) == 2 else len(self.classes_)
+
+    def _run(self, count: int, one_pass: Callable[[Ints, int], int]) -> int:
+        """Call `one_pass(order, steps so far)` until it reports no mistakes. Returns the steps taken."""
+        passes = int(np.clip(_VISITS // count, 10, 1000))
+        passes = passes if self.max_iter is None else whole_number(self.max_iter, "max_iter", 1)
+        order, rng = np.arange(count), np.random.default_rng(seed_of(self.random_state))
+        mistakes: list[int] = []
+        while len(mistakes) < passes and mistakes[-1:] != [0]:
+            if self.shuffle:
+                rng.shuffle(order)
+            mistakes.append(one_pass(order, count * len(mistakes)))
+        self.mistakes_, self.n_iter_, self.converged_ = np.array(mistakes), len(mistakes), not mistakes[-1]
+        if not self.converged_:
+            warnings.warn(
+                f"{type(self).__name__} did not converge: pass {passes} still made {mistakes[-1]:,} mistakes. "
+                "Raise max_iter, or if the classes overlap, use average=True",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return count * len(mistakes)
+
+
+class Perceptron(MistakeDriven):
+    """Starting from zero, add `y x` to the weights whenever the sign of `x . theta` is not `y`.
+
+    It stops after a pass with no mistake, or warns after `max_iter` passes. With more than two classes a
+    mistake adds `x` to the right class's weights and takes it from those of the best other class.
+    `average` predicts with the mean of the weights over all steps. `coef_` has the numeric columns first,
+    and then one weight for each category.
+
+    >>> Perceptron(shuffle=False).fit([[2, 1], [-1, -1]], ["yes", "no"]).coef_
+    array([[2., 1.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        shuffle: bool = True,
+        average: bool = False,
+        max_iter: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.shuffle = shuffle
+        self.average = average
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, classes, scores = self._training_set(X, y)
+        theta, lag = np.zeros((2, scores, x.dense.shape[1] + x.sparse.shape[1] + 1))
+        arrays = (
+            np.require(x.dense, requirements="CW"),
+            x.sparse.indptr.astype(np.int64),
+            np.require(x.sparse.indices, np.int32, "CW"),
+            np.require(x.sparse.data, requirements="CW"),
+            classes,
+        )
+        bias = float(bool(self.fit_intercept))
+        steps = self._run(
+            len(classes), lambda order, done: primal_pass(*arrays, order, bias, done, theta, lag)
+        )
+        if self.average:
+            theta -= lag / steps
+        self.coef_, self.intercept_ = theta[:, :-1].copy(), theta[:, -1].copy()
+        return self
+
+    def _scores(self, x: Vectors) -> Floats:
+        cut = x.dense.shape[1]
+        scores = x.dense @ self.coef_[:, :cut].T + self.intercept_
+        return np.asarray(scores + x.sparse @ self.coef_[:, cut:].T if x.sparse.nnz else scores)
