@@ -11,6 +11,7 @@ SUITES = [
     "queries",
     "learning",
     "formats",
+    "analysis",
 ]
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 

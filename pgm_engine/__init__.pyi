@@ -1,4 +1,7 @@
+from . import classifiers as classifiers
 from . import graph as graph
+from .classifiers.comparison import compare as compare
+from .drawing.tornado import tornado as tornado
 from .errors import DataError as DataError
 from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import ModelError as ModelError
@@ -24,11 +27,16 @@ from .cpds.priors import Expert as Expert
 from .cpds.priors import Gamma as Gamma
 from .cpds.priors import Normal as Normal
 from .cpds.priors import NormalInverseWishart as NormalInverseWishart
+from .inference.influence import explain as explain
+from .inference.information import value_of_information as value_of_information
 from .inference.plan import plan as plan
 from .inference.queries import joint as joint
 from .inference.queries import mpe as mpe
 from .inference.queries import query as query
+from .inference.ranking import marginal_map as marginal_map
+from .inference.ranking import top_explanations as top_explanations
 from .inference.sampling import sample as sample
+from .inference.sensitivity import sensitivity as sensitivity
 from .inference.tables import impute as impute
 from .inference.tables import predict_proba as predict_proba
 from .inference.tables import score as score
@@ -36,3 +44,4 @@ from .learning.fit import fit as fit
 from .learning.marginal import marginal_likelihood as marginal_likelihood
 from .learning.result import Fit as Fit
 from .learning.result import Interrupted as Interrupted
+from .learning.structure import learn_structure as learn_structure

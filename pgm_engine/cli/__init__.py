@@ -20,8 +20,11 @@ COMMANDS = [
     ("models", "Models", "examples check"),
     ("convert", "Models", "convert"),
     ("queries", "Questions about one case", "query joint mpe"),
+    ("analysis", "Questions about one case", "top-explanations marginal-map"),
+    ("analysis", "Why, what next and how robust", "explain value-of-information sensitivity"),
     ("tables", "Whole tables", "score predict impute sample"),
     ("learning", "Learning", "fit"),
+    ("structure", "Learning", "learn-structure"),
     ("compare", "Learning", "compare"),
 ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,6 +28,11 @@ def query(
     likelihood: opt.Likelihood = None,
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
+    method: Annotated[
+        str, typer.Option(metavar="exact|sampling", help="Sampling estimates what is beyond exact reach.")
+    ] = "exact",
+    samples: Annotated[int | None, typer.Option(help="How many to draw; 100,000 by default.")] = None,
+    seed: opt.Seed = None,
     memory_limit: opt.MemoryLimit = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -36,12 +42,23 @@ def query(
     """
     model = pgm.load(model_file)
     names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
-    with working(PLANNING):
-        posterior = pgm.query(model, names or None, **given, memory_limit=memory_limit)
+    given |= {"method": method, "samples": samples, "seed": seed}
+    with working(PLANNING if method == "exact" else "Sampling"):
+        posterior: Any = pgm.query(model, names or None, **given, memory_limit=memory_limit)
+    errors = getattr(posterior, "standard_errors", {})
     if as_json:
-        print_json({"log_evidence": posterior.log_evidence, "marginals": posterior.to_dict()})
-    else:
-        print_posterior(posterior)
+        document = {"log_evidence": posterior.log_evidence, "marginals": posterior.to_dict()}
+        if errors:
+            document["effective_sample_size"] = posterior.effective_sample_size
+            document["standard_errors"] = {
+                name: dict(error) if hasattr(error, "keys") else np.asarray(error).tolist()
+                for name, error in errors.items()
+            }
+        print_json(document)
+        return
+    print_posterior(posterior, errors)
+    if errors:
+        print(f"effective sample size {posterior.effective_sample_size:,.0f} of {posterior.samples:,}")
 
 
 def joint(
@@ -107,19 +124,28 @@ def read_case(
     return names, opt.findings(model, [*(evidence or ()), *more], likelihood, do, evidence_file)
 
 
-def print_posterior(posterior: Posterior) -> None:
+def print_posterior(posterior: Posterior, errors: Mapping[str, Any] | None = None) -> None:
+    """Each variable's distribution, with its standard errors if there are any."""
     rows, findings = [], posterior.findings
+
+    def error(name: str, k: int) -> str:
+        return (
+            f" +/- {np.ravel(getattr(errors[name], 'probabilities', errors[name]))[k]:.2g}" if errors else ""
+        )
+
     for name, answer in posterior.items():
         if name in findings.do or name in findings.hard:
             rows.append([name, answer.most_probable, "set" if name in findings.do else "observed", ""])
         elif hasattr(answer, "probabilities"):
             for k, (label, p) in enumerate(answer.items()):
-                rows.append(["" if k else name, label, probability(p), bar(p)])
+                rows.append(["" if k else name, label, probability(p) + error(name, k), bar(p)])
         else:
             moments = zip(np.atleast_1d(answer.mean), np.atleast_1d(answer.variance), strict=True)
             for k, (mean, variance) in enumerate(moments):
                 what = f"mean {answer.columns[k]}" if answer.columns else "mean"
-                rows.append(["" if k else name, what, f"{mean:.6g}", f"variance {variance:.6g}"])
+                rows.append(
+                    ["" if k else name, what, f"{mean:.6g}{error(name, k)}", f"variance {variance:.6g}"]
+                )
     print_table(rows)
     print(f"\nlog P(evidence) = {_log(posterior.log_evidence)}")
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import DataError, TooLargeError
+from pgm_engine.errors import DataError, PGMError, TooLargeError, listing
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.question import Question
 from pgm_engine.inference.results import Explanation, Joint, Place, Posterior, places
@@ -26,6 +26,9 @@ def query(
     *,
     likelihood: Given = None,
     do: Given = None,
+    method: Literal["exact", "sampling"] = "exact",
+    samples: int | None = None,
+    seed: int | None = None,
     memory_limit: float | None = None,
 ) -> Posterior:
     """The posterior of each target (by default, of every variable), and log P(evidence).
@@ -33,6 +36,9 @@ def query(
     `evidence` maps a name to a label, to a list or set of labels ("one of these"), or for a continuous
     node to its value. `likelihood` maps a name to a weight for each state (virtual evidence), and `do`
     maps a name to the label that an intervention gives it.
+
+    For a network beyond exact reach, `method="sampling"` estimates the answer from `samples` weighted
+    draws, and the result has `standard_errors` and an `effective_sample_size`.
 
     >>> import pgm_engine as pgm
     >>> pgm.query(pgm.example("asia"), "lung", evidence={"xray": "yes"})["lung"]
@@ -44,10 +50,18 @@ def query(
     if targets is not None:
         shown = {name: shown[name] for name in read_targets(factors, targets)}
         nodes = [factors.index[name] for name in shown]
+    if method == "sampling":
+        from pgm_engine.inference.weighting import likelihood_weighting
+
+        return likelihood_weighting(factors, findings, shown, samples, seed)
+    if method != "exact":
+        raise PGMError(f"method is 'exact' or 'sampling', not {method!r}")
+    if samples is not None:
+        raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")
     try:
         log_evidence, row = Question(factors, findings, nodes, memory_limit).posteriors(nodes)
     except TooLargeError:
-        if len(shown) < 2 or not isinstance(model, Network):
+        if not isinstance(model, Network):
             raise
         upwards = [factors.index[name] for name in reversed(model.order) if name in shown]
         log_evidence, row = _one_by_one(factors, findings, upwards, memory_limit)
@@ -104,11 +118,23 @@ def mpe(
     log_p, states = question.engine.maximise(question.cases)
     if log_p[0] == -np.inf:
         question.refuse()
-    codes = np.maximum(states[0], question.codes[:, 0]).tolist()  # a sliced variable comes back as state 0
-    labels = {
-        node.name: node.states[code] for node, code in zip(factors.nodes, codes, strict=True) if node.states
-    }
-    return Explanation(labels, float(log_p[0]))
+    return explanations(question, log_p, states)[0]
+
+
+def explanations(
+    question: Question, log_p: Floats, states: Ints, names: list[str] | None = None
+) -> list[Explanation]:
+    """The engine's `states` (explanations, variables) as labels: of `names`, or of all discrete variables."""
+    factors = question.factors
+    discrete, variables, starts, labels = factors.model.derived(_labels)
+    if names is not None:
+        discrete, variables = names, np.array([factors.index[name] for name in names])
+    codes = np.maximum(states, question.codes.T)  # a sliced variable comes back as state 0
+    rows = labels.take((codes + starts).take(variables, axis=1)).tolist()
+    return [
+        Explanation(dict(zip(discrete, row, strict=True)), x)
+        for row, x in zip(rows, log_p.tolist(), strict=True)
+    ]
 
 
 def read_targets(factors: Factors, targets: Any) -> list[str]:
@@ -131,6 +157,33 @@ def discrete_targets(factors: Factors, targets: Any) -> list[str]:
     return names
 
 
+def one_target(factors: Factors, target: Any) -> str:
+    """As `read_targets`, for exactly one discrete variable."""
+    names = discrete_targets(factors, target)
+    if len(names) > 1:
+        raise DataError(f"this takes one target, not {listing(names)}")
+    return names[0]
+
+
+def target_state(factors: Factors, name: str, state: Any, probabilities: Floats) -> int:
+    """The code of a target's state; by default, of the most probable."""
+    if state is None:
+        return int(probabilities.argmax())
+    states = factors.vocabulary.states[name]
+    return states.exact[states.name(state, f"state of {name!r}:")]
+
+
+def _labels(model: Model) -> tuple[list[str], Ints, Ints, Any]:
+    """The discrete variables' names and numbers, where each node's labels start, and all the labels."""
+    states = list(model.states.values())
+    return (
+        [name for name, labels in model.states.items() if labels],
+        np.flatnonzero(list(map(len, states))),
+        np.cumsum([0, *map(len, states[:-1])]),
+        np.array([label for labels in states for label in labels], dtype=object),
+    )
+
+
 def _places(model: Model) -> dict[str, Place]:
     factors = model.derived(Factors)
     return places(factors.vocabulary, model.nodes, factors.starts)
@@ -141,9 +194,13 @@ def _one_by_one(
 ) -> tuple[float, Floats]:
     """Targets that are too wide together may each need only a narrow part of the network."""
     row, answered, log_evidence = np.zeros(factors.starts[-1]), set[int](), 0.0
-    for target in upwards:
-        if target not in answered:
-            question = Question(factors, findings, [target], memory_limit)
+    for about in [[target] for target in upwards] or [[]]:
+        if not about or about[0] not in answered:
+            try:
+                question = Question(factors, findings, about, memory_limit)
+            except TooLargeError as error:
+                advice = "For an estimate with standard errors, use method='sampling' (--method sampling)."
+                raise TooLargeError(f"{error} {advice}") from None
             log_evidence, part = question.posteriors()
             np.maximum(row, part, out=row)
             answered.update(question.plan.nodes)

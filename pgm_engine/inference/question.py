@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import NoReturn
 
 import numpy as np
 
-from pgm_engine.arrays import MISSING, Floats
+from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
-from pgm_engine.errors import ImpossibleEvidenceError, ModelError, TooLargeError
+from pgm_engine.errors import ModelError, TooLargeError
+from pgm_engine.inference.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.engine import Cases, Engine
 from pgm_engine.inference.factors import Compiled, Factors
 from pgm_engine.inference.schedule import Scope
@@ -28,6 +29,8 @@ class Question:
 
     The plan of the whole network serves if it is quick. Otherwise one is made for this question, without
     barren nodes and with observed variables sliced out. The choice never depends on earlier calls.
+
+    The variables in `varied` are never sliced, so that a verb can weigh their states in other ways.
     """
 
     def __init__(
@@ -38,8 +41,9 @@ class Question:
         memory_limit: float | None = None,
         keep: Scope = (),
         summed: frozenset[int] = frozenset(),
+        varied: Scope = (),
     ) -> None:
-        self.factors, self.findings = factors, findings
+        self.factors, self.findings, self.memory_limit = factors, findings, memory_limit
         tables, index = factors.tables, factors.index
         if findings.do and not factors.directed:
             raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
@@ -47,38 +51,74 @@ class Question:
         known = findings.hard | findings.do
         if known:
             self.codes.put([index[name] for name in known], list(known.values()))
-        if findings.do and any(findings.hard.get(name, code) != code for name, code in findings.do.items()):
-            self.refuse()
-        self.plan = plan = self._choose(about, memory_limit, keep, summed)
+        for name, code in findings.do.items():
+            if findings.hard.get(name, code) != code:
+                raise ruled_out(factors, findings, [name])
+        self.plan = plan = self._choose(about, keep, summed, varied)
         if plan.sliced or findings.do:
             # An intervention is an observation of a node whose table is all ones.
-            set_by_hand = {index[name] for name in findings.do}
-            given = [
-                np.ones([plan.shapes.cards[v] for v in scope])
-                if k in set_by_hand
-                else self._slice(tables[k], scope)
-                for k, scope in zip(plan.keys, plan.shapes.tables, strict=True)
-            ]
-            self.engine = Engine(plan.arenas, given, factors.log_divisors)
+            self.engine = Engine(plan.arenas, self.arrange(tables, 1.0), factors.log_divisors)
         else:
             self.engine = plan.engine
         self.cases = self._cases()
 
+    def arrange(self, tables: Mapping[int, Floats], if_set: float) -> list[Floats]:
+        """Arrays shaped as the network's tables, cut down to the plan's. `if_set` fills an intervention's."""
+        plan, set_by_hand = self.plan, {self.factors.index[name] for name in self.findings.do}
+        return [
+            np.full([plan.shapes.cards[v] for v in scope], if_set)
+            if k in set_by_hand
+            else self._slice(tables[k], scope)
+            for k, scope in zip(plan.keys, plan.shapes.tables, strict=True)
+        ]
+
     def log_evidence(self) -> float:
         """log P(evidence), which is -inf if the evidence is impossible."""
-        return float(self.engine.propagate(self._asking(()))[0][0])
+        return float(self.engine.propagate(self.asking(()))[0][0])
 
     def posteriors(self, nodes: Iterable[int] | None = None) -> tuple[float, Floats]:
         """log P(evidence), and a row laid out by `factors.starts` that holds the given nodes' posteriors."""
-        factors, plan = self.factors, self.plan
         nodes = None if nodes is None else list(nodes)
         log_p, rows = self.engine.propagate(
-            self.cases if nodes is None else self._asking(nodes), factors.starts[-1]
+            self.cases if nodes is None else self.asking(nodes), self.factors.starts[-1]
         )
         log_evidence, row = float(log_p[0]), rows[0]
         if log_evidence == -np.inf:
             self.refuse()
-        for v in (plan.nodes if nodes is None else nodes) if plan.sliced else ():
+        if self.plan.sliced:
+            self._widen(row, self.plan.nodes if nodes is None else nodes)
+        return log_evidence, row
+
+    def supposing(self, variable: int, states: Ints) -> Floats:
+        """(states, width) a row of all posteriors for each of some possible states of a varied variable."""
+        codes = self.codes.repeat(len(states), axis=1)
+        codes[variable] = states
+        cases = Cases(self.cases.slots, codes, self.cases.soft.repeat(len(states), axis=0))
+        rows = self.engine.propagate(cases, self.factors.starts[-1])[1]
+        for row in rows if self.plan.sliced else ():
+            self._widen(row, self.plan.nodes)
+        return rows
+
+    def asking(self, nodes: Iterable[int]) -> Cases:
+        """The case, with only the given nodes' posteriors wanted."""
+        slots = self.cases.slots.copy()
+        slots[:, POSTERIOR] = -1
+        for v in nodes:
+            slots[self.plan.positions[v], POSTERIOR] = self.factors.starts[v]
+        return Cases(slots, self.codes, self.cases.soft)
+
+    def refuse(self) -> NoReturn:
+        """Raise the error for impossible evidence."""
+
+        def is_impossible(some: Findings) -> bool:
+            return Question(self.factors, some, (), self.memory_limit).log_evidence() == -np.inf
+
+        raise impossible_evidence(self.factors, self.findings, is_impossible)
+
+    def _widen(self, row: Floats, nodes: Iterable[int]) -> None:
+        """Move posteriors over sliced variables to the places of their observed states."""
+        factors, plan = self.factors, self.plan
+        for v in nodes:
             scope = factors.likelihoods[v]
             if any(u in plan.sliced for u in scope):
                 place = row[factors.starts[v] : factors.starts[v + 1]]
@@ -86,18 +126,11 @@ class Question:
                 place[:] = 0
                 observed = self._slice(place.reshape([factors.cards[u] for u in scope]), scope)
                 observed[...] = found.reshape(observed.shape)
-        return log_evidence, row
-
-    def refuse(self) -> NoReturn:
-        described = self.findings.describe(self.factors.vocabulary)
-        if not described:
-            raise ImpossibleEvidenceError("the factors give every assignment weight zero")
-        raise ImpossibleEvidenceError(f"the evidence has probability zero under this model: {described}")
 
     def _choose(
-        self, about: Collection[int] | None, memory_limit: float | None, keep: Scope, summed: frozenset[int]
+        self, about: Collection[int] | None, keep: Scope, summed: frozenset[int], varied: Scope
     ) -> Compiled:
-        factors, findings, limit = self.factors, self.findings, memory_budget(memory_limit)
+        factors, findings, limit = self.factors, self.findings, memory_budget(self.memory_limit)
         try:
             whole: Compiled | None = factors.whole(keep, summed)
         except TooLargeError:
@@ -109,9 +142,12 @@ class Question:
         cut = frozenset(factors.index[name] for name in findings.do)
         seen = [factors.index[name] for name in findings.names]
         nodes = factors.ancestors(range(len(factors.nodes)) if about is None else [*about, *seen, *cut], cut)
+        nodes = nodes or frozenset(
+            [factors.parents.index(())]
+        )  # a plan needs some node, and any root will do
         if whole and whole.layout.cost < 2 * _PLANNING_COST * len(nodes):
             return whole
-        sliced = cut.union(factors.index[name] for name in findings.hard).difference(keep)
+        sliced = cut.union(factors.index[name] for name in findings.hard).difference(keep, varied)
         key = (nodes, sliced, cut, keep, summed)
         with suppress(*[TooLargeError] if whole else []):
             plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed & nodes))
@@ -126,25 +162,13 @@ class Question:
         factors, findings, plan = self.factors, self.findings, self.plan
         if not findings.soft and not findings.values:
             return Cases(plan.slots, self.codes, _NO_SOFT)
-        logs = dict(findings.soft)
-        for name, values in findings.values.items():
-            cpd = factors.nodes[factors.index[name]].cpd
-            assert isinstance(cpd, Continuous)
-            logs[name] = cpd.log_likelihood(values[None])
         slots, parts, start = plan.slots.copy(), [], 0
-        for name, weights in logs.items():
+        for name, weights in soft_logs(factors, findings).items():
             scope = factors.likelihoods[factors.index[name]]
             parts.append(self._slice(weights.reshape([factors.cards[v] for v in scope]), scope).ravel())
             slots[plan.positions[factors.index[name]], SOFT] = start
             start += len(parts[-1])
         return Cases(slots, self.codes, np.concatenate(parts)[None])
-
-    def _asking(self, nodes: Iterable[int]) -> Cases:
-        slots = self.cases.slots.copy()
-        slots[:, POSTERIOR] = -1
-        for v in nodes:
-            slots[self.plan.positions[v], POSTERIOR] = self.factors.starts[v]
-        return Cases(slots, self.codes, self.cases.soft)
 
     def _slice(self, array: Floats, scope: Scope) -> Floats:
         """The view of an array in which each sliced variable has only its observed state."""
@@ -152,3 +176,13 @@ class Question:
         return array[
             *(slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope), ...
         ]
+
+
+def soft_logs(factors: Factors, findings: Findings) -> dict[str, Floats]:
+    """The log-likelihoods of findings other than one state: over states, or over a leaf's parents."""
+    logs = dict(findings.soft)
+    for name, values in findings.values.items():
+        cpd = factors.nodes[factors.index[name]].cpd
+        assert isinstance(cpd, Continuous)
+        logs[name] = cpd.log_likelihood(values[None])[0]
+    return logs
