@@ -50,6 +50,7 @@ def own_times(net: Any, cases: list[Case]) -> dict[str, float]:
         "top": lambda case: pgm.top_explanations(net, 10, case[0]),
         "information": lambda case: pgm.value_of_information(net, case[1], case[0]),
     }
+    pgm.explain(pgm.example("asia"), "lung", evidence={"either": "no"})  # loads the kernel for logarithms
     check_sensitivity(net, cases[0])
     check_explanations(net, cases[0])
     return {name: mean_time(verb, cases)[0] for name, verb in verbs.items()}

@@ -11,6 +11,7 @@ from scipy.special import gammaln, xlogy
 
 import pgm_engine as pgm
 from pgm_engine.cli import main
+from pgm_engine.learning.trees import _arborescence
 
 
 def random_rows(seed, columns=4, rows=400):
@@ -105,10 +106,22 @@ def test_trees_are_the_most_likely_of_their_kind(seed):
     tree, tan = (
         pgm.learn_structure(frame, method=m, target=t) for m, t in [("chow_liu", None), ("tan", "c")]
     )
-    assert nx.is_arborescence(tree.model.graph)
+    assert nx.is_arborescence(tree.model.graph) and not tree.model.parents[frame.columns[0]]
     assert tree.log_likelihood == pytest.approx(optimum(frame, scores, lambda _, p: len(p) < 2))
     best = optimum(frame, scores, lambda v, p: not p if v == "c" else "c" in p and len(p) < 3)
     assert tan.log_likelihood == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_arborescence_is_as_heavy_as_networkxs(seed):
+    rng = np.random.default_rng(seed)
+    weights = rng.integers(1, 6, (12, 12)) + rng.integers(1, 9, (12, 12)) * (seed % 2 / 10)
+    weights = (weights + weights.T * (seed % 3)) * (rng.random((12, 12)) < 0.6) * (1 - np.eye(12))
+    weights[:, -1], weights[-1] = 0.5, 0
+    arcs = _arborescence(np.where(weights > 0, weights, -np.inf))
+    best = nx.maximum_spanning_arborescence(nx.DiGraph(weights.T))
+    assert nx.is_arborescence(nx.DiGraph(arcs).reverse()) and len(arcs) == 11
+    assert sum(weights[arc] for arc in arcs) == pytest.approx(best.size("weight"))
 
 
 @pytest.mark.parametrize("options", [{}, {"score": "bdeu"}, {"method": "chow_liu"}], ids=str)
@@ -181,3 +194,17 @@ def test_the_shell_learns_from_a_file_with_a_row_index(tmp_path):
         main(["learn-structure", str(tmp_path / "rows.csv"), *arcs, "-o", str(tmp_path / "net.yaml")])
     expected = pgm.learn_structure(frame, required=[("d", "a")], forbidden=[("b", "c")]).model
     assert pgm.load(tmp_path / "net.yaml") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Survey,,\na,b,c\nx,y,z\n", "column 2 has values and no name"),
+        ("a,b\nyes,x\nYes,y\nno,x\n", "'a' has both 'Yes' and 'yes'"),
+        ("a,a\nx,y\n", "'a' is repeated"),
+    ],
+)
+def test_an_ambiguous_file_is_refused(tmp_path, text, message):
+    (tmp_path / "rows.csv").write_text(text)
+    with pytest.raises(pgm.DataError, match=message):
+        pgm.learn_structure(tmp_path / "rows.csv")

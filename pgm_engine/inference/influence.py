@@ -89,7 +89,7 @@ def explain(
     >>> import pgm_engine as pgm
     >>> found = pgm.explain(pgm.example("asia"), "lung", "yes", evidence={"smoke": "yes", "xray": "yes"})
     >>> {name: round(effect.log_odds, 2) for name, effect in found.items()}
-    {'xray': 2.8, 'smoke': 2.4}
+    {'xray': 2.8, 'smoke': 0.65}
     """
     factors = require_model(model).derived(Factors)
     if hasattr(state, "items"):
@@ -119,9 +119,8 @@ def explain(
         for k in np.argsort(-np.abs(log_odds), kind="stable")
     }
     conflict = sum(alone.values()) - (log_evidence - log_partition)
-    return Influence(
-        name, model.states[name][code], row[cells].item(code), prior[cells].item(code), conflict, effects
-    )
+    after, before = (float(p[cells][code] / p[cells].sum()) for p in (row, prior))
+    return Influence(name, model.states[name][code], after, before, conflict, effects)
 
 
 def _alone(factors: Factors, findings: Findings, prior: Floats) -> dict[str, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -173,9 +173,8 @@ class Question:
     def _slice(self, array: Floats, scope: Scope) -> Floats:
         """The view of an array in which each sliced variable has only its observed state."""
         sliced, codes = self.plan.sliced, self.codes
-        return array[
-            *(slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope), ...
-        ]
+        index: Any = [slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope]
+        return array[*index, ...]
 
 
 def soft_logs(factors: Factors, findings: Findings) -> dict[str, Floats]:

@@ -142,7 +142,8 @@ class Sensitivity(Mapping[str, Floats], Displayed):
     def _ask(self, question: Question) -> tuple[float, Floats]:
         v, starts = self._variable, question.factors.starts
         log_evidence, row = question.posteriors([v])
-        return log_evidence, row[starts[v] : starts[v + 1]]
+        posterior = row[starts[v] : starts[v + 1]]
+        return log_evidence, posterior / posterior.sum()
 
     def _slopes(self, weights: Floats) -> Floats:
         """(entries,) the derivatives of the sum of weights * P(state, evidence), over P(evidence)."""

@@ -9,6 +9,7 @@ so its value is known from the messages alone, and each further assignment costs
 from __future__ import annotations
 
 import heapq
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,8 @@ def rank(program: Program, v: Floats, log_p: Floats, states: Ints) -> int:
 def _choose(program: Program, v: Floats, s: int, term: int, state: Ints) -> tuple[int, float]:
     """Take a term of step `s`, or the best if -1. Return the next in order, and how much less it is worth."""
     step, axes = program.steps[s], program.axes
-    first, end = np.int64(step["outer_axes"]), np.int64(step["end_axes"])
+    first: Any = np.int64(step["outer_axes"])
+    end: Any = np.int64(step["end_axes"])
     i, j, terms = np.int64(step["a"]), np.int64(step["b"]), 1
     for x in range(first, end):
         if axes[x, OUT_STRIDE]:

@@ -69,7 +69,7 @@ def _sparse(codes: Ints, weights: Floats, cards: Sequence[int]) -> Sparse:
     rows, starts = rows[first[order]], np.cumsum([0, *cards])
     return Sparse(
         np.ascontiguousarray(rows.T),
-        np.bincount(numbers, weights)[order],
+        np.bincount(numbers, weights).astype(np.float64)[order],
         starts,
         np.append(0, lengths[order].cumsum()).astype(np.uint64),
         (rows + starts[:-1].astype(np.uint32))[rows > 0],

@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
-import numpy as np
-
 from pgm_engine.arrays import Flags
 from pgm_engine.cpds.priors import BDeu, Prior
-from pgm_engine.data.dataset import Dataset, match_columns
+from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader
-from pgm_engine.errors import DataError, ModelError, PGMError, TooLargeError, listing, whole_number
+from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, whole_number
 from pgm_engine.inference.sampling import generator
+from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
 from pgm_engine.learning.family_scores import FamilyScores
 from pgm_engine.learning.fit import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
 from pgm_engine.learning.trees import best_tree
-from pgm_engine.model import Network, Node
+from pgm_engine.model import Network
 
-MAX_COLUMNS = 2000
 DEFAULT_RESTARTS = 200
-_FEW_ROWS = 8
-"""In fewer rows than this, a category may well have a different value in each."""
 
 
 def learn_structure(
@@ -67,7 +61,7 @@ def learn_structure(
         float(BDeu(cases).cases),
         Settings(seed=seed, memory_limit=memory_limit),
     )
-    bare, coded = _read(data, weights, ignore)
+    bare, coded = read_categories(data, weights, ignore)
     names, cards = bare.derived(Vocabulary).names, [len(states) for states in bare.states.values()]
     rules = read_constraints(names, cards, required, forbidden, max_parents)
     label = None if target is None else names.exact[names.name(target, "column")]
@@ -122,46 +116,3 @@ def _check_tree(names: tuple[str, ...], rules: Constraints, target: int | None) 
             raise ModelError(f"in this kind of tree, {name!r} has no room for the parents {listing(parents)}")
         if target is not None and v != target and not rules.allowed[v, target]:
             raise ModelError(f"the arc {names[target]} -> {name} is forbidden, and naive Bayes needs it")
-
-
-def _read(data: Any, weights: Any, ignore: Any) -> tuple[Network, Dataset]:
-    """A network with a node for each column and no arcs, and the rows that have weight."""
-    reader = Reader(data, {}, ignore=ignore, weights=weights)
-    skipped = [ignore] if isinstance(ignore, str) else list(ignore or ())
-    skipped += [weights] if isinstance(weights, str) else []
-    first = reader.sources[0]
-    left_out = {first.position(name) for name in skipped}
-    # A column with no name is the row index that pandas and R write.
-    names = [text for k, name in enumerate(first.names) if k not in left_out and (text := str(name).strip())]
-    if not names or not any(map(len, reader.sources)):
-        raise DataError("the data has no values to learn from")
-    if len(names) > MAX_COLUMNS:
-        raise TooLargeError(
-            f"the data has {len(names):,} columns, and structure search takes {MAX_COLUMNS:,}"
-        )
-    reader.matches = [
-        match_columns(source, {v: Node(v) for v in names}, skipped) for source in reader.sources
-    ]
-    bare = Network({name: {"states": _states(reader, name)} for name in names})
-    coded = reader.code(bare.derived(Vocabulary))
-    for name, row in coded.columns.items():
-        if len(bare.states[name]) == np.count_nonzero(coded.codes[row] >= 0) >= _FEW_ROWS:
-            raise _not_categories(name, f"the column {name!r} has a different value in each row")
-    used = coded.observed_rows() & (True if coded.weights is None else coded.weights > 0)
-    if not used.any():
-        raise DataError("the data has no values to learn from: every weight is 0")
-    return bare, coded if used.all() else coded.take(used.nonzero()[0])
-
-
-def _states(reader: Reader, name: str) -> tuple[str, ...]:
-    try:
-        return reader.states(name)
-    except DataError as error:  # its advice is about a model file, and here there is none
-        raise _not_categories(name, re.split(r"\. If it is |, so it cannot ", str(error))[0]) from None
-
-
-def _not_categories(name: str, cause: str) -> DataError:
-    return DataError(
-        f"{cause}, and structure search takes columns of categories. Cut a measurement into a few bins, "
-        f"or leave the column out: ignore=[{name!r}]"
-    )

@@ -1,0 +1,79 @@
+"""A table read with no model to go by: every column is a variable, and its values are the states."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.data.columns import held_labels
+from pgm_engine.data.dataset import Dataset, match_columns
+from pgm_engine.data.labels import Vocabulary, fold
+from pgm_engine.data.reader import Reader
+from pgm_engine.data.source import Source
+from pgm_engine.errors import DataError, TooLargeError
+from pgm_engine.model import Network, Node
+
+MAX_COLUMNS = 2000
+_FEW_ROWS = 8
+"""In fewer rows than this, a category may well have a different value in each."""
+
+
+def read_categories(data: Any, weights: Any, ignore: Any) -> tuple[Network, Dataset]:
+    """A network with a node for each column and no arcs, and the rows that have weight."""
+    reader = Reader(data, {}, ignore=ignore, weights=weights)
+    skipped = [ignore] if isinstance(ignore, str) else list(ignore or ())
+    skipped += [weights] if isinstance(weights, str) else []
+    names = _names(reader.sources[0], skipped)
+    if not names or not any(map(len, reader.sources)):
+        raise DataError("the data has no values to learn from")
+    if len(names) > MAX_COLUMNS:
+        raise TooLargeError(
+            f"the data has {len(names):,} columns, and structure search takes {MAX_COLUMNS:,}"
+        )
+    reader.matches = [
+        match_columns(source, {v: Node(v) for v in names}, skipped) for source in reader.sources
+    ]
+    bare = Network({name: {"states": _states(reader, name)} for name in names})
+    coded = reader.code(bare.derived(Vocabulary))
+    for name, row in coded.columns.items():
+        if len(bare.states[name]) == np.count_nonzero(coded.codes[row] >= 0) >= _FEW_ROWS:
+            raise _not_categories(name, f"the column {name!r} has a different value in each row")
+    used = coded.observed_rows() & (True if coded.weights is None else coded.weights > 0)
+    if not used.any():
+        raise DataError("the data has no values to learn from: every weight is 0")
+    return bare, coded if used.all() else coded.take(used.nonzero()[0])
+
+
+def _names(source: Source, skipped: list[str]) -> list[str]:
+    """An unnamed column is left out if it is empty, or is the row index that pandas and R write first."""
+    names = [str(name).strip() for name in source.names]
+    for k, name in enumerate(names):
+        if k and not name and any(held_labels(source.columns[k], False)):
+            place = f"{source.file.path}: " if source.file else source.title
+            raise DataError(f"{place}column {k + 1} has values and no name. Is the header on the first line?")
+    left_out = {source.position(name) for name in skipped}
+    return [name for k, name in enumerate(names) if name and k not in left_out]
+
+
+def _states(reader: Reader, name: str) -> tuple[str, ...]:
+    try:
+        states = reader.states(name)
+    except DataError as error:  # its advice is about a model file, and here there is none
+        raise _not_categories(name, re.split(r"\. If it is |, so it cannot ", str(error))[0]) from None
+    spellings: dict[str, str] = {}
+    for label in states if reader.sources[0].file else ():
+        if (other := spellings.setdefault(fold(label), label)) != label:
+            raise DataError(
+                f"the column {name!r} has both {other!r} and {label!r}. If they are one value, spell them "
+                "alike; if they are two, rename one, or pass the table as a frame"
+            )
+    return states
+
+
+def _not_categories(name: str, cause: str) -> DataError:
+    return DataError(
+        f"{cause}, and structure search takes columns of categories. Cut a measurement into a few bins, "
+        f"or leave the column out: ignore=[{name!r}]"
+    )
