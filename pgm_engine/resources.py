@@ -72,6 +72,12 @@ def format_bytes(count: float) -> str:
     return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
+def format_time(nanoseconds: float) -> str:
+    """A rough duration, such as `1.5 us`."""
+    power = min(int(math.log10(max(nanoseconds, 1))) // 3, 3)
+    return f"{float(f'{nanoseconds / 1000**power:.2g}'):g} {('ns', 'us', 'ms', 's')[power]}"
+
+
 def set_threads(count: int | None) -> None:
     """Set the number of threads that one call may use. Results do not depend on it.
 

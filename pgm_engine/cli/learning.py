@@ -9,10 +9,10 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.models import write_model
 from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
-from pgm_engine.formats import yaml_file
 
 if TYPE_CHECKING:
     from pgm_engine.learning.result import Fit
@@ -87,10 +87,7 @@ def read_prior(text: str | None) -> Any:
 
 def write_fit(found: Fit, output: Path | None) -> None:
     """The model to a file or to standard output, and a report on standard error."""
-    if output:
-        pgm.save(found.model, output)
-    else:
-        print(yaml_file.write(found.model), end="")
+    write_model(found.model, output)
     ending = "converged" if found.converged else "NOT converged"
     starts = f", the best of {len(found.starts)} starts" * (len(found.starts) > 1)
     note(f"{ending} after {found.iterations} updates{starts}")
@@ -103,5 +100,3 @@ def write_fit(found: Fit, output: Path | None) -> None:
         )
     if len(found.unreached) > 10:
         note(f"nor some rows of {len(found.unreached) - 10} more nodes")
-    if output:
-        note(f"wrote {output}")

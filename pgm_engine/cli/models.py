@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note, print_table, working
 from pgm_engine.errors import PGMError, TooLargeError, listing
+from pgm_engine.formats import yaml_file
 from pgm_engine.formats.examples import example_text
 from pgm_engine.formats.files import write_text
 from pgm_engine.resources import format_bytes, memory_budget
@@ -54,7 +56,45 @@ def check(model_file: opt.ModelFile, memory_limit: opt.MemoryLimit = None) -> No
     print_table(rows)
 
 
+def write_model(model: Any, output: Path | None) -> None:
+    """To a file, or as YAML to standard output."""
+    if output:
+        pgm.save(model, output)
+        note(f"wrote {output}")
+    else:
+        print(yaml_file.write(model), end="")
+
+
+def _hierarchy_size(model: Any) -> list[list[str]]:
+    machines, flat = model.machines, model.flat_size
+    own = sum(len(machine.states) for machine in machines.values())
+    emitters = sum(len(machine.emitters) for machine in machines.values())
+    causes = [f"{own - emitters:,} calling states vanish"] * (own > emitters)
+    if shared := sorted(
+        (name for name in machines if model.copies[name] > 1), key=model.copies.get, reverse=True
+    ):
+        copies = ", ".join(f"{name} x{model.copies[name]:,}" for name in shared[:8]) + ", ..." * (
+            len(shared) > 8
+        )
+        causes.append(f"shared machines are copied for each calling path ({copies})")
+    if unused := [name for name in machines if not model.copies[name]]:
+        causes.append(f"nothing calls {listing(unused)}")
+    rows = [
+        [
+            "machines",
+            f"{len(machines):,}, in {len(model.levels)} levels; the root "
+            + ("exits" if model.finite else "runs for ever"),
+        ]
+    ]
+    rows += [["states", f"{own:,}"], ["flat states", f"{flat:,}, which is {flat / own:.3g} times as many"]]
+    rows += [["because" * (not k), cause] for k, cause in enumerate(causes)]
+    blank = [name for name, machine in machines.items() if not machine.complete]
+    return rows + [["to be learned", listing(blank)]] * bool(blank)
+
+
 def _size(model: Any) -> list[list[str]]:
+    if model.kind == "hierarchical":
+        return _hierarchy_size(model)
     rows = [["nodes", f"{len(model.nodes):,}"]]
     if model.kind == "markov":
         return [*rows, ["factors", f"{len(model.factors):,}"]]
@@ -69,9 +109,14 @@ def _size(model: Any) -> list[list[str]]:
 
 
 def _cost(model: Any, limit: float) -> list[list[str]]:
-    if any(node.discrete and not node.states for node in model.nodes.values()):
+    if any(
+        node.discrete and not node.states
+        for node in getattr(model, "observations", {}).values() or model.nodes.values()
+    ):
         return [["memory", "not known until the data has given every node its states"]]
     plan = pgm.plan(model)
+    if model.sequential:
+        return [["engine", f"{plan.engine}: {plan.reason}"]]
     rows = [["cliques", f"{len(plan.cliques):,}, with {plan.cells:,} cells in all"]]
     if plan.cliques:
         cells, clique = max(zip(plan.clique_cells, plan.cliques, strict=True), key=lambda pair: pair[0])

@@ -107,7 +107,9 @@ def impute(
 
 def sample(
     model_file: opt.ModelFile,
-    n: Annotated[int, typer.Argument(metavar="N", min=0, help="How many rows, or steps, to draw.")],
+    n: Annotated[
+        int | None, typer.Argument(metavar="N", min=0, help="How many rows, or steps, to draw.")
+    ] = None,
     output: opt.Output = None,
     evidence: opt.Evidence = None,
     likelihood: opt.Likelihood = None,

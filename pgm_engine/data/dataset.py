@@ -37,6 +37,8 @@ class Dataset:
     """(rows,), or for sequences one weight for each."""
     bounds: Ints | None = None
     """(sequences + 1,) the rows at which sequences begin and end."""
+    soft: dict[str, Floats] = field(default_factory=dict)
+    """(1, states) virtual evidence in logarithms, which only the single step of an online filter has."""
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -67,9 +69,41 @@ class Dataset:
             None if self.weights is None or self.bounds is not None else self.weights[rows],
         )
 
+    def take_sequences(self, numbers: Ints, lengths: Ints | None = None) -> Dataset:
+        """Some of the sequences, each cut short, or extended with empty steps, to its entry in `lengths`."""
+        assert self.bounds is not None
+        starts, own = self.bounds[numbers], np.diff(self.bounds)[numbers]
+        lengths = own if lengths is None else lengths
+        bounds = np.concatenate([[0], np.cumsum(lengths)])
+        steps = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
+        real = steps < np.repeat(own, lengths)
+        rows = (np.repeat(starts, lengths) + steps)[real]
+        part = self.take(rows)
+        if not real.all():
+            codes = np.full((len(self.codes), len(real)), MISSING, dtype=self.codes.dtype)
+            codes[:, real] = part.codes
+            values = {
+                name: np.full((len(real), given.shape[1]), np.nan) for name, given in part.values.items()
+            }
+            for name, given in part.values.items():
+                values[name][real] = given
+            part = Dataset(self.columns, codes, values, lambda row: f"step {steps[row]}")
+        return replace(part, bounds=bounds, weights=None if self.weights is None else self.weights[numbers])
+
     def without(self, name: str) -> Dataset:
         columns = {other: column for other, column in self.columns.items() if other != name}
         return replace(self, columns=columns, values={k: v for k, v in self.values.items() if k != name})
+
+    def column(self, name: str) -> Ints:
+        """(rows,) a discrete variable's codes, all missing if it has no column."""
+        if name in self.columns:
+            return np.asarray(self.codes[self.columns[name]])
+        return np.broadcast_to(np.int8(MISSING), len(self))
+
+    def with_column(self, name: str, codes: Ints) -> Dataset:
+        return replace(
+            self, columns=self.columns | {name: len(self.codes)}, codes=np.vstack([self.codes, codes])
+        )
 
 
 def match_columns(

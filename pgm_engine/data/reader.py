@@ -200,7 +200,7 @@ def _is_list_of_tables(data: Any, nodes: Mapping[str, Node]) -> bool:
     if not isinstance(data, list | tuple) or not data or not is_table(data[0]):
         return False
     # For a vector, a list of lists of numbers is one table's rows.
-    observed = [node for node in nodes.values() if not node.hidden]
+    observed = [node for node in nodes.values() if node.observed]
     vector = len(observed) == 1 and bool(observed[0].columns)
     first = data[0]
     return not (

@@ -158,7 +158,7 @@ def _array(values: Any) -> Any:
 
 
 def _array_columns(nodes: Mapping[str, Node], width: int | None) -> list[str]:
-    observed: Sequence[Node] = [node for node in nodes.values() if not node.hidden]
+    observed: Sequence[Node] = [node for node in nodes.values() if node.observed]
     if len(observed) != 1:
         names = listing(node.name for node in observed) or "none"
         raise DataError(

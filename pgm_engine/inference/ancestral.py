@@ -38,14 +38,17 @@ class Sampler:
     def draw(self, opening: Flags, rng: np.random.Generator, before: Ints | None = None) -> Ints:
         """Codes (nodes, rows) of int32. `opening` (rows,) marks each row that starts afresh.
 
-        If the first row does not, `before` (nodes,) is the step that it follows.
+        If the first row does not, `before` (nodes,) is the step that it follows. A row that follows
+        the end of a sequence starts afresh too, and is marked.
         """
         lead = before is not None
         codes = np.empty((len(self.columns), len(opening) + lead), dtype=np.int32)
         if before is not None:
             codes[:, -1] = before  # the row before the first is index -1
+        node = getattr(self.model, "ending", None)
+        ending = (self.columns[node.name], node.states.index(node.ends)) if node else (-1, 0)
         uniforms = rng.random((len(opening), len(self.columns)))
-        draw_rows.sized(10 * codes.size)(self._families, self._cumulative, opening, uniforms, codes)
+        draw_rows.sized(10 * codes.size)(self._families, self._cumulative, ending, opening, uniforms, codes)
         return codes[:, : len(opening)]
 
     def leaves(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pgm_engine.graph.junction import junction_tree
 from pgm_engine.graph.moral import join_scopes
@@ -45,14 +45,20 @@ class Plan:
         return f"<Plan: {len(self.cliques)} cliques, {self.cells:,} cells, {format_bytes(self.bytes)}>"
 
 
-def plan(model: Model) -> Plan:
+def plan(model: Model) -> Any:
     """The plan for queries on a whole network. It needs no parameters, and allocates no table.
+
+    For a dynamic or hierarchical model it is a `SequencePlan`, with each engine's cost and the choice.
 
     >>> import pgm_engine as pgm
     >>> pgm.plan(pgm.example("asia")).cells
     40
     """
-    factors = require_model(model).derived(Factors)
+    if require_model(model).sequential:
+        from pgm_engine.inference.choice import sequence_plan
+
+        return sequence_plan(model)
+    factors = model.derived(Factors)
     nodes, cards = factors.nodes, factors.cards
     # A variable with one state indexes nothing, so it can go last at no cost.
     order = [*factors.order, *(v for v, node in enumerate(nodes) if len(node.states) == 1)]

@@ -16,16 +16,17 @@ from pgm_engine.errors import DataError, ModelError, PGMError, whole_number
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.question import Question
-from pgm_engine.model import DynamicNetwork, Model, Network, Node
+from pgm_engine.inference.runs import draw_sequences
+from pgm_engine.model import Model, Network, Node
 from pgm_engine.model.base import require_model
-from pgm_engine.resources import parallel_map, require_memory
+from pgm_engine.resources import memory_budget, parallel_map, require_memory
 
 _CHUNK_CELLS = 1 << 18
 
 
 def sample(
     model: Model,
-    n: int,
+    n: int | None = None,
     *,
     evidence: Given = None,
     likelihood: Given = None,
@@ -36,35 +37,36 @@ def sample(
 ) -> pd.DataFrame:
     """A frame of `n` rows, or of `n` steps of a dynamic model, with discrete columns as categoricals.
 
-    Given evidence, rows are drawn exactly from the posterior. `sequences=k` draws k sequences of `n`
-    steps each, told apart by a first column named `sequence`.
+    Given evidence, rows are drawn exactly from the posterior. `sequences=k` draws k sequences, told apart
+    by a first column named `sequence`. If a model ends its own sequences, leave `n` out to let it; with
+    `n`, the runs are those that last exactly so long.
 
     >>> import pgm_engine as pgm
     >>> rows = pgm.sample(pgm.example("asia"), 1000, evidence={"either": "no"}, seed=0)
     >>> rows.shape, set(rows["lung"])
     ((1000, 8), {'no'})
     """
-    n, count = whole_number(n, "n", 0), 1 if sequences is None else whole_number(sequences, "sequences", 0)
+    count = 1 if sequences is None else whole_number(sequences, "sequences", 0)
     findings = read_findings(require_model(model).derived(Vocabulary), evidence, likelihood, do)
-    rng = generator(seed)
-    if model.sequential and findings.names:
-        raise DataError("to draw a dynamic model's hidden paths given data, use sample_paths")
-    if not model.sequential and sequences is not None:
-        raise DataError("'sequences' is for dynamic models; a network's rows are independent")
-    width = sum(2 if node.discrete else 16 * len(node.data_columns) for node in model.nodes.values())
-    require_memory(n * count * (width + 8), memory_limit, f"a sample of {n * count:,} rows")
+    width = 8 + sum(2 if node.discrete else 16 * len(node.data_columns) for node in model.nodes.values())
+    if n is not None or not model.sequential:
+        n = whole_number(n, "n", 0)
+        require_memory(n * count * width, memory_limit, f"a sample of {n * count:,} rows")
     if isinstance(model, Network):
-        return _rows(model, n, findings, rng, memory_limit)
-    if model.kind == "hierarchical":
-        from pgm_engine.inference.hierarchical import sample_hierarchy
-
-        frame, lengths = sample_hierarchy(model, n, count, findings, rng, memory_limit)
-    elif isinstance(model, DynamicNetwork):
-        frame, lengths = labelled(model.nodes, *draw_steps(model, n, count, findings, rng)), np.full(count, n)
-    else:
+        if sequences is not None:
+            raise DataError("'sequences' is for dynamic models; a network's rows are independent")
+        return _rows(model, n or 0, findings, generator(seed), memory_limit)
+    if not model.sequential:
         raise ModelError("sample takes a Bayesian network or a dynamic model, and this is a Markov network")
+    if findings.names:
+        raise DataError("to draw a dynamic model's hidden paths given data, use sample_paths")
+    most_rows = int(memory_budget(memory_limit)) // (2 * width)
+    codes, values, opening = draw_sequences(
+        model, n, count, findings, generator(seed), most_rows, memory_limit
+    )
+    frame = labelled(model.nodes, codes, values)
     if sequences is not None:
-        frame.insert(0, "sequence", np.repeat(np.arange(count), lengths), allow_duplicates=True)
+        frame.insert(0, "sequence", np.cumsum(opening) - 1, allow_duplicates=True)
     return frame
 
 
@@ -94,27 +96,11 @@ def labelled(
     return pd.DataFrame(columns, index=index, copy=False)
 
 
-def draw_steps(
-    model: DynamicNetwork, steps: int, count: int, findings: Findings, rng: np.random.Generator
-) -> tuple[dict[str, Ints], dict[str, Floats]]:
-    """The codes and values of `count` sequences, end to end."""
-    sampler, opening = Sampler(model, findings.do), np.zeros(steps * count, dtype=bool)
-    opening[:: max(steps, 1)] = True
-    codes = np.empty((len(sampler.columns), len(opening)), dtype=_code_type(model))
-    chunk = max(_CHUNK_CELLS // len(model.nodes), 1)
-    for first in range(0, len(opening), chunk):
-        rows = slice(first, first + chunk)
-        codes[:, rows] = sampler.draw(opening[rows], rng, codes[:, first - 1] if first else None)
-    return dict(zip(sampler.columns, codes, strict=True)), sampler.leaves(
-        codes, opening, rng, findings.set_values
-    )
-
-
 def _rows(
     model: Network, n: int, findings: Findings, rng: np.random.Generator, memory_limit: float | None
 ) -> pd.DataFrame:
     sampler = Sampler(model, findings.do)
-    codes = np.empty((len(sampler.columns), n), dtype=_code_type(model))
+    codes = np.empty((len(sampler.columns), n), dtype=code_type(max(map(len, model.states.values()))))
     chunk, question = max(_CHUNK_CELLS // len(model.nodes), 64), None
     if findings.names:
         factors = model.derived(Factors)
@@ -142,7 +128,3 @@ def _rows(
     parallel_map(draw, zip(starts, rng.spawn(len(starts)), strict=True))
     values = sampler.leaves(codes, np.ones(n, dtype=bool), rng, findings.values | findings.set_values)
     return labelled(model.nodes, dict(zip(sampler.columns, codes, strict=True)), values, pd.RangeIndex(n))
-
-
-def _code_type(model: Model) -> Any:
-    return code_type(max(map(len, model.states.values())))

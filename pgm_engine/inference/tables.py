@@ -17,6 +17,8 @@ from pgm_engine.data.reader import Reader
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.rows import row_groups
+from pgm_engine.inference.sequence_results import answer_columns
+from pgm_engine.inference.sequences import score_sequences
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
 
@@ -42,9 +44,15 @@ def score(
     array([-0.781, -0.693])
     """
     if require_model(model).sequential:
-        from pgm_engine.inference.sequences import score_sequences
-
-        return score_sequences(model, data, ignore, sequence, lengths, engine, memory_limit)
+        return score_sequences(
+            model,
+            data,
+            ignore=ignore,
+            sequence=sequence,
+            lengths=lengths,
+            engine=engine,
+            memory_limit=memory_limit,
+        )
     factors = network_factors(model)
     reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
     return infer_rows(factors, reader.code(factors.vocabulary), None, memory_limit)[0]
@@ -76,14 +84,10 @@ def predict_proba(
     reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
     coded = reader.code(factors.vocabulary)
     log_p, answers = infer_rows(factors, coded, factors.index[node.name], memory_limit)
-    columns = list(node.states)
     if isinstance(node.cpd, Continuous):
         answers = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), answers))
-        columns = [
-            f"{what} {column}".strip() for what in ("mean", "variance") for column in node.columns or [""]
-        ]
     answers[_ruled_out(log_p, coded, impossible)] = np.nan
-    return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
+    return pd.DataFrame(answers, index=reader.index, columns=answer_columns(node), copy=False)
 
 
 def impute(

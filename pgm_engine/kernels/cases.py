@@ -13,13 +13,13 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.machine import exp_below_one
 from pgm_engine.kernels.passes import collect, distribute, fill, mark_paths, trace_back
 from pgm_engine.kernels.program import Program
 from pgm_engine.kernels.semiring import (
     SAFE,
     Semiring,
-    from_log,
     from_probability,
     inverse,
     is_linear,
@@ -131,6 +131,7 @@ def wanted_tensors(program: Program, slots: Ints, tables: bool) -> Flags:
     return wanted
 
 
+@borrowing
 def load(
     ring: Semiring,
     lanes: int,
@@ -149,26 +150,48 @@ def load(
     fill(scale, 0, lanes, 0.0)
     for k in range(len(slots)):
         address, cells, start = slots[k, ADDRESS], slots[k, CELLS], slots[k, SOFT]
+        if start >= 0:
+            _load_soft(ring, lanes, v, address, cells, soft, first, used, start, scale)
+        elif slots[k, CODE] < 0:
+            fill(v, address, cells * lanes, one(ring))
         if slots[k, CODE] >= 0:
             column, case = np.uint64(slots[k, CODE]), np.uint64(first)
             for cell in range(cells):
                 lane_0 = np.uint64(address + cell * lanes)
                 for lane in range(np.uint64(used)):
-                    code = codes[column, case + np.uint64(lane)]
-                    v[lane_0 + np.uint64(lane)] = one(ring) if (code == cell) | (code < 0) else zero(ring)
-        else:
-            fill(v, address, cells * lanes, one(ring))
-        for lane in range(used if start >= 0 else 0):
-            largest = -np.inf
-            for cell in range(cells):
-                largest = max(largest, soft[first + lane, start + cell])
-            scale[lane] += largest
-            for cell in range(cells):
-                excess = soft[first + lane, start + cell] - largest if largest > -np.inf else -np.inf
-                at = address + cell * lanes + lane
-                v[at] = times(ring, v[at], from_log(ring, excess) if excess else one(ring))
+                    code, at = codes[column, case + np.uint64(lane)], lane_0 + np.uint64(lane)
+                    kept = v[at] if start >= 0 else one(ring)
+                    v[at] = kept if (code == cell) | (code < 0) else zero(ring)
 
 
+def _load_soft(
+    ring: Semiring,
+    lanes: int,
+    v: Floats,
+    address: int,
+    cells: int,
+    soft: Floats,
+    first: int,
+    used: int,
+    start: int,
+    scale: Floats,
+) -> None:
+    """The logarithms are laid out first, so that their exponentials can be taken in one vectorised loop."""
+    fill(v, address, cells * lanes if used < lanes else 0, 0.0)
+    for lane in range(used):
+        case, largest = np.uint64(first + lane), -np.inf
+        for cell in range(cells):
+            value = soft[case, np.uint64(start + cell)]
+            largest = value if value > largest else largest
+        scale[lane] += largest
+        for cell in range(cells):
+            excess = soft[case, np.uint64(start + cell)] - largest if largest > -np.inf else -np.inf
+            v[np.uint64(address + cell * lanes + lane)] = excess
+    for at in range(np.uint64(cells * lanes if is_linear(ring) else 0)):
+        v[np.uint64(address) + np.uint64(at)] = exp_below_one(v[np.uint64(address) + np.uint64(at)])
+
+
+@borrowing
 def read_posteriors(
     ring: Semiring, program: Program, v: Floats, slots: Ints, posteriors: Floats, first: int, used: int
 ) -> None:
@@ -176,12 +199,21 @@ def read_posteriors(
     for k in range(len(slots)):
         if slots[k, POSTERIOR] >= 0:
             for cell in range(slots[k, CELLS]):
+                lane_0, column = (
+                    slots[k, ADDRESS] + cell * program.lanes,
+                    np.uint64(slots[k, POSTERIOR] + cell),
+                )
                 for lane in range(used):
-                    at = slots[k, ADDRESS] + cell * program.lanes + lane
-                    posterior = to_probability(ring, times(ring, v[at], v[at + program.inputs]))
-                    posteriors[first + lane, slots[k, POSTERIOR] + cell] = posterior
+                    value, derivative = (
+                        v[np.uint64(lane_0 + lane)],
+                        v[np.uint64(lane_0 + lane + program.inputs)],
+                    )
+                    posteriors[np.uint64(first + lane), column] = to_probability(
+                        ring, times(ring, value, derivative)
+                    )
 
 
+@borrowing
 def add_counts(ring: Semiring, program: Program, v: Floats, counts: Floats) -> None:
     """Add each table cell's value times its derivative. The tables come first in the arena."""
     for at in range(np.uint64(len(counts))):

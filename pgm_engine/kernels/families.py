@@ -56,14 +56,24 @@ def add_scores(tables: Families, codes: Ints, log_tables: Floats, log_p: Floats)
 
 
 @kernel
-def draw_rows(tables: Families, cumulative: Floats, opening: Flags, uniforms: Floats, codes: Ints) -> None:
+def draw_rows(
+    tables: Families,
+    cumulative: Floats,
+    ending: tuple[int, int],
+    opening: Flags,
+    uniforms: Floats,
+    codes: Ints,
+) -> None:
     """Draw each row's children, parents first, by inverting the tables' cumulative rows.
 
     `uniforms` is (rows, nodes). A row marked in `opening` uses the first `nodes` families, and any
-    other row the last `nodes`, which may read the row before.
+    other row the last `nodes`, which may read the row before. A row is also marked if in the row before,
+    the column `ending[0]` has the code `ending[1]`; the column may be -1, for none.
     """
     nodes = uniforms.shape[1]
     for n in range(len(uniforms)):
+        if ending[0] >= 0 and not opening[n]:
+            opening[n] = codes[ending[0], n - 1] == ending[1]
         for node in range(nodes):
             f = node if opening[n] else len(tables.starts) - 1 - nodes + node
             child, row = tables.bounds[f + 1] - 1, 0

@@ -22,7 +22,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # Reassociation lets sums vectorise. The flags that assume no NaN or infinity stay off.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 _INTERPRETED_WORK = 100_000
 """Inner-loop turns that Python runs in less time than Numba takes to load."""
 
@@ -68,6 +68,16 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     return Kernel(function)
 
 
+def borrowing(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function that allocates nothing, so that it and its helpers need not count references.
+
+    Numba otherwise makes atomic updates whenever an array is passed on, which in a short loop cost more
+    than the arithmetic.
+    """
+    function.options = {"_nrt": False}  # type: ignore[attr-defined]
+    return function
+
+
 @contextmanager
 def one_off(announce: Callable[[], AbstractContextManager[object]] = nullcontext) -> Iterator[None]:
     """Inside this block small jobs run uncompiled, which suits a process that answers once and exits.
@@ -93,7 +103,10 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
 
     helpers = _helpers(function)
     for helper in helpers - _registered:
-        register_jitable(**_OPTIONS)(helper)
+        if hasattr(helper, "register"):  # it brings a compiled form of its own
+            helper.register()
+        else:
+            register_jitable(**_options(helper))(helper)
     _registered.update(helpers)
 
     # Numba's cache watches only the kernel's own file, so the helpers' files go into its name.
@@ -101,9 +114,9 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     digest = zlib.crc32(b"".join(Path(source).read_bytes() for source in sources))
     function.__qualname__ = f"{function.__name__}_{digest:08x}"
     try:
-        dispatcher = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        dispatcher = numba.njit(function, nogil=True, cache=True, **_options(function))
     except RuntimeError:  # no folder that the cache could use is writable
-        dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+        dispatcher = numba.njit(function, nogil=True, **_options(function))
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
@@ -113,6 +126,10 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     dispatcher.compile = announced
     compiled: Callable[P, R] = dispatcher
     return compiled
+
+
+def _options(function: object) -> dict[str, Any]:
+    return _OPTIONS | getattr(function, "options", {})
 
 
 def _helpers(function: Any) -> set[FunctionType]:

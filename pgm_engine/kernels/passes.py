@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.kernels.jit import borrowing
 from pgm_engine.kernels.program import (
     A_STRIDE,
     B_STRIDE,
@@ -28,6 +29,7 @@ from pgm_engine.kernels.semiring import (
 )
 
 
+@borrowing
 def collect(ring: Semiring, program: Program, v: Floats) -> None:
     """Run the steps in order: out[o] += a[i] * b[j]."""
     if len(ring) == 2:  # is_max, in the form that lets Numba leave the other branch uncompiled
@@ -37,6 +39,7 @@ def collect(ring: Semiring, program: Program, v: Floats) -> None:
         _contract(ring, program, v, program.steps)
 
 
+@borrowing
 def _contract(ring: Semiring, program: Program, v: Floats, steps: Ints) -> None:
     at, scratch = program.offsets, np.uint64(program.scratch)
     for step in steps:
@@ -62,6 +65,7 @@ def _contract(ring: Semiring, program: Program, v: Floats, steps: Ints) -> None:
                         _add(ring, v, o + m, v[i + m], b)
 
 
+@borrowing
 def distribute(ring: Semiring, program: Program, v: Floats, wanted: Flags, at_zeros: bool) -> None:
     """Run `collect` backwards, differentiated: d_a[i] += d_out[o] * b[j], and d_b likewise.
 
@@ -125,6 +129,7 @@ def mark_paths(program: Program, wanted: Flags) -> None:
         wanted[step["out_id"]] = wanted[step["a_id"]] or wanted[step["b_id"]]
 
 
+@borrowing
 def trace_back(ring: Semiring, program: Program, v: Floats, state: Ints, uniforms: Floats) -> None:
     """After `collect`, choose the state of every variable that a step summed out.
 

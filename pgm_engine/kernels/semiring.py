@@ -21,6 +21,10 @@ MAX_SUM: Semiring = (0, 0)
 
 SAFE = 1e-250
 """Underflow loses at most 1e-308 an operation, so a probability above this is unharmed by it."""
+TINY = 1e-300
+"""What a sequence engine holds in place of a smaller probability that is not zero."""
+SOUND = 1e-200
+"""Beside a probability above this, what TINY stands for cannot matter."""
 
 
 def is_linear(ring: Semiring) -> bool:
@@ -64,11 +68,11 @@ def from_log(ring: Semiring, x: float) -> float:
 
 
 def to_log(ring: Semiring, x: float) -> float:
-    return np.log(x) if is_linear(ring) else x  # type: ignore[no-any-return]
+    return np.log(x) if is_linear(ring) else x
 
 
 def from_probability(ring: Semiring, x: float) -> float:
-    return x if is_linear(ring) else np.log(x)  # type: ignore[no-any-return]
+    return x if is_linear(ring) else np.log(x)
 
 
 def to_probability(ring: Semiring, x: float) -> float:

@@ -18,6 +18,7 @@ from pgm_engine.errors import DataError, ModelError, PGMError, listing, whole_nu
 from pgm_engine.inference.sampling import generator
 from pgm_engine.learning import em
 from pgm_engine.learning.kinds import parameters_of, with_parameters
+from pgm_engine.learning.labelling import sort_states
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.learning.priors import bind, choose_priors
 from pgm_engine.learning.progress import watcher
@@ -112,7 +113,7 @@ def with_states(model: Any, reader: Reader) -> Any:
     if model.kind == "markov":
         raise ModelError("fit takes a Bayesian network or a dynamic model, and this is a Markov network")
     absent = [
-        c for node in model.nodes.values() if not node.hidden for c in node.data_columns if not reader.has(c)
+        c for node in model.nodes.values() if node.observed for c in node.data_columns if not reader.has(c)
     ]
     if absent:
         columns = listing(dict.fromkeys(name for source in reader.sources for name in source.names), 30)
@@ -198,7 +199,17 @@ def run_em(
         if runs:
             raise Interrupted(_result(model, problem, runs)) from None
         raise
+    if not data.complete and max_iter:
+        _put_in_order(problem, runs, starts.latent.difference(data.sample.columns))
     return _result(model, problem, runs)
+
+
+def _put_in_order(problem: em.Problem, runs: list[em.Point], unseen: set[str]) -> None:
+    """Relabel the best run's hidden states, so that they do not depend on the seed."""
+    k = max(range(len(runs)), key=lambda k: em.merit(problem, runs[k]))
+    cpds = sort_states(problem.parameters, problem.priors, runs[k].cpds, unseen)
+    if cpds != runs[k].cpds:
+        runs[k] = runs[k]._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
 
 
 def _forgotten(p: Parameter, prior: Prior | None) -> Parameter:

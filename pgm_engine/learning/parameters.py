@@ -12,10 +12,8 @@ from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds import CPD, Table
 from pgm_engine.model.nesting import Axis, check_size
 from pgm_engine.model.network import DirectedModel
+from pgm_engine.model.node import FIRST
 from pgm_engine.model.nodes import parent_axes
-
-FIRST = "@0"
-"""The suffix of the key of a node's CPD at step 0."""
 
 
 @dataclass

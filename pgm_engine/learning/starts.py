@@ -103,12 +103,14 @@ class Starts:
     def floor(self, p: Parameter) -> Floats:
         """(columns,) a Gaussian's least variance. It scales with the data, so units do not matter."""
         floors = []
-        for column in self._values(p).T:
-            distinct = np.unique(column[~np.isnan(column)])
-            if len(distinct) < 2:
-                floors.append(1e-12 * (distinct @ distinct or 1.0))
+        for column in np.sort(np.ascontiguousarray(self._values(p).T)):
+            seen = column[: column.searchsorted(np.nan)]
+            gaps = np.sort(seen[1:] - seen[:-1])
+            gaps = gaps[gaps.searchsorted(0, "right") :]
+            if not len(gaps):
+                floors.append(1e-12 * (seen[:1] @ seen[:1] or 1.0))
             else:  # the data's resolution takes over where tight clusters lie far apart
-                floors.append(min(1e-6 * np.nanvar(column), np.median(np.diff(distinct)) ** 2))
+                floors.append(min(1e-6 * seen.var(), gaps[len(gaps) // 2] ** 2))
         floor = np.maximum(floors, 1e-290)
         if (
             isinstance(p.given, Gaussian) and p.given.complete
@@ -138,7 +140,7 @@ class Starts:
         for name in p.variables:
             if name in self._all.values:
                 values = self.data.values[name]
-                if np.isnan(values).mean(axis=0).max() > 0.9:
+                if (gaps := np.isnan(values)).any() and gaps.mean(axis=0).max() > 0.9:
                     values = self._all.values[name]
                 parts.append(values)
         return np.vstack(parts)
@@ -162,14 +164,18 @@ class Starts:
         """Means and variances (count, columns) for leaves with the same latent parents, from one k-means."""
         centres, scales, parts = [], [], []
         for p in siblings:
-            values = np.ma.masked_invalid(np.vstack([self._values(p), np.full(len(p.own), np.nan)]))
-            centres.append(values.mean(axis=0).filled(float(isinstance(p.given, Poisson))))
-            spread = values.std(axis=0).filled(0)
+            values = self._values(p)
+            known = ~np.isnan(values)
+            cases = known.sum(axis=0)
+            centre = np.where(known, values, 0).sum(axis=0) / np.maximum(cases, 1)
+            centres.append(np.where(cases > 0, centre, float(isinstance(p.given, Poisson))))
+            spread = np.sqrt(np.where(known, (values - centre) ** 2, 0).sum(axis=0) / np.maximum(cases, 1))
             scales.append(
                 np.where(spread > 0, spread, np.where(centres[-1] != 0, np.abs(centres[-1]) * 1e-3, 1))
             )
             seen = next((self.data.values[n] for n in p.variables if n in self.data.values), np.nan)
-            parts.append(np.nan_to_num((seen - centres[-1]) / scales[-1]) * np.ones((len(self.data), 1)))
+            rows = np.ones((len(self.data) if count > 1 else 0, 1))
+            parts.append(np.nan_to_num(((seen if count > 1 else 0) - centres[-1]) / scales[-1]) * rows)
         points = np.hstack(parts)
         points = points[points.any(axis=1)]
         means, variances = np.zeros((count, points.shape[1])), np.ones((count, points.shape[1]))

@@ -13,7 +13,10 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
+from pgm_engine.inference.choice import choose_form, own_cpds
 from pgm_engine.inference.rows import row_groups
+from pgm_engine.inference.sequence_engine import closed, sequence_bounds, sequence_weights
+from pgm_engine.inference.sequences import first_impossible
 from pgm_engine.inference.tables import infer_rows, network_factors
 from pgm_engine.model import Model
 
@@ -25,21 +28,19 @@ class EStep(Protocol):
         """The log-likelihood, which may be -inf, and each site's expected statistics."""
 
     def first_impossible(self, model: Any) -> str | None:
-        """The first row that a model with all its parameters rules out."""
+        """A message that names the first row that a model with all its parameters rules out."""
 
 
 def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None) -> EStep:
     if model.sequential:
-        from pgm_engine.inference.sequence_statistics import SequenceStep
-
         return SequenceStep(model, data, engine, memory_limit)
     return RowStep(model, data, memory_limit)
 
 
-def refuse_start(row: str | None) -> NoReturn:
+def refuse_start(place: str | None) -> NoReturn:
     raise ImpossibleEvidenceError(
-        f"{row or 'the data'}: the starting model gives this probability zero, and a zero in a given table "
-        "stays zero. Correct the data or the model, or pass fresh=True to forget all that is not fixed"
+        f"{place or 'the data has probability zero'}. That is under the starting model, whose zeros stay "
+        "zero. Correct the data or the model, or pass fresh=True to forget all that is not fixed"
     )
 
 
@@ -65,7 +66,31 @@ class RowStep:
 
     def first_impossible(self, model: Any) -> str | None:
         log_p = infer_rows(network_factors(model), self.data, None, self.memory_limit)[0]
-        return self.data.where(int(log_p.argmin())) if log_p.min(initial=0) == -np.inf else None
+        return (
+            f"{self.data.where(int(log_p.argmin()))}: this row has probability zero"
+            if log_p.min(initial=0) == -np.inf
+            else None
+        )
+
+
+class SequenceStep:
+    """For sequences. Tables are tied across steps, so on an HMM this is the E-step of Baum-Welch."""
+
+    def __init__(self, model: Model, data: Dataset, engine: str, memory_limit: float | None) -> None:
+        if data.weights is not None and not data.weights.all():
+            data = data.take_sequences(np.flatnonzero(data.weights))
+        self.data, self.whole = data, closed(model, data)
+        self.form = choose_form(
+            model, engine, int(np.diff(sequence_bounds(data)).max(initial=0)), memory_limit
+        )
+
+    def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
+        log_p, statistics = self.form.bind(cpds).expect(self.whole)
+        return float((log_p * sequence_weights(self.data)).sum()), statistics
+
+    def first_impossible(self, model: Any) -> str | None:
+        engine = self.form.bind(own_cpds(model))
+        return first_impossible(engine, self.data, engine.score(self.whole))
 
 
 def _without_repeats(data: Dataset, model: Model) -> Dataset:

@@ -41,12 +41,8 @@ class Model(ABC, Displayed):
     nodes: Mapping[str, Node]
     _derived: dict[Hashable, Any]
 
-    def __init__(
-        self, nodes: dict[str, Node], name: str | None, description: str | None, **more: Any
-    ) -> None:
-        vars(self).update(
-            more, nodes=MappingProxyType(nodes), name=name, description=description, _derived={}
-        )
+    def __init__(self, name: str | None, description: str | None, **more: Any) -> None:
+        vars(self).update(more, name=name, description=description, _derived={})
 
     @cached_property
     def states(self) -> Mapping[str, tuple[str, ...]]:
@@ -78,7 +74,7 @@ class Model(ABC, Displayed):
         return self is other or self.write_sections(keyed=True) == other.write_sections(keyed=True)
 
     def __hash__(self) -> int:
-        return hash((self.kind, self.name, len(self.nodes)))
+        return hash((self.kind, self.name))
 
 
 def require_model(model: T) -> T:

@@ -9,13 +9,16 @@ from pgm_engine.errors import unknown
 from pgm_engine.model.base import Model
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.entry import Entry
+from pgm_engine.model.hierarchical import HierarchicalHMM
 from pgm_engine.model.markov import MarkovNetwork
 from pgm_engine.model.network import Network
 
 FORMAT = 1
 """The version of the document format that this release writes, and the newest that it reads."""
 
-_KINDS: dict[str, Any] = {kind.kind: kind for kind in (Network, DynamicNetwork, MarkovNetwork)}
+_KINDS: dict[str, Any] = {
+    kind.kind: kind for kind in (Network, DynamicNetwork, HierarchicalHMM, MarkovNetwork)
+}
 _HEADER = ("format", "kind", "name", "description")
 
 
@@ -42,7 +45,7 @@ def from_dict(doc: Mapping[str, Any]) -> Any:
     arguments = {key: fields[key].value for key in kind.sections if key in fields}
     arguments |= {key: fields[key].text() for key in ("name", "description") if key in fields}
     model = kind(**arguments)
-    if not model.nodes:
+    if "nodes" in kind.sections and not model.nodes:
         top.refuse("the model has no 'nodes'")
     return model
 

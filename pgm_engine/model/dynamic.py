@@ -22,9 +22,18 @@ class DynamicNetwork(DirectedModel):
 
     @cached_property
     def interface(self) -> tuple[str, ...]:
-        """The nodes that carry the past into the next step: those with a child there, and static ones."""
+        """The nodes that the next step depends on: its parents, static nodes, and one that can end the sequence."""
         parents = {parent for node in self.nodes.values() for parent in node.parents}
-        return tuple(name for name, node in self.nodes.items() if node.static or name + PREVIOUS in parents)
+        return tuple(
+            name
+            for name, node in self.nodes.items()
+            if node.static or node.ends or name + PREVIOUS in parents
+        )
+
+    @cached_property
+    def ending(self) -> Node | None:
+        """The node that ends a sequence, if there is one."""
+        return next((node for node in self.nodes.values() if node.ends), None)
 
 
 def unroll(model: Model, steps: int) -> Network:
@@ -60,6 +69,7 @@ def unroll(model: Model, steps: int) -> Network:
                 columns=tuple(f"{column}@{step}" for column in node.columns),
                 prior=None if first and not isinstance(node.prior, float) else node.prior,
                 static=False,
+                ends=None,
                 same_as=None,
             )
     return Network(nodes, name=model.name, description=model.description)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pgm_engine.arrays import Floats, frozen
@@ -60,7 +61,7 @@ class MarkovNetwork(Model):
         for i, entry in enumerate(Entry(factors, ("factors",)).items()):
             checked.append(_read_factor(entry.about(f"factor {i}"), variables))
             check_size("the model", [cells := cells + checked[-1].table.size])
-        super().__init__(variables, name, description, factors=tuple(checked))
+        super().__init__(name, description, nodes=MappingProxyType(variables), factors=tuple(checked))
 
     @cached_property
     def graph(self) -> nx.Graph:

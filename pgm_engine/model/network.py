@@ -35,7 +35,7 @@ class DirectedModel(Model):
     ) -> None:
         """Build a model from the `nodes` section of a document, or an empty one to add nodes to."""
         checked, order = read_nodes(Entry(nodes, ("nodes",)), dynamic=self.kind == "dynamic")
-        super().__init__(checked, name, description, order=order)
+        super().__init__(name, description, nodes=MappingProxyType(checked), order=order)
 
     @cached_property
     def parents(self) -> Mapping[str, tuple[str, ...]]:
@@ -123,7 +123,7 @@ class Network(DirectedModel):
     """A Bayesian network.
 
     >>> net = (
-    ...     Network(name="lawn")
+    ...     Network(name="garden")
     ...     .with_node("rain", states=["yes", "no"], table=[0.2, 0.8])
     ...     .with_node("wet", states=["yes", "no"], parents=["rain"], table={"yes": [0.9, 0.1], "no": [0, 1]})
     ... )

@@ -11,6 +11,8 @@ from pgm_engine.cpds import CPD, Table
 
 PREVIOUS = "@t-1"
 """The suffix of a parent that lies in the step before."""
+FIRST = "@0"
+"""The suffix that names a node's CPD at step 0, where that differs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,17 @@ class Node:
     same_as: str | None = None
     prior: float | Floats | None = None
     description: str | None = None
+    ends: str | None = None
+    """In a dynamic network, the state that this node has at a sequence's last step and at no other."""
 
     @property
     def discrete(self) -> bool:
         return isinstance(self.cpd, Table)
+
+    @property
+    def observed(self) -> bool:
+        """Whether data is expected to have its values."""
+        return not self.hidden and self.ends is None
 
     @property
     def data_columns(self) -> tuple[str, ...]:

@@ -23,7 +23,9 @@ _OWN_KEYS = {
     "poisson": ("rate",),
 }
 _FAMILY_OF_KEY = {key: family for family, keys in _OWN_KEYS.items() for key in keys}
-_KEYS = dict.fromkeys(["type", "parents", *_FAMILY_OF_KEY, "initial", *_FLAGS, "same_as", "description"])
+_KEYS = dict.fromkeys(
+    ["type", "parents", *_FAMILY_OF_KEY, "initial", *_FLAGS, "ends", "same_as", "description"]
+)
 _NUMBER_KEYS = ("table", "initial", "mean", "variance", "covariance", "rate", "prior")
 
 
@@ -53,6 +55,8 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
         for column in node.columns:
             if owners.setdefault(column, name) != name or (column != name and column in nodes):
                 at(name, "columns").refuse(f"the column {column!r} also belongs to another node")
+    if len(enders := [name for name, node in nodes.items() if node.ends]) > 1:
+        at(enders[1], "ends").refuse(f"only one node can end a sequence, and {enders[0]!r} already does")
     try:
         now = {name: [p for p in node.parents if p in nodes] for name, node in nodes.items()}
         order = tuple(graphlib.TopologicalSorter(now).static_order())
@@ -85,18 +89,21 @@ def read_outline(name: str, fields: Mapping[str, Entry], dynamic: bool) -> Node:
             entry.refuse(
                 f"{key!r} belongs to a node of type {_FAMILY_OF_KEY[key]}, and this has type {family}"
             )
-        if key in ("initial", "static") and not dynamic:
+        if key in ("initial", "static", "ends") and not dynamic:
             entry.refuse(f"{key!r} needs 'kind: dynamic' at the top of the model")
         if key in _NUMBER_KEYS and "same_as" in fields:
             entry.refuse(f"a node with 'same_as' shares its parameters, so it cannot give {key!r}")
     settings: dict[str, Any] = {key: fields[key].flag() for key in _FLAGS if key in fields}
-    settings |= {key: fields[key].text() for key in ("same_as", "description") if key in fields}
+    settings |= {key: fields[key].text() for key in ("same_as", "description", "ends") if key in fields}
     for key in ("states", "columns", "parents"):
-        if entry := fields.get(key):
+        if key in fields:
+            entry = fields[key]
             lone = key == "parents" and isinstance(entry.value, str) and "," not in entry.value
             settings[key] = (entry.text(),) if lone else entry.names(key[:-1])
             if key != "parents" and not settings[key]:
                 entry.refuse(f"{key!r} is empty")
+    if "ends" in fields and (settings["ends"] not in settings.get("states", ()) or settings.get("static")):
+        fields["ends"].refuse("'ends' names one of the node's listed states, and the node cannot be static")
     cpd = read_cpd(family, {}, (), settings.get("columns", ()))
     if dynamic and any(parent.endswith(PREVIOUS) for parent in settings.get("parents", ())):
         cpd = replace(cpd, first=cpd)
@@ -113,7 +120,7 @@ def write_node(node: Node, nodes: Mapping[str, Node], keyed: bool = True) -> dic
     """The node as a document holds it. Parameters stay arrays unless `keyed`."""
     spec: dict[str, Any] = {"description": node.description, "type": None if node.discrete else node.cpd.type}
     spec |= {key: list(getattr(node, key)) for key in ("states", "columns", "parents")}
-    spec |= {key: getattr(node, key) for key in (*_FLAGS, "same_as")}
+    spec |= {key: getattr(node, key) for key in (*_FLAGS, "ends", "same_as")}
     spec = {key: value for key, value in spec.items() if value}
     if node.same_as:
         return spec

@@ -1,0 +1,206 @@
+"""Commands on sequences, for dynamic networks and hierarchical HMMs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import pgm_engine as pgm
+from pgm_engine.cli import options as opt
+from pgm_engine.cli.models import write_model
+from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence, write_table
+from pgm_engine.cli.terminal import note, plain, working
+from pgm_engine.data.labels import Vocabulary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[TARGET]...", help="Variables to report; by default the hidden ones."),
+]
+
+
+class _Run:
+    """A command's model and data, each read once, and the options that every verb takes."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        from pgm_engine.data.source import read_source
+
+        opt.protect_inputs(given.get("output"), given.get("force", False), given["model_file"], given["data"])
+        self.model = pgm.load(given["model_file"])
+        self.source = read_source(given["data"], self.model.nodes)
+        self.output, self.sequence = given.get("output"), given["sequence"]
+        self.targets = self.model.derived(Vocabulary).targets(given.get("targets") or ())
+        self.options = {
+            "ignore": given["ignore"] or (),
+            **{k: given[k] for k in ("sequence", "engine", "memory_limit") if k in given},
+        }
+
+    def __call__(self, verb: Any, *arguments: Any, **more: Any) -> Any:
+        with working("Running through the sequences"):
+            return verb(self.model, self.source, *arguments, **more, **self.options)
+
+    def write(self, frame: pd.DataFrame, repeats: int = 1) -> None:
+        """Rows that line up with the input's, each under its sequence's id."""
+        if self.sequence:
+            import numpy as np
+
+            ids = np.tile(np.asarray(self.source.columns[self.source.position(self.sequence)]), repeats)
+            frame.insert(0, self.sequence, ids, allow_duplicates=True)
+        write_table(frame, self.output)
+
+    def posteriors(self, beliefs: Any, every: bool = False) -> pd.DataFrame:
+        import pandas as pd
+
+        nodes = self.model.nodes
+        names = self.targets or [name for name in nodes if nodes[name].hidden and not every] or list(nodes)
+        note(f"log-likelihood {beliefs.log_likelihood:,.6f}, on the {beliefs.engine} engine")
+        frames = [beliefs[name].add_prefix(name + ("=" if nodes[name].discrete else " ")) for name in names]
+        return pd.concat(frames, axis=1)
+
+
+def filter(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    targets: Targets = None,
+    output: opt.Output = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    engine: Engine = "auto",
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Write each step's state probabilities, given the data up to that step."""
+    run = _Run(locals())
+    run.write(run.posteriors(run(pgm.filter)))
+
+
+def smooth(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    targets: Targets = None,
+    output: opt.Output = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    engine: Engine = "auto",
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Write each step's state probabilities, given its whole sequence.
+
+    Example: pgm smooth casino.yaml rolls.csv -o dice.csv
+    """
+    run = _Run(locals())
+    run.write(run.posteriors(run(pgm.smooth)))
+
+
+def forecast(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    steps: Annotated[int, typer.Argument(metavar="STEPS", min=0, help="How far to look ahead.")],
+    targets: Annotated[
+        list[str] | None, typer.Argument(metavar="[TARGET]...", help="Variables to report.")
+    ] = None,
+    output: opt.Output = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    engine: Engine = "auto",
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Write the probabilities, means and variances of the steps after the data."""
+    run = _Run(locals())
+    frame = run.posteriors(run(pgm.forecast, steps), every=True)
+    write_table(
+        frame.reset_index(names=[sequence, "step"][-frame.index.nlevels :], allow_duplicates=True), output
+    )
+
+
+def viterbi(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    output: opt.Output = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Write the K best paths, each with its rank.")
+    ] = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    engine: Engine = "auto",
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Write the most probable sequence of states."""
+    run = _Run(locals())
+    import pandas as pd
+
+    paths = run(pgm.top_paths, top) if top else [run(pgm.viterbi)]
+    for path in paths:
+        note(f"log-probability {path.log_probability:,.6f}, on the {path.engine} engine")
+    frame = pd.concat({rank: path.states for rank, path in enumerate(paths, 1)}, names=["rank"])
+    run.write(frame.reset_index("rank", drop=not top, allow_duplicates=True), len(paths))
+
+
+def sample_paths(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    n: Annotated[int, typer.Argument(metavar="N", min=1, help="How many paths to draw.")] = 1,
+    output: opt.Output = None,
+    seed: opt.Seed = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    engine: Engine = "auto",
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Write sequences of states drawn from the posterior."""
+    run = _Run(locals())
+    run.write(run(pgm.sample_paths, n, seed=seed).reset_index("draw", allow_duplicates=True), n)
+
+
+def parse(
+    model_file: opt.ModelFile,
+    data: DataFile,
+    output: opt.Output = None,
+    sequence: Sequence = None,
+    ignore: Ignore = None,
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Print a hierarchical model's best parse as a tree, or with -o write its states at each step."""
+    run = _Run(locals())
+    found = run(pgm.parse)
+    note(f"log-probability {found.log_probability:,.6f}")
+    if output:
+        run.write(found.states)
+    else:
+        print("\n".join(map(plain, found.tree().split("\n"))))
+
+
+def flatten(
+    model_file: opt.ModelFile,
+    output: opt.Output = None,
+    memory_limit: opt.MemoryLimit = None,
+    force: opt.Force = False,
+) -> None:
+    """Write the equivalent HMM, whose one hidden node is `state`."""
+    opt.protect_inputs(output, force, model_file)
+    write_model(pgm.flatten(pgm.load(model_file), memory_limit=memory_limit), output)
+
+
+def unroll(
+    model_file: opt.ModelFile,
+    steps: Annotated[int, typer.Argument(metavar="STEPS", min=1, help="How many steps to write out.")],
+    output: opt.Output = None,
+    force: opt.Force = False,
+) -> None:
+    """Write a dynamic network's first steps as an ordinary network."""
+    opt.protect_inputs(output, force, model_file)
+    write_model(pgm.unroll(pgm.load(model_file), steps), output)
+
+
+def to_dbn(model_file: opt.ModelFile, output: opt.Output = None, force: opt.Force = False) -> None:
+    """Write a hierarchical model as a dynamic network, with a state and a finish node for each level."""
+    opt.protect_inputs(output, force, model_file)
+    write_model(pgm.to_dbn(pgm.load(model_file)), output)

@@ -1,0 +1,107 @@
+"""What the verbs on sequences return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import DataError, listing, unknown
+from pgm_engine.inference.results import UnknownKeyError
+from pgm_engine.model import HierarchicalHMM, Model, Node
+from pgm_engine.model.base import Displayed
+
+
+class Beliefs(Mapping[str, pd.DataFrame], Displayed):
+    """A mapping from each variable to a frame of steps by states, made when it is first asked for.
+
+    A continuous variable's frame has its `mean` and `variance`.
+    """
+
+    def __init__(
+        self, model: Model, answer: Callable[[str], Floats], index: pd.Index, log_p: Floats, engine: str
+    ) -> None:
+        self.model, self.index = model, index
+        self.log_likelihoods = log_p
+        """(sequences,)"""
+        self.engine = engine
+        """Which engine ran: "hmm" or "junction_tree". `plan(model)` says why."""
+        self._answer, self._frames = answer, dict[str, pd.DataFrame]()
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of all the sequences."""
+        return float(self.log_likelihoods.sum())
+
+    def inside(self, machine: str) -> pd.Series:
+        """For a hierarchical model, each step's probability of being somewhere inside a machine."""
+        model = self.model
+        if not isinstance(model, HierarchicalHMM) or machine not in model.machines:
+            raise DataError(unknown("machine", machine, getattr(model, "machines", ())))
+        total = pd.Series(0.0, self.index, name=machine)
+        for name, level in zip(model.level_labels, model.levels, strict=True):
+            if any(own := [position.machine == machine and not position.carried for position in level]):
+                total += self[name].to_numpy()[:, own].sum(axis=1)
+        return total
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._frames:
+            if name not in self.model.nodes:
+                raise UnknownKeyError(unknown("variable", name, self.model.nodes))
+            columns = self.model.derived(_headers)
+            if name not in columns:
+                columns[name] = pd.Index(answer_columns(self.model.nodes[name]))
+            self._frames[name] = pd.DataFrame(
+                self._answer(name), self.index, columns[name].view(), copy=False
+            )
+        return self._frames[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.model.nodes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.model.nodes)
+
+    def __len__(self) -> int:
+        return len(self.model.nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        answers = {name: frame.to_numpy() for name, frame in self.items()}
+        return Beliefs, (self.model, answers.__getitem__, self.index, self.log_likelihoods, self.engine)
+
+    def __repr__(self) -> str:
+        how = f"log-likelihood {self.log_likelihood:,.3f}, on the {self.engine} engine"
+        return f"<Beliefs about {listing(self, 6)} at {len(self.index):,} steps; {how}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Path(Displayed):
+    """A label for each discrete variable at each step."""
+
+    states: pd.DataFrame
+    log_probabilities: Floats
+    """(sequences,) of the path together with the data."""
+    engine: str
+
+    @property
+    def log_probability(self) -> float:
+        """Of all the sequences."""
+        return float(np.sum(self.log_probabilities))
+
+    def __repr__(self) -> str:
+        size = f"{listing(self.states.columns, 6)} at {len(self.states):,} steps"
+        return f"<{type(self).__name__} of {size}; log-probability {self.log_probability:,.3f}>"
+
+
+def answer_columns(node: Node) -> list[str]:
+    """The columns of a posterior: a node's states, or its columns' means and then their variances."""
+    moments = [f"{what} {column}".strip() for what in ("mean", "variance") for column in node.columns or [""]]
+    return list(node.states) if node.discrete else moments
+
+
+def _headers(_: Model) -> dict[str, pd.Index]:
+    return {}

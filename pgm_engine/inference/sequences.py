@@ -1,0 +1,235 @@
+"""The verbs on sequences, for dynamic networks and hierarchical HMMs alike."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.labels import Vocabulary
+from pgm_engine.data.reader import Reader
+from pgm_engine.errors import ImpossibleEvidenceError, ModelError, whole_number
+from pgm_engine.inference.choice import choose_engine
+from pgm_engine.inference.sampling import generator, labelled
+from pgm_engine.inference.sequence_engine import Marginals, SequenceEngine, closed, sequence_bounds
+from pgm_engine.inference.sequence_results import Beliefs, Path
+from pgm_engine.model import HierarchicalHMM, Model
+from pgm_engine.model.base import require_model
+from pgm_engine.resources import require_memory
+
+
+class Options(TypedDict, total=False):
+    """What every verb on sequences takes."""
+
+    sequence: str | None
+    """The column that tells sequences apart."""
+    lengths: Iterable[int] | None
+    """Or the lengths of the sequences that lie end to end."""
+    ignore: Iterable[str]
+    engine: str
+    """"auto", "hmm" or "junction_tree"."""
+    memory_limit: float | None
+
+
+class Job:
+    """Data, read and coded for a model, and the engine to run it on."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Any,
+        *,
+        sequence: str | None = None,
+        lengths: Iterable[int] | None = None,
+        ignore: Iterable[str] = (),
+        engine: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        if not require_model(model).sequential:
+            raise ModelError(
+                f"this takes a dynamic or hierarchical model, and this model's kind is {model.kind!r}"
+            )
+        model.require_parameters()  # type: ignore[attr-defined]
+        self.model, self._engine, self.memory_limit = model, engine, memory_limit
+        self.reader = Reader(
+            data, model.nodes, ignore=ignore, sequential=True, sequence=sequence, lengths=lengths
+        )
+        self.data = self.reader.code(model.derived(Vocabulary))
+
+    def engine(self, rows: int) -> SequenceEngine:
+        """The engine for a job that keeps `rows` steps' messages."""
+        return choose_engine(self.model, self._engine, rows, self.memory_limit)
+
+    def check(self, engine: SequenceEngine, log_p: Floats) -> None:
+        if place := first_impossible(engine, self.data, log_p):
+            raise ImpossibleEvidenceError(place)
+
+    def states(self, codes: dict[str, Ints], index: pd.Index | None = None) -> pd.DataFrame:
+        """Labels for hidden codes (draws, rows), beside the discrete leaves as they were seen."""
+        draws = next((len(found) for found in codes.values()), 1)
+        seen = {
+            name: self.data.column(name)[None] for name, node in self.model.nodes.items() if node.discrete
+        }
+        shape = draws, len(self.data)
+        columns = {
+            name: self.reader.in_input_order(np.broadcast_to(found, shape).T).T.flatten()
+            for name, found in (seen | codes).items()
+        }
+        return labelled(self.model.nodes, columns, {}, self.reader.index if index is None else index)
+
+
+def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
+    """Each step's posteriors, given the data up to that step.
+
+    Several sequences are a list of tables, or one table with `sequence="id column"` or `lengths=[...]`.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.filter(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]})["rain"].round(3)
+         yes     no
+    0  0.818  0.182
+    1  0.883  0.117
+    """
+    return _beliefs(Job(model, data, **options), smooth=False)
+
+
+def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
+    """Each step's posteriors, given its whole sequence (the forward-backward algorithm).
+
+    >>> import pgm_engine as pgm
+    >>> pgm.smooth(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]})["rain"].round(3)
+         yes     no
+    0  0.883  0.117
+    1  0.883  0.117
+    """
+    return _beliefs(Job(model, data, **options), smooth=True)
+
+
+def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) -> Beliefs:
+    """The posteriors of the `steps` steps after each sequence, indexed by their step numbers.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.forecast(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]}, 2)["rain"].round(3)
+         yes     no
+    2  0.653  0.347
+    3  0.561  0.439
+    """
+    job, steps = Job(model, data, **options), whole_number(steps, "steps", 0)
+    lengths = np.diff(sequence_bounds(job.data))
+    engine = job.engine(len(job.data) + steps * len(lengths))
+    longer = job.data.take_sequences(np.arange(len(lengths)), lengths + steps)
+    log_p, marginals = engine.marginals(longer, smooth=False)
+    if log_p.min(initial=0) == -np.inf:
+        job.check(engine, engine.marginals(job.data, smooth=False)[0])
+        raise ImpossibleEvidenceError(f"the model cannot run for {steps:,} more steps after the data")
+    numbers = (lengths[:, None] + np.arange(steps)).ravel()
+    rows = np.repeat(sequence_bounds(longer)[:-1], steps) + numbers
+    index = pd.Index(numbers)
+    if len(lengths) != 1 or job.reader.several or job.reader.ids:
+        ids = pd.Index(job.reader.ids or range(len(lengths))).repeat(steps)
+        index = pd.MultiIndex.from_arrays(
+            [ids, numbers], names=[options.get("sequence") or "sequence", "step"]
+        )
+
+    def answer(name: str) -> Floats:
+        found = marginals(name)[rows]
+        return (
+            engine.leaves[name].answer(longer, rows, np.flatnonzero(numbers == 0), found)
+            if name in engine.leaves
+            else found
+        )
+
+    return Beliefs(model, answer, index, log_p, engine.name)
+
+
+def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
+    """The most probable sequence of states (Viterbi, 1967).
+
+    A missing value of a childless node that is not `hidden` is summed out, and stays missing.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.viterbi(pgm.example("umbrella"), {"umbrella": ["yes", None, "no"]}).states
+      rain umbrella
+    0  yes      yes
+    1   no      NaN
+    2   no       no
+    """
+    job = Job(model, data, **options)
+    engine = job.engine(len(job.data))
+    if isinstance(model, HierarchicalHMM) and engine.name != "hmm":
+        from pgm_engine.inference.parsing import viterbi_on_tree
+
+        log_p, codes = viterbi_on_tree(model, job.data, job.memory_limit)
+    else:
+        log_p, codes = engine.paths(closed(model, job.data))
+    job.check(engine, log_p)
+    return Path(job.states(codes), log_p, engine.name)
+
+
+def sample_paths(
+    model: Model, data: Any, n: int = 1, *, seed: int | None = None, **options: Unpack[Options]
+) -> pd.DataFrame:
+    """`n` paths drawn exactly from the posterior, as frames like `viterbi`'s under an outer index `draw`.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.sample_paths(pgm.example("umbrella"), {"umbrella": ["yes", "no", "yes"]}, 100, seed=0).shape
+    (300, 2)
+    """
+    job, n = Job(model, data, **options), whole_number(n, "n", 1)
+    require_memory(n * len(job.data) * (32 + 8 * len(model.nodes)), job.memory_limit, f"drawing {n:,} paths")
+    engine = job.engine(len(job.data))
+    log_p, codes = engine.paths(closed(model, job.data), n, generator(seed))
+    job.check(engine, log_p)
+    steps = job.reader.index.take(np.tile(np.arange(len(job.data)), n))
+    levels = [np.repeat(np.arange(n), len(job.data)), *map(steps.get_level_values, range(steps.nlevels))]
+    return job.states(codes, pd.MultiIndex.from_arrays(levels, names=["draw", *steps.names]))
+
+
+def score_sequences(model: Model, data: Any, **options: Unpack[Options]) -> Floats:
+    job = Job(model, data, **options)
+    return job.engine(0).score(closed(model, job.data))
+
+
+def first_impossible(engine: SequenceEngine, data: Dataset, log_p: Floats) -> str | None:
+    """A message that names the first step at which the first impossible sequence becomes so, if one does."""
+    if log_p.min(initial=0) > -np.inf:
+        return None
+    number = np.array([np.argmin(log_p)])
+    start, stop = sequence_bounds(data)[number[0] : number[0] + 2].tolist()
+
+    def ruled_out(step: int) -> bool:
+        return bool(
+            engine.marginals(data.take_sequences(number, np.array([step + 1])), smooth=False)[0][0] == -np.inf
+        )
+
+    step = bisect_left(range(stop - start), True, key=ruled_out)
+    if step == stop - start:
+        return f"{data.where(stop - 1)}: the sequence stops at step {step - 1}, where the model cannot end"
+    return f"{data.where(start + step)}: step {step} of the sequence has probability zero, given the steps before it"
+
+
+def answers(engine: SequenceEngine, data: Dataset, openings: Ints, marginals: Marginals, name: str) -> Floats:
+    """A variable's own posterior at every row."""
+    if name in engine.leaves:
+        return engine.leaves[name].answer(data, slice(None), openings, marginals(name))
+    return marginals(name)
+
+
+def _beliefs(job: Job, smooth: bool) -> Beliefs:
+    data, engine = job.data, job.engine(len(job.data))
+    log_p, marginals = engine.marginals(closed(job.model, data) if smooth else data, smooth)
+    job.check(engine, log_p)
+
+    def answer(name: str) -> Floats:
+        bounds = sequence_bounds(data)
+        return np.asarray(
+            job.reader.in_input_order(
+                answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
+            )
+        )
+
+    return Beliefs(job.model, answer, job.reader.index, log_p, engine.name)

@@ -1,0 +1,71 @@
+"""Sequences cut into pieces of work. The cuts depend on the data alone, and never on the thread count."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Ints
+
+
+class OutOfRangeError(Exception):
+    """Plain probabilities would lose something that matters, so the span must be run in logarithms."""
+
+
+class Block(NamedTuple):
+    """Rows that one kernel call takes: some whole sequences, or a stretch of one."""
+
+    rows: slice
+    bounds: Ints
+    """(sequences + 1,) counted from the block's first row."""
+    opens: bool
+    """Whether its sequences start here."""
+
+    @property
+    def size(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+    @property
+    def openings(self) -> Ints:
+        """The rows, counted from its first, that are a step 0."""
+        return self.bounds[: -1 if self.opens else 0]
+
+
+class Span(NamedTuple):
+    """Several short sequences in one block, or one long sequence in several."""
+
+    sequences: Ints
+    """Their numbers. Empty sequences are in no span."""
+    blocks: list[Block]
+
+
+def spans(bounds: Ints, rows: int) -> list[Span]:
+    """Spans whose blocks have about `rows` rows or fewer."""
+    numbers = np.flatnonzero(np.diff(bounds))
+    edges = np.append(bounds[numbers], bounds[-1])
+    found, k = [], 0
+    while k < len(numbers):
+        start, stop = int(edges[k]), max(int(edges.searchsorted(edges[k] + rows, "right")) - 1, k + 1)
+        length = int(edges[stop]) - start
+        if length <= rows:
+            blocks = [Block(slice(start, start + length), edges[k : stop + 1] - start, True)]
+        else:
+            pieces = min(2 * -(-length // (2 * rows)), length)  # even, for two sweeps that meet in the middle
+            cuts = [start + length * piece // pieces for piece in range(pieces + 1)]
+            blocks = [
+                Block(slice(a, b), np.array([0, b - a]), a == start)
+                for a, b in zip(cuts, cuts[1:], strict=False)
+            ]
+        found.append(Span(numbers[k:stop], blocks))
+        k = stop
+    return found
+
+
+def block_rows(total: int, step_cost: float, width: float) -> int:
+    """Rows to a block: enough to hide Python's overhead, and few enough to stay in the cache.
+
+    `step_cost` is in rough nanoseconds, and `width` is the floats that a row needs.
+    """
+    worthwhile = int(2e5 / step_cost) + 1
+    return max(min(max(-(-total // 8), worthwhile), int((1 << 17) / width)), 8)

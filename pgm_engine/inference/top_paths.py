@@ -1,0 +1,125 @@
+"""The k most probable paths through one sequence.
+
+Read from its last step back, any path leaves the best one at a few steps, and in between takes the best
+way back. So each path found offers its earlier steps as places to leave it, at a cost known from the
+forward pass, and the cheapest offer not yet taken is the next path (Lawler, 1972).
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import Any, Unpack
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.errors import DataError, ModelError, whole_number
+from pgm_engine.inference.flat_engine import FlatEngine
+from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.sequence_engine import closed, sequence_bounds
+from pgm_engine.inference.sequence_results import Path
+from pgm_engine.inference.sequences import Job, Options
+from pgm_engine.inference.spans import Block
+from pgm_engine.inference.transitions import Transitions
+from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
+from pgm_engine.kernels.semiring import MAX_SUM
+from pgm_engine.model import Model
+from pgm_engine.resources import require_memory
+
+
+def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> list[Path]:
+    """Up to `k` paths like `viterbi`'s, best first, with none of probability zero.
+
+    >>> import pgm_engine as pgm
+    >>> [list(path.states["rain"]) for path in pgm.top_paths(pgm.example("umbrella"), ["yes", "no"], 2)]
+    [['yes', 'no'], ['no', 'no']]
+    """
+    if options.get("engine", "auto") not in ("auto", "hmm"):
+        raise ModelError(
+            "top_paths runs on the hmm engine; for a larger model, unroll it and use top_explanations"
+        )
+    job, k = Job(model, data, **{**options, "engine": "hmm"}), whole_number(k, "k", 1)
+    if len(sequence_bounds(job.data)) != 2:
+        raise DataError("top_paths takes one sequence")
+    engine, whole = job.engine(4 * len(job.data)), closed(model, job.data)
+    assert isinstance(engine, FlatEngine)
+    chain, steps = engine.chain, len(whole)
+    job.check(engine, engine.score(whole))
+    require_memory(40 * chain.states**2, job.memory_limit, f"top_paths over {chain.states:,} flat states")
+    matrix = chain.transitions.matrix
+    if isinstance(engine, FlatHierarchyEngine):
+        sources, targets, sums = engine.expansion.join_routes(engine.logs)
+        matrix = np.full((chain.states, chain.states), -np.inf)
+        matrix[sources, targets] = sums
+    assert matrix is not None
+    table, index, _ = engine.emissions(whole)(MAX_SUM, Block(slice(0, steps), np.array([0, steps]), True))
+    found = _search(
+        chain.log_start,
+        matrix,
+        chain.log_end,
+        table[index] if len(index) else table[:steps],
+        k,
+        job.memory_limit,
+    )
+    return [
+        Path(job.states(engine.decode(path[None])), np.array([log_p]), engine.name) for log_p, path in found
+    ]
+
+
+def _search(
+    start: Floats, matrix: Floats, end: Floats, emissions: Floats, k: int, memory_limit: float | None
+) -> list[tuple[float, Ints]]:
+    (steps, states), none, no_index = emissions.shape, np.empty(0), np.empty(0, dtype=np.int32)
+    if not steps:
+        return [(0.0, no_index)]
+    moves, before = Transitions(matrix).moves(MAX_SUM, backward=False), np.empty(emissions.shape)
+    common, space = (MAX_SUM, (), moves, emissions, no_index), work_space(moves, states)
+    sweep(
+        *common,
+        np.array([0, steps]),
+        False,
+        True,
+        np.array([start]),
+        np.zeros(1),
+        PREDICTIONS,
+        before,
+        none,
+        none,
+        space,
+    )
+    best = before + emissions
+    last = int((best[-1] + end).argmax())
+
+    # An offer: its negated log-probability, a tie-breaker, the path that it leaves, the step, and the state.
+    offers = [(-float(best[-1, last] + end[last]), 0, np.zeros(steps, dtype=np.int32), steps - 1, last)]
+    found: list[tuple[float, Ints]] = []
+    while offers and len(found) < k:
+        require_memory(
+            len(found) * (12 * steps + 5000) + 200 * len(offers), memory_limit, f"keeping {k:,} paths"
+        )
+        loss, _, path, step, state = heapq.heappop(offers)
+        path = path.copy()
+        trace(
+            *common,
+            np.array([0, step + 1]),
+            False,
+            True,
+            np.array([state]),
+            before,
+            none,
+            path,
+            no_index,
+            space,
+        )
+        found.append((-loss, path))
+        free = step if len(found) > 1 else steps
+        rows = np.arange(free)
+        through = best[:free] + np.vstack([matrix.T[path[1 : free + 1]], end])[:free]
+        costs = through[rows, path[:free], None] - through
+        costs[rows, path[:free]] = np.inf
+        wanted = min(k - len(found), costs.size)
+        for cell in np.argpartition(costs, wanted - 1, axis=None)[:wanted].tolist() if wanted else ():
+            if costs.flat[cell] < np.inf:
+                offer = loss + costs.flat[cell], len(found) * best.size + cell, path, *divmod(cell, states)
+                heapq.heappush(offers, offer)
+    return found

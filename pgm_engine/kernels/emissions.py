@@ -1,0 +1,56 @@
+"""Between a chain's flat states and the variables that they stand for.
+
+A *view* (states,) gives a variable's state, or a leaf's parent configuration, in each flat state.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.semiring import TINY
+
+
+@kernel
+def spread(values: Floats, view: Ints, out: Floats) -> None:
+    """out[t, s] += values[t, view[s]]"""
+    for t in range(len(out)):
+        for s in range(len(view)):
+            out[t, s] += values[t, np.uint64(view[s])]
+
+
+@kernel
+def project(posteriors: Floats, view: Ints, out: Floats) -> None:
+    """out[t, view[s]] += posteriors[t, s]"""
+    for t in range(len(out)):
+        for s in range(len(view)):
+            out[t, np.uint64(view[s])] += posteriors[t, s]
+
+
+@kernel
+def tally(posteriors: Floats, codes: Ints, out: Floats) -> None:
+    """out[codes[t], s] += posteriors[t, s], where a missing code means the last row."""
+    for t in range(len(codes)):
+        row = np.uint64(codes[t] if codes[t] >= 0 else len(out) - 1)
+        for s in range(posteriors.shape[1]):
+            out[row, s] += posteriors[t, s]
+
+
+@kernel
+def level(logs: Floats, bounds: Ints, shifts: Floats) -> None:
+    """Lower each row to a maximum of 0, adding that to its sequence's shift, and raise what exp would lose."""
+    least = math.log(TINY)
+    for s in range(len(shifts)):
+        total = 0.0
+        for t in range(np.uint64(bounds[s]), np.uint64(bounds[s + 1])):
+            largest = -np.inf
+            for j in range(logs.shape[1]):
+                largest = logs[t, j] if logs[t, j] > largest else largest
+            total += largest
+            for j in range(logs.shape[1]):
+                lowered = logs[t, j] - largest
+                logs[t, j] = -np.inf if logs[t, j] == -np.inf else lowered if lowered > least else least
+        shifts[s] += total

@@ -1,0 +1,103 @@
+"""One step of a Markov chain: a dense matrix, or a list of arcs that may pass through silent nodes.
+
+Arcs join the entries of a vector x: the states before the step, the silent nodes, and the states after
+it. Every arc leads to a later entry. With silent nodes, a hierarchy costs its own arcs at each step,
+however many pairs of states its routes connect.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.kernels.semiring import Semiring, plus, times, to_probability, zero
+from pgm_engine.kernels.stack import Width
+
+
+class Moves(NamedTuple):
+    """In one direction of time, and in one semiring."""
+
+    dense: Floats
+    """(states, states) from row to column, or empty if there are arcs instead."""
+    reverse: Floats
+    """Its transpose."""
+    pointers: Ints
+    """(silent + states + 1,) the range of arcs into each entry of x after the first states."""
+    sources: Ints
+    weights: Floats
+    tags: Ints
+    """(arcs,) numbers that are summed along a route, to tell routes apart."""
+    frail: float
+    """A probability below this may be lost in the step."""
+
+
+def advance(ring: Semiring, width: Width, moves: Moves, before: Floats, after: Floats, x: Floats) -> None:
+    """after[j] = the sum over i of before[i] * P(i to j). With arcs, `before` and `after` are the ends of x."""
+    states, a = len(before), moves.dense
+    if not len(width) and not len(a):
+        follow_arcs(ring, moves, x, states, len(moves.pointers) - 1)
+        return
+    for j in range(states):
+        after[j] = zero(ring)
+    for block in range(states // 4):  # four rows a turn, so that `after` is read and written less often
+        i = 4 * block
+        b0, b1, b2, b3 = before[i], before[i + 1], before[i + 2], before[i + 3]
+        for j in range(states):
+            upper = plus(
+                ring, times(ring, b0, _at(a, states, i, j)), times(ring, b1, _at(a, states, i + 1, j))
+            )
+            lower = plus(
+                ring, times(ring, b2, _at(a, states, i + 2, j)), times(ring, b3, _at(a, states, i + 3, j))
+            )
+            after[j] = plus(ring, after[j], plus(ring, upper, lower))
+    for i in range(states - states % 4, states):
+        b0 = before[np.uint64(i)]
+        for j in range(states):
+            after[j] = plus(ring, after[j], times(ring, b0, _at(a, states, i, j)))
+
+
+def follow_arcs(ring: Semiring, moves: Moves, x: Floats, states: int, count: int) -> None:
+    """Work out the first `count` entries of x after the states before the step."""
+    for row in range(count):
+        total = zero(ring)
+        for arc in range(moves.pointers[row], moves.pointers[row + 1]):
+            total = plus(ring, total, times(ring, x[moves.sources[arc]], moves.weights[arc]))
+        x[np.uint64(states + row)] = total
+
+
+def count_moves(
+    ring: Semiring,
+    width: Width,
+    moves: Moves,
+    before: Floats,
+    pull: Floats,
+    x: Floats,
+    dx: Floats,
+    counts: Floats,
+) -> None:
+    """Add before[i] * P(i to j) * pull[j] to the count of every arc on the way from i to j."""
+    states, a = len(before), moves.dense
+    if len(width) or len(a):
+        for i in range(states):
+            b, row = before[i], np.uint64(i * states)
+            for j in range(states):
+                share = times(ring, times(ring, b, _at(a, states, i, j)), pull[j])
+                counts[row + np.uint64(j)] += to_probability(ring, share)
+        return
+    silent_end = len(x) - states
+    for k in range(states, len(x)):
+        dx[k] = zero(ring) if k < silent_end else pull[k - silent_end]
+    for row in range(len(moves.pointers) - 2, -1, -1):
+        d = dx[states + row]
+        for arc in range(moves.pointers[row], moves.pointers[row + 1]):
+            source, flow = moves.sources[arc], times(ring, moves.weights[arc], d)
+            counts[arc] += to_probability(ring, times(ring, x[source], flow))
+            if source >= states:
+                dx[source] = plus(ring, dx[source], flow)
+
+
+def _at(matrix: Floats, states: int, i: int, j: int) -> float:
+    """Indexed through `states`, which the compiler may know where it does not know the matrix's shape."""
+    return matrix.flat[np.uint64(i * states + j)]  # type: ignore[no-any-return]

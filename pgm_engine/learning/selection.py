@@ -1,0 +1,79 @@
+"""How many hidden states the data supports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from pgm_engine.errors import ModelError, PGMError, listing, unknown, whole_number
+from pgm_engine.learning.fit import fit
+from pgm_engine.learning.result import Fit
+from pgm_engine.model.base import Displayed, require_model
+from pgm_engine.model.network import DirectedModel
+from pgm_engine.model.node import PREVIOUS
+
+
+@dataclass(frozen=True, eq=False)
+class StateCounts(Displayed):
+    """A fit for each number of states."""
+
+    fits: Mapping[int, Fit]
+
+    @property
+    def best(self) -> Fit:
+        """The fit with the lowest BIC."""
+        return min(self.fits.values(), key=lambda found: found.bic)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        columns = ["log_likelihood", "free_parameters", "bic", "aic", "converged"]
+        rows = [[getattr(found, column) for column in columns] for found in self.fits.values()]
+        return pd.DataFrame(rows, pd.Index(list(self.fits), name="states"), columns)
+
+    def __repr__(self) -> str:
+        return f"{self.table}\nlowest BIC: {self.table['bic'].idxmin()} states"
+
+
+def compare_states(
+    model: Any, data: Any, counts: Iterable[int], node: str | None = None, **options: Any
+) -> StateCounts:
+    """Fit the model with each number of states for a hidden node, to compare them by BIC.
+
+    `node` may be left out if only one is hidden. It and its children are learned afresh. The options are
+    those of `fit`.
+
+    >>> import pgm_engine as pgm
+    >>> series = pgm.sample(pgm.example("regimes"), 1000, seed=0)["return"].to_numpy()
+    >>> len(pgm.compare_states(pgm.blank_hmm(2, "gaussian"), series, [1, 2, 3]).best.model.states["state"])
+    2
+    """
+    if not isinstance(require_model(model), DirectedModel):
+        raise ModelError(
+            f"compare_states takes a network or a dynamic one, and this model's kind is {model.kind!r}"
+        )
+    hidden = [name for name, spec in model.nodes.items() if spec.hidden and spec.discrete]
+    if node is None and len(hidden) != 1:
+        raise PGMError(
+            f"name the node whose states to count; the hidden ones are {listing(hidden) or 'none'}"
+        )
+    node = hidden[0] if node is None else node
+    if node not in hidden:
+        raise PGMError(unknown("hidden node", node, hidden))
+    changes: dict[str, dict[str, Any]] = {}
+    for name, spec in model.nodes.items():
+        if name == node or {node, node + PREVIOUS}.intersection(spec.parents):
+            changes[name] = dict.fromkeys([*spec.cpd.names, "initial", "fixed"])
+            changes[name] |= (
+                {"covariance": "diagonal"} if getattr(spec.cpd, "form", None) == "diagonal" else {}
+            )
+            changes[name] |= {} if isinstance(spec.prior, float) else {"prior": None}
+    fits = {}
+    for count in counts:
+        changes[node]["states"] = range(whole_number(count, "a number of states", 1))
+        fits[count] = fit(model.with_nodes(changes), data, **options)
+    if not fits:
+        raise PGMError("counts lists the numbers of states to try, such as range(1, 6)")
+    return StateCounts(fits)

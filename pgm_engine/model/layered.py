@@ -1,0 +1,105 @@
+"""A hierarchical HMM as a dynamic network (Murphy and Paskin, 2001).
+
+Each level has a state node, and a finish node that says whether its machine exits after this step. A
+level waits while the one below has not finished, moves when that has, and starts afresh once it has
+finished itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import ModelError
+from pgm_engine.model.base import Model, require_model
+from pgm_engine.model.dynamic import DynamicNetwork
+from pgm_engine.model.hierarchical import HierarchicalHMM, Position
+from pgm_engine.model.machine import stack
+from pgm_engine.model.nesting import check_size
+from pgm_engine.model.node import PREVIOUS
+
+NO, YES = 0, 1
+
+
+def to_dbn(model: Model) -> DynamicNetwork:
+    """The equivalent dynamic network, with nodes `level1`, `finish1`, `level2`, ... and the observations.
+
+    Shared machines are not copied. If the root can exit, `finish1` ends the sequence.
+    """
+    require_model(model)
+    if not isinstance(model, HierarchicalHMM):
+        raise ModelError(f"to_dbn takes a hierarchical model, and this model's kind is {model.kind!r}")
+    model.require_parameters()
+    nodes = layered_outline(model)
+    for d, name in enumerate(model.level_labels):
+        entry, table, finish = _level_tables(model, d)
+        if not d:  # the root has no level above
+            entry, table = entry[0], table[..., 0, :]
+        if d + 1 == len(model.levels):  # and the last level none below
+            table, finish = table[:, YES], finish[:, YES]
+        nodes[name] |= {"initial": entry, "table": table}
+        nodes[f"finish{d + 1}"]["table"] = finish
+    rows = emitter_rows(model, model.levels[-1])
+    for name in model.observations:
+        every = stack([machine.emissions[name] for machine in model.machines.values() if machine.emitters])
+        nodes[name] = replace(
+            nodes[name], cpd=replace(every, **{k: v[rows] for k, v in every.parameters.items()})
+        )
+    return DynamicNetwork(nodes, name=model.name, description=model.description)
+
+
+def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
+    """The nodes of the dynamic network, without their numbers."""
+    nodes: dict[str, Any] = {}
+    for d, (name, labels) in enumerate(model.level_labels.items(), 1):
+        above, below = [f"level{d - 1}"] * (d > 1), [f"finish{d + 1}"] * (d < len(model.levels))
+        before = [parent + PREVIOUS for parent in (name, *below, f"finish{d}")]
+        nodes[name] = {"states": labels, "parents": [*before, *above], "hidden": True}
+        ends = "yes" if model.finite and d == 1 else None
+        nodes[f"finish{d}"] = {
+            "states": ["no", "yes"],
+            "parents": [name, *below],
+            "hidden": True,
+            "ends": ends,
+        }
+    bottom = (f"level{len(model.levels)}",)
+    return nodes | {name: replace(node, parents=bottom) for name, node in model.observations.items()}
+
+
+def emitter_rows(model: HierarchicalHMM, positions: tuple[Position, ...]) -> list[int]:
+    """Where some emitting states come among those of all machines."""
+    emitters = [(name, k) for name, m in model.machines.items() for k, call in enumerate(m.calls) if not call]
+    rows = {emitter: row for row, emitter in enumerate(emitters)}
+    return [rows[name, k] for name, k, _ in positions]
+
+
+def _level_tables(model: HierarchicalHMM, d: int) -> tuple[Floats, Floats, Floats]:
+    """For a level of n positions under one of m: how it is entered (m, n); its table, by its own position,
+    the finish below, its own finish and the position above (n, 2, 2, m, n); and its finish (n, 2, 2).
+    """
+    level, index = model.levels[d], {position: k for k, position in enumerate(model.levels[d])}
+    callers = model.levels[d - 1] if d else (None,)
+    n = len(level)
+    check_size(f"level {d + 1} of the layered form", [n, 2, 2, len(callers), n])
+    entry, following, finish = np.zeros((len(callers), n)), np.eye(n), np.zeros((n, 2, 2))
+    for row, caller in zip(entry, callers, strict=True):
+        callee = model.machines[caller.machine].calls[caller.state] if caller else model.root
+        if callee:
+            start = model.machines[callee].start.table
+            row[index[Position(callee, 0)] :][: len(start)] = start
+        elif caller:
+            row[index[caller._replace(carried=True)]] = 1
+    finish[:, NO, NO] = finish[:, YES, YES] = 1
+    for k, (name, state, carried) in enumerate(level):
+        if not carried:
+            moves = model.machines[name].moves.table[state]
+            stays = moves[:-1].sum()
+            finish[k, YES] = stays, moves[-1]
+            if stays:
+                following[k, k - state : k - state + len(moves) - 1] = moves[:-1] / stays
+    table = np.empty((n, 2, 2, len(callers), n))
+    table[:, NO, NO], table[:, YES, NO], table[:, :, YES] = np.eye(n)[:, None], following[:, None], entry
+    return entry, table, finish
