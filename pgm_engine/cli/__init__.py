@@ -19,6 +19,7 @@ from pgm_engine.kernels.jit import one_off
 COMMANDS = [
     ("models", "Models", "examples check"),
     ("convert", "Models", "convert"),
+    ("draw", "Models", "draw"),
     ("queries", "Questions about one case", "query joint mpe"),
     ("analysis", "Questions about one case", "top-explanations marginal-map"),
     ("analysis", "Why, what next and how robust", "explain value-of-information sensitivity"),

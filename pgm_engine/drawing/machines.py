@@ -1,0 +1,106 @@
+"""A Markov chain's states and arcs, for the `states` and `hierarchy` views."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.drawing.canvas import Canvas, Look
+from pgm_engine.drawing.markup import bars, small, stacked, text
+from pgm_engine.drawing.style import (
+    BLUE,
+    INK,
+    LINE,
+    VERMILION,
+    WHITE,
+    chance,
+    counted,
+    number,
+    one_line,
+    tint,
+)
+from pgm_engine.drawing.variables import moment_lines
+from pgm_engine.errors import TooLargeError
+from pgm_engine.inference.results import Moments
+from pgm_engine.model import Node
+from pgm_engine.model.machine import Machine
+
+MAX_ARCS = 100_000
+START, END = -2, -1
+"""With a machine's name, the keys of its two marks. A state's key has its number."""
+EXIT: Look = {"color": VERMILION, "fontcolor": VERMILION, "arrowhead": "empty"}
+CALLER: Look = {"style": "filled", "fillcolor": WHITE, "color": BLUE, "penwidth": 1.4}
+_MARK: Look = {"shape": "point", "style": "filled", "width": 0.11, "height": 0.11}
+_MOST_OBSERVATIONS = 4
+
+
+def add_machine(
+    canvas: Canvas,
+    machine: Machine,
+    observations: Mapping[str, Node],
+    threshold: float,
+    shown: Collection[int] | None = None,
+    within: Any = None,
+) -> int:
+    """Draw the states numbered in `shown`, or all. Returns how many arcs were too faint to draw."""
+    name, n = machine.name, len(machine.states)
+    states = list(range(n) if shown is None else shown)
+    rows = np.cumsum([callee is None for callee in machine.calls]) - 1
+    for k in states:
+        title = text(machine.states[k])
+        if machine.calls[k]:
+            canvas.node((name, k), title, within, **CALLER)
+        else:
+            parts = _emissions(machine, observations, rows[k])
+            look = {"margin": "0.07,0.04", "fillcolor": tint(BLUE, 0.07)}
+            canvas.node((name, k), stacked([f"<b>{title}</b>", *parts]), within, **look)
+    # One table of all arcs: the start is its first row, and the exit its last column.
+    tails, heads = [START, *states], [*states, END]
+    possible = np.vstack([np.append(machine.may_start, False), machine.may_move[states]])[:, heads]
+    start = machine.start.table if machine.start.complete else np.full(n, np.nan)
+    moves = machine.moves.table if machine.moves.complete else np.full((n, n + 1), np.nan)
+    chances = np.vstack([np.append(start, 0), moves[states]])[:, heads]
+    drawn = possible & ~(chances < threshold)
+    if drawn.sum() > MAX_ARCS:
+        raise TooLargeError(
+            f"this picture has {drawn.sum():,} arcs; the limit is {MAX_ARCS:,}. Hide faint ones with a threshold."
+        )
+    if drawn[0].any() or within:
+        canvas.node((name, START), "", within, **_MARK, color=INK, fillcolor=INK)
+    if drawn[:, -1].any():
+        canvas.node((name, END), "", within, **_MARK, color=VERMILION, fillcolor=VERMILION, peripheries=2)
+        canvas.explain_edge("exit", EXIT)
+    for i, j in np.argwhere(drawn).tolist():
+        p, look = chances[i, j], dict(EXIT) if heads[j] == END else {}
+        if not np.isnan(p):
+            look = {"color": tint(LINE, 0.55 + 0.45 * p**0.5), "penwidth": f"{0.6 + 1.2 * p:.2f}"} | look
+        label = "" if np.isnan(p) else f"&#160;{chance(p)}&#160;"
+        canvas.edge((name, tails[i]), (name, heads[j]), label, **look)
+    return int(possible.sum() - drawn.sum())
+
+
+def note_hidden(canvas: Canvas, hidden: int, threshold: float) -> None:
+    if hidden:
+        canvas.note(f"not shown: {counted(hidden, 'arc')} below {threshold:g}")
+
+
+def _emissions(machine: Machine, observations: Mapping[str, Node], row: int) -> list[str]:
+    """A few lines on what the emitting state in that row emits."""
+    known: dict[str, Any] = {name: cpd for name, cpd in machine.emissions.items() if cpd.complete}
+    parts = []
+    for name, cpd in list(known.items())[:_MOST_OBSERVATIONS]:
+        node, title = observations[name], one_line(name, 24)
+        if node.discrete:
+            parts += [small(text(title)), bars(node.states, cpd.table[row], BLUE, 6)]
+            continue
+        if cpd.type == "poisson":
+            words = [f"{title} ~ Poisson({number(cpd.rate[row], 3)})"]
+        else:
+            variance = np.diag(cpd.covariance[row]) if cpd.form == "full" else cpd.variance[row]
+            words = moment_lines(Moments(name, cpd.mean[row], variance, node.data_columns))
+        parts += [small(text(line, 60), None) for line in words]
+    return parts + [small(f"and {len(known) - _MOST_OBSERVATIONS:,} more")] * (
+        len(known) > _MOST_OBSERVATIONS
+    )

@@ -1,0 +1,42 @@
+"""The `moral` view: the arcs without their arrows, and the marriages between parents."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pgm_engine.drawing.canvas import SPRINGS, Canvas, Look
+from pgm_engine.drawing.request import Request, moral_graph
+from pgm_engine.drawing.style import BLUE, VERMILION
+from pgm_engine.drawing.variables import Variables
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+ADDED: dict[str, Look] = {
+    "marriage": {"color": BLUE, "style": "dashed", "penwidth": 1.4},
+    "fill-in": {"color": VERMILION, "penwidth": 2.2},
+}
+
+
+def moral(request: Request) -> Canvas:
+    model = request.static()
+    return stage(request, model, moral_graph(model))
+
+
+def stage(request: Request, model: Any, graph: nx.Graph, titles: Mapping[str, str] | None = None) -> Canvas:
+    """A graph that the pipeline made from the model's, with the edges that it added marked."""
+    own, married = model.graph, moral_graph(model)
+    shown = request.near(married)
+    # Only the arcs set the ranks, so that every stage keeps the shape of the network.
+    canvas = Canvas() if own.is_directed() else Canvas(**SPRINGS)
+    Variables(canvas, model, shown).add_part(shown, graph, titles)
+    for a, b in own.edges:
+        if a in shown and b in shown:
+            canvas.edge(a, b, dir="none")
+    for a, b in graph.edges:
+        if a in shown and b in shown and not own.has_edge(a, b) and not own.has_edge(b, a):
+            kind = "marriage" if married.has_edge(a, b) else "fill-in"
+            canvas.edge(a, b, dir="none", constraint="false", **ADDED[kind])
+            canvas.explain_edge(kind, ADDED[kind])
+    return canvas

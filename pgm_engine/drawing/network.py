@@ -1,0 +1,54 @@
+"""The `network` view: the model's own graph, with posteriors if there is evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from pgm_engine.drawing.canvas import SPRINGS, Canvas, Look
+from pgm_engine.drawing.request import Request, moral_graph
+from pgm_engine.drawing.style import BLUE
+from pgm_engine.drawing.variables import Variables
+from pgm_engine.graph import moralize
+from pgm_engine.model import DynamicNetwork, MarkovNetwork
+from pgm_engine.model.node import PREVIOUS
+
+TEMPORAL: Look = {"color": BLUE}
+
+
+def network(request: Request) -> Canvas:
+    if request.model.sequential and request.case is None and request.steps is None:
+        return _rolled(request)
+    model = request.static()
+    markov = isinstance(model, MarkovNetwork)
+    canvas = Canvas(**SPRINGS) if markov else Canvas()
+    shown = request.near(moral_graph(model)) if request.around else model.nodes
+    variables = Variables(canvas, model, shown, request.case)
+    variables.add_part(shown, model.graph.to_undirected(as_view=True))
+    for a, b in model.graph.edges:
+        if a in shown and b in shown:
+            variables.arc(a, b, **{"dir": "none"} if markov else {})
+    return canvas
+
+
+def near_in_a_step(request: Request, model: DynamicNetwork) -> Collection[str]:
+    """The variables of a dynamic network that are to be shown."""
+    import networkx as nx
+
+    folded = {name + PREVIOUS: name for name in model.nodes}
+    return request.near(nx.relabel_nodes(moralize(model.graph), folded))
+
+
+def _rolled(request: Request) -> Canvas:
+    """A dynamic network with each variable once."""
+    model, canvas = request.dynamic(), Canvas()
+    shown = near_in_a_step(request, model)
+    variables, late = Variables(canvas, model, shown), {**TEMPORAL, "style": "dashed"}
+    for name in shown:
+        variables.add(name, remark="static" * model.nodes[name].static)
+        for parent in model.parents[name]:
+            if parent in shown:
+                canvas.edge(parent, name)
+            elif parent.removesuffix(PREVIOUS) in shown:
+                canvas.edge(parent.removesuffix(PREVIOUS), name, **late)
+                canvas.explain_edge("from the step before", late)
+    return canvas

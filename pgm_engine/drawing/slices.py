@@ -1,0 +1,85 @@
+"""The `slices` view: a dynamic network's first steps side by side, each variable in its own row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pgm_engine.drawing.canvas import Canvas
+from pgm_engine.drawing.grid import arrange
+from pgm_engine.drawing.markup import MOST_BARS, text
+from pgm_engine.drawing.network import TEMPORAL, near_in_a_step
+from pgm_engine.drawing.request import Request
+from pgm_engine.drawing.style import MUTED, lines, one_line
+from pgm_engine.drawing.variables import Variables
+from pgm_engine.model import DynamicNetwork, Node
+from pgm_engine.model.dynamic import unroll
+from pgm_engine.model.node import PREVIOUS
+
+_GAP, _ROW_GAP, _STEP_GAP = 12, 32, 44
+"""In points, as are all lengths here."""
+
+
+def slices(request: Request) -> Canvas:
+    model = request.dynamic()
+    shown = near_in_a_step(request, model)
+    steps = request.steps or (3 if len(shown) <= 4 else 2)
+    static = [name for name in shown if model.nodes[name].static]
+    copies = {
+        (name, step): name if name in static else f"{name}@{step}"
+        for step in range(steps)
+        for name in model.order
+        if name in shown
+    }
+    # Graphviz cannot keep steps alike, so every node is pinned, and it only routes the arcs.
+    canvas = Canvas(layout="neato", inputscale=72, splines="true", esep="+5")
+    variables = Variables(canvas, unroll(model, steps), set(copies.values()), _case(request, model, steps))
+    sizes = [_size(model.nodes[name], request.case is not None) for name in shown]
+    width, height = (max(size[k] for size in sizes) for k in (0, 1)) if sizes else (0, 0)
+    places = arrange(model, [name for name in model.order if name in shown and name not in static])
+    breadth = max((x for x, _ in places.values()), default=0) * (width + _GAP)
+    pitch, drop = breadth + width + _STEP_GAP, height + _ROW_GAP
+    top = height / 2 + 14
+    for k, name in enumerate(static):
+        x = ((steps - 1) * pitch + breadth) / 2 + (k - (len(static) - 1) / 2) * (width + 3 * _GAP)
+        variables.add(name, pos=f"{x:.0f},{top + drop * 0.9:.0f}!")
+    for step in range(steps if places else 0):
+        band = canvas.cluster(("step", step), "&#160;")
+        for name, (x, row) in places.items():
+            position = f"{step * pitch + x * (width + _GAP):.0f},{-row * drop:.0f}!"
+            title = f"{text(name)}<sub>{step}</sub>"
+            variables.add(copies[name, step], title, pos=position, within=band)
+    arcs = {
+        (copies[source], child): source[1] < step
+        for (name, step), child in copies.items()
+        for parent in model.parents[name]
+        if (source := (parent.removesuffix(PREVIOUS), step - parent.endswith(PREVIOUS))) in copies
+    }
+    for (parent, child), late in arcs.items():
+        variables.arc(parent, child, **TEMPORAL if late else {})
+        if late:
+            canvas.explain_edge("to the next step", TEMPORAL)
+    return canvas
+
+
+def _case(request: Request, model: DynamicNetwork, steps: int) -> dict[str, Any] | None:
+    """The findings, and with them that the sequence did not end before the last step drawn."""
+    if request.case is None or not (node := model.ending):
+        return None if request.case is None else dict(request.case)
+    going = [label for label in node.states if label != node.ends]
+    alive = {f"{node.name}@{step}": going if len(going) > 1 else going[0] for step in range(steps - 1)}
+    return {**request.case, "evidence": {**alive, **(request.case["evidence"] or {})}}
+
+
+def _size(node: Node, with_posterior: bool) -> tuple[float, float]:
+    """A generous guess, since only Graphviz knows the font."""
+    title = lines(node.name)
+    width, height = max(map(_width, title)) + 24, 13.0 * len(title) + 13
+    if with_posterior:
+        labels = node.states or node.columns or ("",)
+        width = max(width + 24, max(_width(one_line(label, 24)) for label in labels) + 100)
+        height += 10 * min(len(labels), MOST_BARS)
+    return (width, height) if node.discrete else (1.2 * width, (1 + 0.3 * with_posterior) * height)
+
+
+def _width(line: str) -> float:
+    return sum(11.5 if ord(c) > 0x2E7F or c in "MWmw@" else 8 if c.isupper() else 5.7 for c in line)

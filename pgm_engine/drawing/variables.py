@@ -1,0 +1,98 @@
+"""How a variable looks, in every view whose nodes are variables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pgm_engine.data.labels import Vocabulary
+from pgm_engine.drawing.canvas import Canvas, Look
+from pgm_engine.drawing.markup import bars, small, stacked, text
+from pgm_engine.drawing.style import BLUE, FAINT, GREEN, ORANGE, WHITE, mean_and_deviation, one_line, tint
+from pgm_engine.model import Model
+
+if TYPE_CHECKING:
+    from pgm_engine.inference.results import Moments, Posterior
+
+HIDDEN: Look = {"style": "rounded,filled,dashed", "fillcolor": WHITE}
+CONTINUOUS: Look = {"shape": "ellipse", "margin": "0.06,0.03"}
+FINDINGS: dict[str, Look] = {
+    "observed": {"color": ORANGE, "fillcolor": tint(ORANGE, 0.22), "penwidth": 2},
+    "soft evidence": {"color": ORANGE, "fillcolor": WHITE, "penwidth": 2},
+    "intervened": {"color": GREEN, "fillcolor": tint(GREEN, 0.18), "penwidth": 2},
+}
+CUT: Look = {"color": FAINT, "style": "dotted", "arrowhead": "tee"}
+_MOST_COLUMNS = 6
+
+
+class Variables:
+    """Draws a model's variables, with their posteriors if there is a `case`: the findings of a query."""
+
+    def __init__(
+        self, canvas: Canvas, model: Model, shown: Collection[str], case: Mapping[str, Any] | None = None
+    ) -> None:
+        self.canvas, self.model = canvas, model
+        self.posterior: Posterior | None = None
+        self.findings: dict[str, str] = {}
+        """The kind of finding that a variable has."""
+        if case is not None:
+            from pgm_engine.inference.queries import query
+
+            self.posterior = query(model, None if len(shown) == len(model.nodes) else list(shown), **case)
+            self.findings = finding_kinds(self.posterior)
+            if not self.findings.keys() <= set(shown):
+                canvas.note("given " + self.posterior.findings.describe(model.derived(Vocabulary)))
+
+    def add(self, name: str, title: str = "", remark: str = "", **more: Any) -> None:
+        """`title` is markup to show in place of the name."""
+        node, finding = self.model.nodes[name], self.findings.get(name, "")
+        kinds = {"hidden": HIDDEN} if node.hidden else {}
+        kinds |= {} if node.discrete else {"continuous": CONTINUOUS}
+        kinds |= {finding: FINDINGS[finding]} if finding else {}
+        look: dict[str, Any] = {}
+        for meaning, part in kinds.items():
+            self.canvas.explain_node(meaning, part)
+            look |= part
+        parts = [title or text(name)]
+        if self.posterior is not None:
+            answer, colour = self.posterior[name], look.get("color", BLUE)
+            heading = f"<b>do({parts[0]})</b>" if finding == "intervened" else f"<b>{parts[0]}</b>"
+            body = (
+                [bars(node.states, answer.probabilities, colour)]
+                if node.discrete
+                else [small(text(line, 60), None) for line in moment_lines(answer)]
+            )
+            parts = [heading, *body]
+            look = {"margin": "0.06,0.04", "fillcolor": tint(BLUE, 0.05)} | look
+        self.canvas.node(name, stacked(parts + [small(text(remark))] * bool(remark)), **look | more)
+
+    def arc(self, parent: str, child: str, **look: Any) -> None:
+        if self.findings.get(child) == "intervened":
+            self.canvas.explain_edge("cut by do", CUT)
+            look |= CUT
+        self.canvas.edge(parent, child, **look)
+
+    def add_part(self, shown: Collection[str], graph: Any, titles: Mapping[str, str] | None = None) -> None:
+        """Add variables, each with a count of its neighbours in an undirected `graph` that are left out."""
+        for name in shown:
+            beyond = sum(other not in shown for other in graph[name])
+            self.add(name, (titles or {}).get(name, ""), f"+{beyond:,} more" * bool(beyond))
+
+
+def finding_kinds(posterior: Posterior) -> dict[str, str]:
+    found = posterior.findings
+    return (
+        dict.fromkeys(found.soft, "soft evidence")
+        | dict.fromkeys([*found.hard, *found.values], "observed")
+        | dict.fromkeys([*found.do, *found.set_values], "intervened")
+    )
+
+
+def moment_lines(moments: Moments) -> list[str]:
+    """Each column's mean and standard deviation."""
+    names = [f"{one_line(column, 24)}: " for column in moments.columns] or [""]
+    columns = zip(names[:_MOST_COLUMNS], np.ravel(moments.mean), np.ravel(moments.variance), strict=False)
+    more = [f"and {len(names) - _MOST_COLUMNS:,} more"] * (len(names) > _MOST_COLUMNS)
+    return [name + mean_and_deviation(mean, variance) for name, mean, variance in columns] + more
