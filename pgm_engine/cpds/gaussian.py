@@ -17,7 +17,7 @@ from pgm_engine.cpds import gaussian_fit
 from pgm_engine.cpds.base import Continuous
 from pgm_engine.cpds.gaussian_fit import GaussianPrior
 from pgm_engine.cpds.priors import Prior
-from pgm_engine.kernels.densities import gaussian_log_density, gaussian_sums
+from pgm_engine.kernels.densities import gaussian_log_density, gaussian_sums, strided
 
 
 class _Pattern(NamedTuple):
@@ -71,8 +71,8 @@ class Gaussian(Continuous):
 
         def density(x: Floats, mean: Floats, whitening: Floats) -> Floats:
             out = np.empty((len(x), len(mean)))
-            arrays = (np.ascontiguousarray(array) for array in (x, mean, whitening))
-            gaussian_log_density.sized(10 * len(x) * whitening.size)(*arrays, out)  # type: ignore[call-arg]
+            arrays = (np.ascontiguousarray(array) for array in (mean, whitening))
+            gaussian_log_density.sized(10 * len(x) * whitening.size)(strided(x), *arrays, out)  # type: ignore[call-arg]
             return out
 
         if spreads.shape[2] == 1:
@@ -80,7 +80,7 @@ class Gaussian(Continuous):
         out = np.zeros((len(values), len(means)))
         for rows, seen in _patterns(values):
             if seen.any():
-                whitening = _inverse_root(spreads[:, seen][:, :, seen])
+                whitening = inverse_root(spreads[:, seen][:, :, seen])
                 if isinstance(rows, slice):
                     return density(values, means, whitening)
                 out[rows] = density(values[rows][:, seen], means[:, seen], whitening)
@@ -95,8 +95,7 @@ class Gaussian(Continuous):
 
         def sums(x: Floats, mean: Floats, weight: Floats, width: int) -> Floats:
             out = np.zeros((*mean.shape, 2 + width))
-            arrays = (np.ascontiguousarray(array) for array in (x, mean, weight))
-            gaussian_sums.sized(3 * len(x) * out.size)(*arrays, out)  # type: ignore[call-arg]
+            gaussian_sums.sized(3 * len(x) * out.size)(strided(x), mean.copy(), strided(weight), out)
             return out
 
         if not np.isnan(values).any():
@@ -170,7 +169,7 @@ class Gaussian(Continuous):
     def _conditionals(self, values: Floats) -> Iterator[_Pattern]:
         covariance = self.spreads
         for rows, seen in _patterns(values):
-            whitening = _inverse_root(covariance[:, seen][:, :, seen])
+            whitening = inverse_root(covariance[:, seen][:, :, seen])
             gain = covariance[:, :, seen] @ whitening.mT @ whitening
             gain[:, seen] = np.eye(int(seen.sum()))
             yield _Pattern(
@@ -178,7 +177,7 @@ class Gaussian(Continuous):
             )
 
 
-def _inverse_root(covariance: Floats) -> Floats:
+def inverse_root(covariance: Floats) -> Floats:
     """The inverse of the lower Cholesky factor, found on correlations so that units do not matter."""
     deviation = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))[:, None, :]
     return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance / deviation / deviation.mT)) / deviation)

@@ -82,7 +82,7 @@ def refit(means: Floats, spreads: Floats, statistics: Floats, prior: GaussianPri
     for _ in range(1 if prior.known_variance else 200):
         before, (shift, _) = shift, _mean_given_spread(means, spreads, statistics, prior, prior.precision)
         if not prior.known_variance:
-            spreads = _spreads(_scatter(statistics, shift), cases, spreads, prior.floor)
+            spreads = _spreads(scatter_about(statistics, shift), cases, spreads, prior.floor)
         if np.allclose(shift, before, rtol=1e-12, atol=0):
             break
     return means + shift, spreads
@@ -145,7 +145,7 @@ def _pooled(means: Floats, statistics: Floats, prior: GaussianPrior) -> tuple[Fl
     weight = cases + kappa
     shift = np.divide(statistics[..., 1] + kappa * gap, weight, out=np.zeros(means.shape), where=weight > 0)
     from_prior = kappa[..., None] * _outer(gap - shift, gap - shift, prior.scale.shape[2])
-    return shift, _scatter(statistics, shift) + from_prior + prior.scale
+    return shift, scatter_about(statistics, shift) + from_prior + prior.scale
 
 
 def _mean_given_spread(
@@ -158,7 +158,7 @@ def _mean_given_spread(
     return (covariance @ pull)[..., 0], covariance
 
 
-def _scatter(statistics: Floats, shift: Floats) -> Floats:
+def scatter_about(statistics: Floats, shift: Floats) -> Floats:
     """The weighted sum of (z - shift)(z - shift)'."""
     cases, total, width = statistics[..., :1], statistics[..., 1], statistics.shape[2] - 2
     cross = _outer(total, shift, width) + _outer(shift, total, width)

@@ -1,4 +1,4 @@
-"""One column, as integer codes or as floats. Each distinct value is matched once, however many rows hold it."""
+"""One column, as integer codes or floats. Each distinct value is matched once, however many rows hold it."""
 
 from __future__ import annotations
 
@@ -106,16 +106,22 @@ def held_labels(column: Any, declared: bool = False) -> list[str]:
     """The labels in a column's rows. With `declared`, all of a categorical's, in its own order."""
     numbers, values = factorize(column)
     if not declared:
-        values = [values[k] for k in np.flatnonzero(np.bincount(numbers % max(len(values), 1)))]
+        values = [values[k] for k in np.flatnonzero(np.bincount(numbers % max(len(values), 1))).tolist()]
     texts = (str(value).strip() for value in values if not is_missing(value))
     return list(dict.fromkeys(whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts))
 
 
-def find_states(columns: Sequence[Any], name: str, ordered: bool = True) -> tuple[str, ...]:
-    """The labels that some columns hold: in a categorical's own order if `ordered`, else by number or text."""
+def find_states(columns: Sequence[Any], name: str, ordered: bool = True, cells: int = 0) -> tuple[str, ...]:
+    """The labels in some columns: if `ordered`, in the order of categories that all share, else by number or text.
+
+    `cells` is how many cells the columns stand for, if they come without their repeats.
+    """
     labels: dict[str, None] = {}
+    ordered = ordered and all(
+        isinstance(column, pd.Categorical) and column.categories.equals(columns[0].categories)
+        for column in columns
+    )
     for column in columns:
-        ordered = ordered and isinstance(column, pd.Categorical)
         labels.update(dict.fromkeys(held_labels(column, ordered)))
     if not labels:
         raise DataError(
@@ -124,7 +130,7 @@ def find_states(columns: Sequence[Any], name: str, ordered: bool = True) -> tupl
     sizes = {label: as_number(label) for label in labels}
     numeric = None not in sizes.values()
     fractional = numeric and any("." in label for label in labels)
-    if len(labels) > 20 and (fractional or len(labels) > 0.9 * sum(map(len, columns))):
+    if len(labels) > 20 and (fractional or len(labels) > 0.9 * (cells or sum(map(len, columns)))):
         advice = (
             "If it is a measurement, give its node 'type: gaussian'"
             if numeric

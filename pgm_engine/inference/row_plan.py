@@ -22,7 +22,10 @@ _LANES = ((64, 6 << 20), (16, 48 << 20))
 
 
 class RowPlan:
-    """For the families of `nodes`. The variables in `summed` are never maximised."""
+    """For the families of `nodes`. The variables in `summed` are never maximised.
+
+    The discrete nodes in `looked_up` count as leaves, like continuous ones.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class RowPlan:
         certain: Collection[int],
         summed: Collection[int],
         many: bool,
+        looked_up: Collection[int] = (),
     ) -> None:
         self.factors = factors
         cards, self._copied = list(factors.cards), list(range(len(factors.cards)))
@@ -44,13 +48,13 @@ class RowPlan:
         def is_closed(scope: Scope) -> bool:
             return all(v in certain for v in scope)
 
-        tables = {k: scope for k, scope in factors.scopes.items() if k in nodes}
-        leaves = [v for v in sorted(nodes) if not factors.nodes[v].discrete]
+        tables = {k: scope for k, scope in factors.scopes.items() if k in nodes and k not in looked_up}
+        leaves = [v for v in sorted(nodes) if v not in tables]
         self.closed_tables = [k for k, scope in tables.items() if is_closed(scope)]
         self.open_tables = [k for k, scope in tables.items() if not is_closed(scope)]
         self.closed_leaves = [v for v in leaves if is_closed(factors.parents[v])]
         self.open_leaves = [v for v in leaves if not is_closed(factors.parents[v])]
-        self.uncertain = [v for v in sorted(nodes) if factors.nodes[v].discrete and v not in certain]
+        self.uncertain = [v for v in sorted(nodes) if v in tables and v not in certain]
         scopes = tuple(private(tables[k]) for k in self.open_tables)
         likelihoods = [private(factors.parents[v]) for v in self.open_leaves]
         self._indicated = [*self.uncertain, *range(len(factors.cards), len(cards))]
@@ -77,7 +81,8 @@ class RowPlan:
         soft = out = 0
         for k, v in enumerate([*self.open_leaves, *self._indicated]):
             cells = layout.sizes[k] // layout.lanes
-            rows.append([layout.addresses[k], cells, columns.get(self._copied[v], -1), -1, -1])
+            column = columns.get(self._copied[v], -1) if k >= len(self.open_leaves) else -1
+            rows.append([layout.addresses[k], cells, column, -1, -1])
             if v in seen:
                 rows[-1][3], soft = soft, soft + cells
             if v in asked:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.cpds import Gaussian
+from pgm_engine.cpds.gaussian_groups import Groups
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.engine import Cases, Engine
 from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.lookup import Lookup, worth_looking_up
 from pgm_engine.inference.row_plan import RowPlan
 from pgm_engine.kernels.families import add_counts, add_scores
 from pgm_engine.resources import memory_budget, parallel_map, require_memory
@@ -64,15 +67,20 @@ class Rows:
         nodes: Collection[int],
         memory_limit: float | None,
         summed: Collection[int],
+        looked_up: frozenset[int] = frozenset(),
     ) -> None:
         self.factors, self.data = factors, data
         self.columns = {factors.index[name]: column for name, column in data.columns.items()}
         self.values = {factors.index[name]: values for name, values in data.values.items()}
         certain = frozenset(self.columns).difference(factors.index[name] for name in data.gappy)
         nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
-        plan = factors.compiled(
-            ("rows", nodes, certain, summed, many), lambda: RowPlan(factors, nodes, certain, summed, many)
-        )
+        self._looked_up = looked_up
+        wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, self.columns, certain)
+        self._quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
+        """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
+        self.values |= {v: data.codes[self.columns[v]] for v in self._looked_up}
+        shape = nodes, certain, summed, many, self._looked_up
+        plan = factors.compiled(("rows", *shape), lambda: RowPlan(factors, *shape))
         require_memory(
             plan.layout.bytes, memory_limit, f"exact inference for {data.where(0)}" if len(data) else ""
         )
@@ -80,11 +88,15 @@ class Rows:
         self._most_tasks = _MAX_TASKS if _MAX_TASKS * plan.layout.bytes < memory_budget(memory_limit) else 1
         self._seen = [v for v in plan.open_leaves if v in self.values]
         self._closed = plan.closed_families(self.columns)
+        self._groups: dict[int, list[Groups]] | None = None
 
     def infer(self, tables: Mapping[int, Floats], target: int | None = None) -> tuple[Floats, Floats]:
-        """log P(row) (rows,), and the target's posterior (rows, its states or its parents' configurations)."""
+        """log P(row) (rows,), and the target's posterior (rows, its states or a leaf's parents' ones)."""
+        if self._quicker and target not in self._quicker._looked_up:
+            return self._quicker.infer(tables, target)
         plan, factors = self.plan, self.factors
         cpds: dict[int, Any] = {v: factors.nodes[v].cpd for v in (*plan.open_leaves, *plan.closed_leaves)}
+        cpds |= {v: Lookup(tables[v]) for v in self._looked_up}
         slots, places = plan.slots(self.columns, self._seen, [target])  # type: ignore[list-item]
         width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
         log_p, posteriors = np.zeros(len(self.data)), np.zeros((len(self.data), width))
@@ -125,14 +137,18 @@ class Rows:
 
     def expect(self, cpds: Mapping[int, Any]) -> tuple[float, dict[int, Floats]]:
         """The E-step: the weighted log-likelihood, and every node's expected statistics."""
-        plan, data = self.plan, self.data
+        if self._quicker:
+            return self._quicker.expect(cpds)
+        plan, cpds = self.plan, {**cpds, **{v: Lookup(cpds[v].table) for v in self._looked_up}}
         tables = {k: cpds[k].table for k in (*plan.open_tables, *plan.closed_tables)}
         (slots, places), engine = self._asking_leaves, self._engine(tables)
         width = sum(place.stop - place.start for place in places.values())
+        grouped = self._closed_gaussians(cpds)
+        leaves = [v for v in (*plan.open_leaves, *plan.closed_leaves) if v not in grouped]
 
         def work(chunks: Iterator[slice]) -> tuple[float, Floats, dict[int, Any]]:
             total, counts = 0.0, np.zeros(plan.layout.table_cells)
-            sums: dict[int, Any] = dict.fromkeys([*plan.open_leaves, *plan.closed_leaves], 0)
+            sums: dict[int, Any] = dict.fromkeys(leaves, 0)
             for rows in chunks:
                 cases, weights = self._cases(slots, cpds, rows), self._weights(rows)
                 if plan.uncertain:
@@ -159,7 +175,10 @@ class Rows:
             plan.closed_tables, self._closed.starts, self._closed.starts[1:], strict=False
         ):
             statistics[k] = self._closed_counts[start:stop].reshape(tables[k].shape)
-        if plan.uncertain or plan.closed_leaves:
+        for v, parts in grouped.items():
+            scores, found = zip(*(part.expect(cpds[v]) for part in parts), strict=True)
+            log_likelihood, statistics[v] = log_likelihood + sum(scores), sum(found)
+        if plan.uncertain or leaves:
             totals, counts, sums = zip(*self._run(work), strict=True)
             log_likelihood += sum(totals)
             statistics.update(zip(plan.open_tables, plan.layout.unpack(sum(counts)), strict=True))
@@ -183,11 +202,30 @@ class Rows:
 
         return np.asarray(sum(self._run(work)))
 
+    def _closed_gaussians(self, cpds: Mapping[int, Any]) -> dict[int, list[Groups]]:
+        """Summed once, for the closed Gaussians that have no missing value."""
+
+        def sums(v: int, rows: slice) -> Groups:
+            configurations = self._configurations(v, self.data.codes[:, rows])
+            return Groups.of(cpds[v], self.values[v][rows], configurations, np.array(self._weights(rows)))
+
+        if self._groups is None:
+            count, self._groups = len(self.data), {}
+            for v in self.plan.closed_leaves:
+                if v in self.values and isinstance(cpds[v], Gaussian):
+                    cuts = [0, count // 2, count] if self.values[v].size > 200_000 else [0, count]
+                    parts = parallel_map(partial(sums, v), map(slice, cuts, cuts[1:]))
+                    if not any(np.isnan(part.sums).any() for part in parts):
+                        self._groups[v] = parts
+        return self._groups
+
     def _run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
-        """Share the rows among tasks. The shares do not depend on the thread count, so neither do the sums."""
+        """Share the rows among tasks. The shares ignore the thread count, and so the sums do too."""
         count, layout, factors = len(self.data), self.plan.layout, self.factors
         leaves = (*self.plan.open_leaves, *self.plan.closed_leaves)
-        width = len(factors.nodes) + sum(factors.starts[v + 1] - factors.starts[v] for v in leaves)
+        width = len(factors.nodes) + sum(
+            math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
+        )
         cost = count * (layout.cost / layout.lanes + 4 * width)
         roomy = (256 << 20) // (8 * (layout.table_cells + int(self._closed.starts[-1])) + 1)
         tasks = 2 ** int(math.log2(max(min(cost / _TASK_COST, self._most_tasks, roomy), 1)))

@@ -75,6 +75,8 @@ def propagate(
             distribute(ring, program, v, wanted, at_zeros)
             read_posteriors(ring, program, v, slots, posteriors, first, used)
             add_counts(ring, program, v, counts)
+            for case in range(first, first + used if not len(counts) else 0):
+                normalise(slots, posteriors, case, weights[case])
     return lost
 
 
@@ -211,6 +213,20 @@ def read_posteriors(
                     posteriors[np.uint64(first + lane), column] = to_probability(
                         ring, times(ring, value, derivative)
                     )
+
+
+@borrowing
+def normalise(slots: Ints, posteriors: Floats, case: int, weight: float) -> None:
+    """Rescale a case's posteriors to sum to `weight`, so that rounding cannot take a certainty off 1."""
+    row = np.uint64(case)
+    for k in range(len(slots)):
+        if slots[k, POSTERIOR] >= 0:
+            start, total = np.uint64(slots[k, POSTERIOR]), 0.0
+            for cell in range(start, start + np.uint64(slots[k, CELLS])):
+                total += posteriors[row, cell]
+            for cell in range(start, start + np.uint64(slots[k, CELLS] if total > 0 else 0)):
+                posteriors[row, cell] = posteriors[row, cell] / total
+                posteriors[row, cell] *= weight
 
 
 @borrowing

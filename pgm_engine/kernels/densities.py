@@ -7,76 +7,115 @@ A matrix of shape (columns, 1) stands for a diagonal one, and only then may valu
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.kernels.jit import borrowing, kernel
 
 _BLOCK = 128
 
 
+class Strided(NamedTuple):
+    """A (cases, columns) array in either memory order, so that a frame's columns need no copying."""
+
+    cells: Floats
+    cases: int
+    columns: int
+    case_step: int
+    column_step: int
+
+
+def strided(x: Floats) -> Strided:
+    """A view of `x`, or of a copy if it is not a forward slice of a contiguous array."""
+    if x.flags.c_contiguous or min(x.strides) <= 0 or not x.flags.aligned:
+        cells, steps = np.ascontiguousarray(x).ravel().view(), (x.shape[1], 1)
+    else:
+        steps = x.strides[0] // 8, x.strides[1] // 8
+        span = (len(x) - 1) * steps[0] + (x.shape[1] - 1) * steps[1] + 1
+        cells = np.lib.stride_tricks.as_strided(x, (span,), (8,))
+    cells.flags.writeable = False  # one signature serves all
+    return Strided(cells, len(x), x.shape[1], *steps)
+
+
 @kernel
-def gaussian_log_density(x: Floats, mean: Floats, whitening: Floats, out: Floats) -> None:
+def gaussian_log_density(x: Strided, mean: Floats, whitening: Floats, out: Floats) -> None:
     """out[n, k] = log N(x[n]; mean[k], covariance[k]), with missing columns left out.
 
     `whitening` (k, columns, columns or 1) is the inverse of the covariance's lower Cholesky factor.
     """
-    columns, full = x.shape[1], whitening.shape[2] > 1
+    columns, full = x.columns, whitening.shape[2] > 1
     block, z, total = np.empty((columns, _BLOCK)), np.empty(_BLOCK), np.empty(_BLOCK)
     constant = np.empty(mean.shape)
     for k in range(len(mean)):
         for i in range(columns):
             constant[k, i] = math.log(whitening[k, i, i if full else 0]) - 0.5 * math.log(2 * math.pi)
-    for first in range(0, len(x), _BLOCK):
+    for first in range(0, x.cases, _BLOCK):
         used = _turn(x, first, block)
         for k in range(len(mean)):
             for n in range(used):
                 total[n] = 0.0
             for i in range(columns):
-                for n in range(used):
+                for n in range(used if full else 0):
                     z[n] = 0.0
-                for j in range(0 if full else i, i + 1):
-                    w, centre, row = whitening[k, i, j if full else 0], mean[k, j], np.uint64(j)
+                for j in range(i if full else 0):
+                    w, centre = whitening[k, i, j], mean[k, j]
                     for n in range(used):
-                        z[n] += w * (block[row, n] - centre)
-                c = constant[k, i]
+                        z[n] += w * (block[j, n] - centre)
+                w, centre, c = whitening[k, i, i if full else 0], mean[k, i], constant[k, i]
                 for n in range(used):
-                    total[n] += 0.0 if np.isnan(block[i, n]) else c - 0.5 * z[n] * z[n]
+                    white = w * (block[i, n] - centre) + (z[n] if full else 0.0)
+                    total[n] += 0.0 if np.isnan(block[i, n]) else c - 0.5 * white * white
             for n in range(used):
                 out[np.uint64(first + n), k] = total[n]
 
 
 @kernel
-def gaussian_sums(x: Floats, mean: Floats, weights: Floats, sums: Floats) -> None:
+def gaussian_sums(x: Strided, mean: Floats, weights: Strided, sums: Floats) -> None:
     """With z = x[n] - mean[k], add to sums[k, i] the weighted sums of 1, z[i] and z[i] * z[j].
 
     `weights` is (cases, k), and `sums` is (k, columns, 2 + columns or 1). Missing values add nothing.
     """
-    columns, full = x.shape[1], sums.shape[2] > 3
-    block, z, weighted = np.empty((columns, _BLOCK)), np.empty((columns, _BLOCK)), np.empty(_BLOCK)
+    columns, full = x.columns, sums.shape[2] > 3
+    block, z, seen = np.empty((columns, _BLOCK)), np.empty((columns, _BLOCK)), np.empty(_BLOCK)
     w = np.empty((len(mean), _BLOCK))
-    for first in range(0, len(x), _BLOCK):
+    for first in range(0, x.cases, _BLOCK):
         used = _turn(x, first, block)
         _turn(weights, first, w)
         for k in range(len(mean)):
             for i in range(columns):
-                cases, total, centre = 0.0, 0.0, mean[k, i]
+                centre = mean[k, i]
                 for n in range(used):
                     missing = np.isnan(block[i, n])
-                    z[i, n] = 0.0 if missing else block[i, n] - centre
-                    weighted[n] = w[k, n] * z[i, n]
-                    cases += 0.0 if missing else w[k, n]
-                    total += weighted[n]
-                sums[k, i, 0] += cases
-                sums[k, i, 1] += total
-                for j in range(0 if full else i, i + 1):
-                    product, row = 0.0, np.uint64(j)
-                    for n in range(used):
-                        product += weighted[n] * z[row, n]
-                    sums[k, i, 2 + (j if full else 0)] += product
-                    if j < i:
-                        sums[k, j, 2 + i] += product
+                    z[i, n], seen[n] = 0.0 if missing else block[i, n] - centre, 0.0 if missing else w[k, n]
+                _add_moments(z, seen, used, i, full, sums, k)
+
+
+@kernel
+def group_sums(x: Strided, group: Ints, order: Ints, weights: Floats, centres: Floats, sums: Floats) -> None:
+    """As `gaussian_sums`, where case n belongs wholly to group[n], and a NaN spoils its sums.
+
+    Cases are visited in `order`, which should have long runs of one group. Each group is centred on its
+    first case, which goes into `centres` (groups, columns).
+    """
+    columns, full = x.columns, sums.shape[2] > 3
+    z, w, cells = np.empty((columns, _BLOCK)), np.empty(_BLOCK), np.empty(_BLOCK, np.uint64)
+    first = 0
+    while first < len(order):
+        k, used = group[order[first]], 0
+        while used < min(_BLOCK, len(order) - first) and group[order[first + used]] == k:
+            w[used], cells[used] = weights[order[first + used]], order[first + used] * x.case_step
+            used += 1
+        first += used
+        for i in range(columns):
+            column = np.uint64(i * x.column_step)
+            if sums[k, i, 0] == 0:
+                centres[k, i] = x.cells[cells[0] + column]
+            centre = centres[k, i]
+            for n in range(used):
+                z[i, n] = x.cells[cells[n] + column] - centre
+            _add_moments(z, w, used, i, full, sums, k)
 
 
 @kernel
@@ -90,10 +129,32 @@ def poisson_log_mass(x: Floats, rate: Floats, out: Floats) -> None:
             out[n, k] = 0.0 if np.isnan(x[n]) else power - rate[k] - log_factorial
 
 
-def _turn(x: Floats, first: int, block: Floats) -> int:
-    """Copy the next cases of `x` into the columns of `block`, and return how many there were."""
-    used = min(_BLOCK, len(x) - first)
+@borrowing
+def _add_moments(z: Floats, w: Floats, used: int, i: int, full: bool, sums: Floats, k: int) -> None:
+    """Add to sums[k] the weighted sums of 1, z[i] and z[i] * z[j] for j up to i, over a block of cases."""
+    cases = total = square = 0.0
+    row = np.uint64(i)
     for n in range(used):
-        for i in range(x.shape[1]):
-            block[i, n] = x[np.uint64(first + n), i]
+        cases += w[n]
+        total += w[n] * z[row, n]
+        square += w[n] * z[row, n] * z[row, n]
+    sums[k, i, 0] += cases
+    sums[k, i, 1] += total
+    sums[k, i, 2 + (i if full else 0)] += square
+    for j in range(i if full else 0):
+        product = 0.0
+        for n in range(used):
+            product += w[n] * z[row, n] * z[j, n]
+        sums[k, i, 2 + j] += product
+        sums[k, j, 2 + i] += product
+
+
+@borrowing
+def _turn(x: Strided, first: int, block: Floats) -> int:
+    """Copy the next cases of `x` into the columns of `block`, and return how many there were."""
+    used = min(_BLOCK, x.cases - first)
+    for i in range(x.columns):
+        start, step = np.uint64(first * x.case_step + i * x.column_step), np.uint64(x.case_step)
+        for n in range(used):
+            block[i, n] = x.cells[start + np.uint64(n) * step]
     return used
