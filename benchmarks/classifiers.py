@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn_crfsuite
 from sklearn import linear_model, mixture, naive_bayes, tree
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
@@ -126,7 +127,45 @@ def tables(only: str = "") -> Table:
     return table
 
 
+def treebank(path: Path) -> tuple[list[list[str]], list[list[str]]]:
+    """The words and UPOS tags of each sentence of a CoNLL-U file."""
+    blocks = path.read_text(encoding="utf-8").strip().split("\n\n")
+    rows = [[line.split("\t") for line in block.split("\n")] for block in blocks]
+    rows = [[row for row in sentence if row[0].isdigit()] for sentence in rows]
+    return [[row[1] for row in s] for s in rows], [[row[3] for row in s] for s in rows]
+
+
+def word_features(words: list[str]) -> list[dict[str, Any]]:
+    lower = ["<s>", *(word.lower() for word in words), "</s>"]
+    return [
+        {"word": lower[t + 1], "last 2": lower[t + 1][-2:], "last 3": lower[t + 1][-3:]}
+        | {"title": word.istitle(), "digits": word.isdigit(), "before": lower[t], "after": lower[t + 2]}
+        for t, word in enumerate(words)
+    ]
+
+
+def taggers(data: Path) -> Table:
+    train, test = (treebank(data / "sequences" / f"en_ewt-ud-{part}.conllu") for part in ("dev", "test"))
+    described = [([word_features(words) for words in X], y) for X, y in (train, test)]
+    models = {
+        "CRFsuite": (sklearn_crfsuite.CRF(c2=0.1, max_iterations=100), *described),
+        "`CRF`": (classifiers.CRF(c2=0.1, max_iter=100, tol=0), *described),
+        "`HMMTagger`": (classifiers.HMMTagger(), train, test),
+    }
+    table, times = Table("tagging", ["UPOS tags", "Accuracy", "Training", "Ratio", "Tagging"]), []
+    for name, (model, learn, (X, y)) in models.items():
+        times.append(seconds(partial(model.fit, *learn), budget=2))
+        accuracy = np.mean(np.concatenate(list(model.predict(X))) == np.concatenate(y))
+        tagging = duration(seconds(partial(model.predict, X)))
+        table.add(name, f"{accuracy:.2%}", duration(times[-1]), ratio(times[0] / times[-1]), tagging)
+    theirs, mine = models["CRFsuite"][0].training_log_.last_iteration, models["`CRF`"][0]
+    np.testing.assert_allclose(mine.loss_, theirs["loss"], rtol=1e-3)
+    table.summary = f"Iterations: CRFsuite {theirs['num']}, `CRF` {mine.n_iter_}. Both reach the same loss."
+    return table
+
+
 def run(data: Path) -> Iterator[Table]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield tables()
+        yield taggers(data)

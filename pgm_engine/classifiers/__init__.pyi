@@ -1,8 +1,10 @@
 from .comparison import compare as compare
+from .crf import CRF as CRF
 from .curves import LearningCurves as LearningCurves
 from .encoder import TableEncoder as TableEncoder
 from .encoder import logistic_regression as logistic_regression
 from .encoder import svm as svm
+from .hmm_tagger import HMMTagger as HMMTagger
 from .kernel_perceptron import KernelPerceptron as KernelPerceptron
 from .mixture import GaussianMixture as GaussianMixture
 from .mixture import MixtureClassifier as MixtureClassifier

@@ -18,6 +18,7 @@ from pgm_engine.data.columns import Where, code_type, factorize
 from pgm_engine.data.dataset import read_weights
 from pgm_engine.data.labels import is_missing
 from pgm_engine.errors import DataError, PGMError
+from pgm_engine.kernels.machine import first_largest
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -81,8 +82,15 @@ class ProbabilisticClassifier(Classifier):
 
     def predict(self, X: Any) -> Any:
         """(rows,) the most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
+        best = highest(self.predict_proba(X))
         return self.classes_[best]
+
+
+def highest(scores: Floats) -> Ints:
+    """(rows,) `argmax` along each row, which NumPy is slow at when rows are short."""
+    best = np.empty(len(scores), np.intp)
+    first_largest.sized(scores.size)(np.ascontiguousarray(scores), best)
+    return best
 
 
 def code_classes(y: Any) -> tuple[Any, Ints]:
@@ -94,12 +102,13 @@ def code_classes(y: Any) -> tuple[Any, Ints]:
         column = np.array(y, dtype=object) if listed else y
         column = column if listed and column.ndim == 1 else column_or_1d(column, warn=True)
     numbers, values = factorize(column)
+    numbers = numbers.astype(np.intp, copy=False)
     held = np.zeros(len(values), dtype=bool)
     held[numbers] = True
     # "NA" may well be a class, such as North America.
     labelled = [
         k
-        for k in np.flatnonzero(held)
+        for k in np.flatnonzero(held).tolist()
         if (values[k].strip() not in ("", "?") if isinstance(values[k], str) else not is_missing(values[k]))
     ]
     labels = [values[k] for k in labelled]
@@ -113,7 +122,7 @@ def code_classes(y: Any) -> tuple[Any, Ints]:
             check_classification_targets(np.repeat(classes, 2))  # twice, or it warns that all labels differ
     table = np.full(len(values), MISSING, dtype=code_type(len(classes)))
     table[labelled] = positions
-    return classes, table[numbers]
+    return classes, table.take(numbers)
 
 
 def sample_weights(given: Any, count: int, where: Where) -> Floats:

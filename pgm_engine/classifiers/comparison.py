@@ -63,6 +63,8 @@ def compare(
     (2, 2)
     """
     chosen = _estimators(classifiers)
+    from threadpoolctl import threadpool_limits  # comes with scikit-learn
+
     repeats, rng = whole_number(repeats, "repeats", 2), generator(seed)
     if not isinstance(test_share, float) or not 0 < test_share < 1:
         raise PGMError(f"test_share lies between 0 and 1, not {test_share!r}")
@@ -72,15 +74,20 @@ def compare(
     sizes = _sizes(sizes, len(y) - tested, len(y.array.categories))
 
     errors = np.empty((len(sizes), repeats, len(chosen)))
-    for repeat in range(repeats):
-        order = _shuffled(classes, rng)
-        test = X.iloc[order[-tested:]], classes[order[-tested:]]
-        for i, size in enumerate(sizes):
-            train = X.iloc[order[:size]], classes[order[:size]]
-            errors[i, repeat] = [_error(title, estimator, train, test) for title, estimator in chosen.items()]
+    # On a small table, BLAS and OpenMP threads cost scikit-learn several times what they save.
+    with threadpool_limits(1 if sizes[-1] * X.shape[1] < 1e6 else None):
+        for repeat in range(repeats):
+            order = _shuffled(classes, rng)
+            test = X.iloc[order[-tested:]], classes[order[-tested:]]
+            for i, size in enumerate(sizes):
+                train = X.iloc[order[:size]], classes[order[:size]]
+                errors[i, repeat] = [
+                    _error(title, estimator, train, test) for title, estimator in chosen.items()
+                ]
     index = pd.MultiIndex.from_product([sizes, range(repeats)], names=["rows", "repeat"])
     frame = pd.DataFrame(errors.reshape(-1, len(chosen)), index, list(chosen))
-    return LearningCurves(frame, str(y.name), tested, tuple(X.select_dtypes("number")), X.shape[1])
+    labels, numeric = tuple(y.array.categories), tuple(X.select_dtypes("number"))
+    return LearningCurves(frame, str(y.name), labels, len(y), tested, numeric, X.shape[1])
 
 
 def _estimators(given: Any) -> dict[str, Any]:

@@ -39,6 +39,8 @@ class LearningCurves:
     errors: pd.DataFrame
     """Every measured error rate: (rows, repeat) by classifiers."""
     target: str
+    classes: tuple[str, ...]
+    labelled_rows: int
     test_rows: int
     numeric: tuple[str, ...]
     """The features that were taken as numbers. The others were categories."""
@@ -56,7 +58,7 @@ class LearningCurves:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row for each size and classifier, with its mean `error` and its interval from `low` to `high`."""
+        """A row for each size and classifier: the mean `error`, and its interval from `low` to `high`."""
         mean, margin = self.mean, self.margin
         parts = {"error": mean, "low": (mean - margin).clip(lower=0), "high": (mean + margin).clip(upper=1)}
         stacked = pd.DataFrame({name: part.stack() for name, part in parts.items()})
@@ -85,9 +87,9 @@ class LearningCurves:
         return found
 
     def verdicts(self) -> list[str]:
-        """A sentence for each pair of classifiers."""
-        lines = []
-        for first, second in combinations(self.errors.columns, 2):
+        """In sentences, how the first classifier fares against each of the others."""
+        lines, (first, *others) = [], self.errors.columns
+        for second in others:
             leads = self.lead(first, second)
             clear = leads[leads != ""]
             if crossed := [c for c in self.crossings if {c.before, c.after} == {first, second}]:
@@ -115,10 +117,12 @@ class LearningCurves:
             ax.axvline(crossing.rows, color="0.4", linestyle=":", linewidth=1)
         ax.set(xscale="log", xlabel="training rows", ylabel="test error")
         ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.xaxis.set_minor_formatter(lambda x, _: f"{x:,.0f}" if f"{x:e}"[0] == "3" else "")
+        narrow = self.mean.index[-1] < 100 * self.mean.index[0]
+        ax.xaxis.set_minor_formatter(lambda x, _: f"{x:,.0f}" if narrow and f"{x:e}"[0] == "3" else "")
         ax.yaxis.set_major_formatter(lambda y, _: f"{100 * y:.4g}%")
         ax.spines[["top", "right"]].set_visible(False)
-        ax.set_title(self.target, parse_math=False)
+        ax.tick_params("x", which="minor", pad=5)
+        ax.set_title(f"Predicting {self.target}", parse_math=False)
         for text in ax.legend(lines, list(self.errors.columns), frameon=False).get_texts():
             text.set_parse_math(False)
         if path is not None:

@@ -107,7 +107,7 @@ def read_rows(estimator: Any, X: Any, reset: bool) -> Rows:
 
 
 def read_table(estimator: Any, X: Any, reset: bool) -> tuple[Source, Any]:
-    """The columns of `X`, and `X` as one array if it holds only floats. A frame is not converted as a whole."""
+    """The columns of `X`, and `X` as one array if it holds only floats."""
     if not reset:
         check_is_fitted(estimator)
     if not hasattr(X, "columns") or 0 in X.shape:
@@ -117,8 +117,10 @@ def read_table(estimator: Any, X: Any, reset: bool) -> tuple[Source, Any]:
     if isinstance(X, np.ndarray):
         array = np.asarray(X, dtype=np.float64) if X.dtype.kind in "fiu" else None
         return Source(list(range(X.shape[1])), list(X.T)), array
-    floats = isinstance(X, pd.DataFrame) and all(kind == np.float64 for kind in X.dtypes)
-    return read_source(X), X.to_numpy() if floats else None
+    if isinstance(X, pd.DataFrame) and set(X.dtypes) == {np.dtype(np.float64)}:
+        array = X.to_numpy()
+        return Source(X.columns.tolist(), list(array.T), X.index), array
+    return read_source(X), None
 
 
 def holds_numbers(column: Any, name: str) -> bool:

@@ -76,7 +76,7 @@ def posteriors(network: Network, data: Dataset, target: str) -> Floats:
     log_p, found = infer_rows(factors, data, factors.index[target], None)
     if log_p.min() == -np.inf:
         raise ImpossibleEvidenceError(
-            f"{data.where(int(log_p.argmin()))}: the model gives this row probability zero whatever its class. "
+            f"{data.where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
             "With alpha above 0, values that training never saw together stay possible"
         )
     return found
@@ -87,7 +87,7 @@ def report(estimator: Any, fit: Fit) -> None:
     estimator.n_iter_, estimator.converged_ = fit.iterations, fit.converged
     if not fit.converged:
         warnings.warn(
-            f"{type(estimator).__name__}: EM did not converge in {fit.iterations} updates; raise max_iter or tol",
+            f"{type(estimator).__name__}: EM did not converge in {fit.iterations} updates; raise max_iter",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -10,7 +10,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.classifiers.base import TableEstimator, sample_weights, seed_of
+from pgm_engine.classifiers.base import TableEstimator, highest, seed_of
 from pgm_engine.classifiers.features import Features, read_rows
 from pgm_engine.classifiers.generative import Generative
 from pgm_engine.classifiers.graphical import (
@@ -54,10 +54,8 @@ class _Mixture(TableEstimator):
         self.tol = tol
         self.random_state = random_state
 
-    def _mix(self, data: Dataset, hub: str, whose: str) -> Fit:
+    def _mix(self, data: Dataset, hub: str) -> Fit:
         count = whole_number(self.n_components, "n_components", 1)
-        if len(data) < count:
-            raise DataError(f"{whose} has {len(data)} sample(s), which is too few for {count} components")
         nodes = feature_nodes(self.features_, [hub], self.covariance_type)
         blank = Network({hub: {"states": [str(k) for k in range(count)], "hidden": True}, **nodes})
         settings = Settings(
@@ -83,14 +81,15 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
            [10.5]])
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         rows = read_rows(self, X, reset=True)
         data = dataset(self.features_, rows)
-        if sample_weight is not None:
-            data.weights = sample_weights(sample_weight, len(data), rows.where)
-            data = data.take(np.flatnonzero(data.weights))
         self._hub = _component(self.features_)
-        fit = self._mix(data, self._hub, "X")
+        if len(data) < whole_number(self.n_components, "n_components", 1):
+            raise DataError(
+                f"X has {len(data)} sample(s), which is too few for {self.n_components} components"
+            )
+        fit = self._mix(data, self._hub)
         self.network_, self._free_parameters = fit.model, fit.free_parameters
         self.weights_ = fit.model.cpds[self._hub].table
         if self.features_.numeric:
@@ -106,7 +105,7 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Ints:
         """(rows,) the most probable component."""
-        return np.asarray(self.predict_proba(X).argmax(axis=1))
+        return highest(self.predict_proba(X))
 
     def fit_predict(self, X: Any, y: Any = None) -> Ints:
         return self.fit(X).predict(X)
@@ -157,10 +156,8 @@ class MixtureClassifier(Generative, _Mixture):
         target, labels = self.target_, data.codes[data.columns[self.target_]]
         hub = _component(self.features_, target)
         members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]
-        fits = [
-            self._mix(data.without(target).take(rows), hub, f"the class {label!r}")
-            for label, rows in zip(self.classes_.tolist(), members, strict=True)
-        ]
+        features = replace(data, columns={name: k for name, k in data.columns.items() if name != target})
+        fits = [self._mix(features.take(rows), hub) for rows in members]
         sizes = np.array([len(rows) for rows in members])
         joined = {target: replace(Network(nodes).nodes[target], cpd=Table(sizes / sizes.sum()))}
         for name, node in fits[0].model.nodes.items():

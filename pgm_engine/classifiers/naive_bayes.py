@@ -14,11 +14,12 @@ from pgm_engine.cpds import Gaussian
 from pgm_engine.cpds.priors import Normal, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
 
 
 class NaiveBayes(Generative):
-    """Features that are independent given the class: a table for each text column, a Gaussian for each number.
+    """Features that are independent given the class: tables for text, and Gaussians for numbers.
 
     `alpha` cases are added to each cell of the features' tables. Missing features are summed out, and rows
     whose label is missing join in through EM, for up to `max_iter` updates. `shared_variance` gives each
@@ -60,38 +61,38 @@ class NaiveBayes(Generative):
         return self._model.derived(_one_node_each)
 
     def _from_labels(self, blank: Network, data: Dataset, alpha: float) -> Network:
-        """Given the class the features are independent, so one with gaps is fitted to the rows that have it."""
-        target, vector = self.target_, vector_name(self.features_)
+        """Features are independent given the class, so one with gaps is fitted to the rows that have it."""
+        vector, nodes = vector_name(self.features_), blank.nodes
         gappy: dict[str, Any] = {name: data.codes[data.columns[name]] >= 0 for name in data.gappy}
         if vector in data.values and np.isnan(data.values[vector]).any():
             numbers = dict(zip(self.features_.numeric, data.values[vector].T, strict=True))
-            gappy |= {name: ~np.isnan(column) for name, column in numbers.items()}
-            blank = _one_node_each(blank)
+            gappy |= {name: ~np.isnan(column) for name, column in numbers.items() if np.isnan(column).any()}
+            nodes = _one_node_each(blank).nodes
             data = replace(data, values={name: column[:, None] for name, column in numbers.items()})
-        gappy = {name: seen for name, seen in gappy.items() if not seen.all()}
-        cpds: dict[str, Any] = {}
-        cases = {}
-        for names in [*([name] for name in gappy), [name for name in blank.nodes if name not in gappy]]:
-            part = Network({name: blank.nodes[name] for name in (target, *names)})
+        fits: dict[str, Fit] = {}
+        for names in [*([name] for name in gappy), [name for name in nodes if name not in gappy]]:
+            part = Network({name: nodes[name] for name in (self.target_, *names)})
             rows = _only(data, part)
             if names[0] in gappy and gappy[names[0]].any():
                 rows = rows.take(np.flatnonzero(gappy[names[0]]))
             prior = pseudo_counts(alpha, self.features_.categories.keys() & names)
-            fit = fit_coded(part, rows, prior, Settings(progress=False, restarts=1))
-            cpds |= fit.model.cpds
-            cases |= fit.cases
+            fits |= dict.fromkeys(names, fit_coded(part, rows, prior, Settings(progress=False, restarts=1)))
+        cpds = {name: fit.model.cpds[name] for name, fit in fits.items()}
         if self.features_.numeric:
-            parts = [vector] if vector in cpds else self.features_.numeric
-            mean, variance = (
-                np.column_stack([getattr(cpds[name], what) for name in parts])
-                for what in ("mean", "variance")
-            )
-            if self.shared_variance:
-                weights = np.column_stack([cases[name] for name in parts])
-                variance = np.broadcast_to((weights * variance).sum(0) / weights.sum(0), mean.shape)
-            cpds[vector] = Gaussian(mean, variance, form="diagonal")
-        whole = Network({target: blank.nodes[target]} | feature_nodes(self.features_, [target], "diag"))
-        return Network({name: replace(node, cpd=cpds[name]) for name, node in whole.nodes.items()})
+            parts = [vector] if vector in fits else self.features_.numeric
+            cpds[vector] = self._gaussian({name: fits[name] for name in parts})
+        return Network({name: replace(node, cpd=cpds[name]) for name, node in blank.nodes.items()})
+
+    def _gaussian(self, fits: dict[str, Fit]) -> Gaussian:
+        """One Gaussian for all numeric features, from the fit of each node that holds some."""
+        parts = [(f.model.cpds[v].mean, f.model.cpds[v].variance, f.cases[v]) for v, f in fits.items()]
+        mean, variance, cases = map(np.column_stack, zip(*parts, strict=True))
+        pooled = (cases * variance).sum(axis=0) / cases.sum(axis=0)
+        if self.shared_variance:
+            return Gaussian(mean, np.broadcast_to(pooled, mean.shape), form="diagonal")
+        # A class whose values all agree would be a spike that overrules every other feature.
+        spike = variance <= 1.001 * np.concatenate([fit.priors[name].floor for name, fit in fits.items()])
+        return Gaussian(mean, np.maximum(variance, spike * pooled / (cases + 1)), form="diagonal")
 
     def _variance_prior(self) -> dict[str, Prior]:
         """Keeps shared variances as the labelled rows gave them, and leaves the means free."""

@@ -12,12 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.classifiers.base import Classifier, seed_of
+from pgm_engine.classifiers.base import Classifier, highest, seed_of
 from pgm_engine.classifiers.features import Features, read_rows
 from pgm_engine.errors import DataError, whole_number
-from pgm_engine.kernels.perceptron import primal_pass
+from pgm_engine.kernels.perceptron import primal_pass, shuffle
 
-_VISITS = 2_000_000
+_VISITS = 1_000_000
 """By default, passes stop at this many examples in all, though there are at least 10 and at most 1000."""
 
 
@@ -48,7 +48,7 @@ class MistakeDriven(Classifier):
     def predict(self, X: Any) -> Any:
         """(rows,) the class with the highest score."""
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else highest(scores)]
 
     def _scores(self, x: Vectors) -> Floats:
         raise NotImplementedError
@@ -86,13 +86,13 @@ class MistakeDriven(Classifier):
         mistakes: list[int] = []
         while len(mistakes) < passes and mistakes[-1:] != [0]:
             if self.shuffle:
-                rng.shuffle(order)
+                shuffle(order, rng.random(count))
             mistakes.append(one_pass(order, count * len(mistakes)))
         self.mistakes_, self.n_iter_, self.converged_ = np.array(mistakes), len(mistakes), not mistakes[-1]
         if not self.converged_:
             warnings.warn(
-                f"{type(self).__name__} did not converge: pass {passes} still made {mistakes[-1]:,} mistakes. "
-                "Raise max_iter, or if the classes overlap, use average=True",
+                f"{type(self).__name__} did not converge: pass {passes} still made {mistakes[-1]:,} "
+                "mistakes. Raise max_iter, or if the classes overlap, use average=True",
                 ConvergenceWarning,
                 stacklevel=3,
             )
@@ -130,15 +130,15 @@ class Perceptron(MistakeDriven):
         x, classes, scores = self._training_set(X, y)
         theta, lag = np.zeros((2, scores, x.dense.shape[1] + x.sparse.shape[1] + 1))
         arrays = (
-            np.require(x.dense, requirements="CW"),
+            np.require(x.dense, requirements=["C", "W"]),
             x.sparse.indptr.astype(np.int64),
-            np.require(x.sparse.indices, np.int32, "CW"),
-            np.require(x.sparse.data, requirements="CW"),
+            np.require(x.sparse.indices, np.int32, ["C", "W"]),
+            np.require(x.sparse.data, requirements=["C", "W"]) if (x.sparse.data != 1).any() else np.empty(0),
             classes,
         )
-        bias = float(bool(self.fit_intercept))
+        bias, space = float(bool(self.fit_intercept)), np.empty(scores)
         steps = self._run(
-            len(classes), lambda order, done: primal_pass(*arrays, order, bias, done, theta, lag)
+            len(classes), lambda order, done: primal_pass(*arrays, order, bias, done, theta, lag, space)
         )
         if self.average:
             theta -= lag / steps

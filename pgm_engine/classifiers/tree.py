@@ -73,6 +73,11 @@ class DecisionTree(ProbabilisticClassifier):
     if x0 > 5 then high (2 of 2)
     """
 
+    nodes_: Ints
+    """Records, as `kernels.trees` describes them."""
+    counts_: Floats
+    """(nodes, classes) the weights of the training rows."""
+
     def __init__(
         self,
         *,
@@ -131,7 +136,7 @@ class DecisionTree(ProbabilisticClassifier):
         """(rows, classes) the class frequencies among the training rows of each row's leaf."""
         rows = read_rows(self, X, reset=False)
         out = np.zeros((len(rows.numbers), len(self.classes_)))
-        nodes, counts = (np.require(array, requirements="W") for array in (self.nodes_, self.counts_))
+        nodes, counts = np.require(self.nodes_, requirements="W"), np.require(self.counts_, requirements="W")
         descend(nodes, self._slots(), *_by_feature(rows), counts, out)
         return out
 
@@ -153,7 +158,7 @@ class DecisionTree(ProbabilisticClassifier):
         return int(np.count_nonzero(self.nodes_["children"] == 0))
 
     def rules(self) -> str:
-        """One line for each leaf: its conditions, its class, and how many of its training rows have that class."""
+        """A line for each leaf: its conditions, its class, and how many of its rows have that class."""
         check_is_fitted(self)
         return tree_views.rules(self)
 
@@ -171,7 +176,7 @@ class DecisionTree(ProbabilisticClassifier):
 
 
 def _by_feature(rows: Rows) -> tuple[Floats, Ints]:
-    return np.require(rows.numbers.T, requirements="CW"), rows.codes.astype(np.int32)
+    return np.require(rows.numbers.T, requirements=["C", "W"]), rows.codes.astype(np.int32)
 
 
 def _class_counts(nodes: Ints, classes: Ints, weights: Floats, width: int) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,7 +88,7 @@ def _write(dot: pydot.Dot, path: Path) -> None:
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("dot", "svg", "png", "pdf"):
         raise PGMError(f"{path}: a picture is a .dot, .svg, .png or .pdf file")
+    if kind != "dot" and not shutil.which("dot"):
+        raise PGMError(f"a .{kind} picture needs Graphviz, from graphviz.org/download; a .dot file does not")
     with replacing(path) as draft:
-        draft.write_bytes(
-            dot.to_string().encode() if kind == "dot" else dot.create(format=kind, encoding="utf-8")
-        )
+        dot.write(str(draft), format="raw" if kind == "dot" else kind, encoding="utf-8")

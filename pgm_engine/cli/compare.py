@@ -66,6 +66,7 @@ def compare(
             ignore=ignore or (),
             seed=seed,
         )
+    note(f"{curves.labelled_rows:,} rows have a class: {listing(curves.classes, 6)}")
     numeric = f"{len(curves.numeric)} numeric" + f" ({listing(curves.numeric, 6)})" * bool(curves.numeric)
     note(f"{curves.features} features, {numeric}; {repeats} splits with {curves.test_rows:,} test rows each")
     if json:

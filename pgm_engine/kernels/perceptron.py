@@ -10,10 +10,15 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.machine import prefetch
+
+_AHEAD = 8
+"""How many steps early an example is fetched. In a shuffled pass, waiting for memory would cost the most."""
 
 
 @kernel
+@borrowing
 def primal_pass(
     dense: Floats,
     bounds: Ints,
@@ -25,23 +30,29 @@ def primal_pass(
     steps: int,
     theta: Floats,
     lag: Floats,
+    scores: Floats,
 ) -> int:
     """Visit the examples in `order`, and return the number of mistakes.
 
     An example is a row of `dense`, then a row of a CSR matrix, then `bias`. `theta` and `lag` are
-    (scores, all those columns), and `steps` examples have been visited before.
+    (scores, all those columns), and `steps` examples have been visited before. Empty `cells` stand for
+    ones. `scores` is work space.
     """
-    width, scores, mistakes = dense.shape[1], np.empty(len(theta)), 0
+    width, mistakes, end = dense.shape[1], 0, np.uint64(theta.shape[1] - 1)
     for step in range(len(order)):
+        if step + 2 * _AHEAD < len(order):
+            _fetch(dense, bounds, columns, cells, y, order[step + _AHEAD], order[step + 2 * _AHEAD])
         t = np.uint64(order[step])
-        first, last = np.uint64(bounds[t]), np.uint64(bounds[t + np.uint64(1)])
+        first = last = np.uint64(0)
+        if len(columns):
+            first, last = np.uint64(bounds[t]), np.uint64(bounds[t + np.uint64(1)])
         for k in range(len(theta)):
             score = 0.0
             for i in range(width):
                 score += theta[k, i] * dense[t, i]
             for at in range(first, last):
-                score += theta[k, np.uint64(width + columns[at])] * cells[at]
-            scores[k] = score + theta[k, -1] * bias
+                score += theta[k, np.uint64(width + columns[at])] * (cells[at] if len(cells) else 1.0)
+            scores[k] = score + theta[k, end] * bias
         rival = _rival(scores, y[t])
         if rival < 0:
             continue
@@ -54,11 +65,20 @@ def primal_pass(
                     theta[k, i] += sign * dense[t, i]
                     lag[k, i] += late * dense[t, i]
                 for at in range(first, last):
-                    theta[k, np.uint64(width + columns[at])] += sign * cells[at]
-                    lag[k, np.uint64(width + columns[at])] += late * cells[at]
-                theta[k, -1] += sign * bias
-                lag[k, -1] += late * bias
+                    column, cell = np.uint64(width + columns[at]), cells[at] if len(cells) else 1.0
+                    theta[k, column] += sign * cell
+                    lag[k, column] += late * cell
+                theta[k, end] += sign * bias
+                lag[k, end] += late * bias
     return mistakes
+
+
+@kernel
+def shuffle(order: Ints, uniforms: Floats) -> None:
+    """Fisher and Yates's shuffle, in a third of NumPy's time."""
+    for n in range(len(order)):
+        other = np.uint64(np.int64(uniforms[n] * (n + 1)))
+        order[n], order[other] = order[other], order[n]
 
 
 @kernel
@@ -75,15 +95,26 @@ def dual_pass(gram: Floats, y: Ints, scores: Floats, updates: Floats) -> None:
                 scores[later, k] += updates[t, k] * gram[later, t]
 
 
+def _fetch(dense: Floats, bounds: Ints, columns: Ints, cells: Floats, y: Ints, soon: int, later: int) -> None:
+    for i in range(0, min(dense.shape[1], 64) + 7, 8):
+        prefetch(dense, soon * dense.shape[1] + i)
+    prefetch(y, soon)
+    if len(columns):
+        prefetch(bounds, later)
+        for at in (bounds[soon], bounds[soon + 1] - 1):
+            prefetch(columns, at)
+            prefetch(cells, at if len(cells) else 0)
+
+
 def _rival(scores: Floats, label: int) -> int:
     """The best other class if it scores at least as high as the right one, or else -1."""
     if len(scores) == 1:
         return -1 if scores[0] * (2 * label - 1) > 0 else 1 - label
-    best = 1 if label == 0 else 0
+    best, highest = 1 if label == 0 else 0, -np.inf
     for k in range(len(scores)):
-        if k != label and scores[k] > scores[best]:
-            best = k
-    return -1 if scores[label] > scores[best] else best
+        higher = (k != label) & (scores[k] > highest)
+        best, highest = k if higher else best, scores[k] if higher else highest
+    return -1 if scores[label] > highest else best
 
 
 def _sign(k: int, scores: int, label: int, rival: int) -> float:
