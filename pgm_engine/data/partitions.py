@@ -1,0 +1,165 @@
+"""A Dask collection, as partitions that are each read where they lie. Importing this imports Dask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import dask.bag
+import dask.dataframe
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats
+from pgm_engine.data.reader import Reader
+from pgm_engine.data.source import is_path, is_table, read_source
+from pgm_engine.errors import DataError, PGMError
+from pgm_engine.model import Model
+
+
+class Partition(NamedTuple):
+    """What one task is given."""
+
+    model: Model
+    tables: Any
+    """A frame, or a list of tables."""
+    title: str
+    """Its name in a message."""
+    reader: Reader
+
+
+class Partitions:
+    """A Dask frame, or a bag of tables or of files' paths. `options` are those of `Reader`."""
+
+    def __init__(self, data: Any, **options: Any) -> None:
+        self.is_frame, self.options = _is_frame(data), _checked(options)
+        self._parts = data.to_delayed()
+
+    def map(self, work: Callable[[Partition], Any], model: Model) -> list[Any]:
+        """For each partition, a delayed `work` of it, or None if it holds no table."""
+        task = dask.delayed(partial(_read_partition, work, self.options, len(self._parts) == 1), pure=False)
+        shared = _shared(model)
+        return [task(shared, number, part) for number, part in enumerate(self._parts)]
+
+
+def gather(tasks: Sequence[Any]) -> list[Any]:
+    """The results that are not None, in order."""
+    return [result for result in dask.compute(*tasks) if result is not None]
+
+
+def answer_rows(verb: Callable[..., Any], model: Model, data: Any, **options: Any) -> Any:
+    """`verb(model, table, **options)` on a network's rows, as a lazy Dask frame or series."""
+    answer, shared = partial(_answer, partial(verb, **_checked(options))), _shared(model)
+    if _is_frame(data):
+        meta = answer(data._meta, model)  # this refuses bad columns or options now, and not on a worker
+        return data.map_partitions(answer, shared, meta=meta)
+    meta = answer(pd.DataFrame(), model)
+    task = dask.delayed(partial(_answer_tables, answer, meta), pure=False)
+    tasks = [task(part, shared, number) for number, part in enumerate(data.to_delayed())]
+    return dask.dataframe.from_delayed(tasks, meta, verify_meta=False)
+
+
+def score_whole_sequences(
+    score: Callable[..., Floats], model: Model, data: Any, **options: Any
+) -> tuple[Floats, pd.Index | None]:
+    """Each sequence's score, and its id if a column gives one."""
+    options = _checked(options)
+
+    def work(part: Partition) -> tuple[Floats, Any]:
+        return score(model=part.model, data=part.tables, **options), sequence_ids(part)
+
+    reading = {key: options.get(key) for key in ("ignore", "sequence", "lengths")}
+    found = gather(Partitions(data, **reading).map(work, model))
+    ids = require_whole([ids for _, ids in found])
+    return np.concatenate([np.empty(0), *(scores for scores, _ in found)]), ids
+
+
+def sequence_ids(part: Partition) -> tuple[str, pd.Index] | None:
+    """What `require_whole` needs to know of one partition."""
+    return None if part.reader.ids is None else (part.title, pd.Index(part.reader.ids, tupleize_cols=False))
+
+
+def require_whole(found: Sequence[tuple[str, pd.Index] | None]) -> pd.Index | None:
+    """All sequences' ids, in order. Refuses an id that two partitions hold."""
+    parts = [part for part in found if part is not None and len(part[1])]
+    if not parts:
+        return None
+    ids = parts[0][1].append([ids for _, ids in parts[1:]])
+    if not ids.is_unique:
+        (split,) = ids[ids.duplicated()][:1].tolist()
+        first, second, *_ = (title for title, ids in parts if split in ids)
+        raise DataError(
+            f"the sequence {split!r} is split between {first} and {second}. Keep each sequence's rows "
+            "together, in order, as frame.shuffle(ID).map_partitions(lambda part: part.sort_values(TIME)) does. "
+            "If they are different sequences, give them different ids"
+        )
+    return ids
+
+
+def _is_frame(data: Any) -> bool:
+    if not isinstance(data, dask.dataframe.DataFrame | dask.dataframe.Series | dask.bag.Bag):
+        raise DataError(f"of Dask's collections, pass a data frame or a bag, not {type(data).__name__}")
+    return not isinstance(data, dask.bag.Bag)
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    """Options that mean the same in every partition."""
+    if options.get("lengths") is not None:
+        raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
+    if not isinstance(options.get("weights"), str | None):
+        raise DataError("with a Dask collection, weights is a column's name")
+    ignore = options.get("ignore") or ()
+    return options | {"ignore": [ignore] if isinstance(ignore, str) else list(ignore)}
+
+
+def _shared(model: Model) -> Any:
+    """One copy for each worker, so that its partitions share their plans."""
+    return dask.delayed(model, traverse=False, pure=False)
+
+
+def _read_partition(
+    work: Callable[[Partition], Any],
+    options: dict[str, Any],
+    alone: bool,
+    model: Model,
+    number: int,
+    tables: Any,
+) -> Any:
+    title, files = f"partition {number}", False
+    if not isinstance(tables, pd.DataFrame | pd.Series):
+        if not (tables := list(tables)):
+            return None
+        if files := all(map(is_path, tables)):
+            title = str(tables[0]) if len(tables) == 1 else title
+            tables = [read_source(path, model.nodes) for path in tables]
+    try:
+        reader = Reader(tables, model.nodes, sequential=model.sequential, **options)
+        if model.sequential and reader.ids is None and not reader.several and not alone:
+            raise DataError(
+                "the data is one sequence, split between partitions. Name the column that tells sequences "
+                "apart with 'sequence', or pass a bag of whole sequences, or use one partition"
+            )
+        return work(Partition(model, tables, title, reader))
+    except PGMError as error:
+        if not files:  # a file's messages say where they are
+            error.args = (f"{title}: {error}",)
+        raise
+
+
+def _answer(verb: Callable[..., Any], table: Any, model: Model, partition_info: Any = None) -> Any:
+    source = read_source(table, model.nodes)
+    if partition_info and not source.title:  # Dask fills in an argument of this name
+        source.title = f"partition {partition_info['number']}: "
+    found = verb(model, source)
+    return (
+        found if isinstance(found, pd.DataFrame) else pd.Series(found, source.index, name="log_probability")
+    )
+
+
+def _answer_tables(answer: Callable[..., Any], empty: Any, items: Any, model: Model, number: int) -> Any:
+    if not (items := list(items)):
+        return empty
+    tables = items if is_table(items[0]) else [items]  # the items may be single rows
+    return pd.concat([answer(table, model, {"number": number}) for table in tables])
