@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import pgm_engine as pgm
-from pgm_engine.cli.terminal import note, working
+from pgm_engine.cli.terminal import note, prepare_streams, shell_wording, working
 from pgm_engine.errors import PGMError
 from pgm_engine.kernels.jit import one_off
 
@@ -19,6 +19,7 @@ from pgm_engine.kernels.jit import one_off
 COMMANDS = [
     ("models", "Models", "examples check"),
     ("convert", "Models", "convert"),
+    ("schema", "Models", "schema"),
     ("draw", "Models", "draw"),
     ("queries", "Questions about one case", "query joint mpe"),
     ("analysis", "Questions about one case", "top-explanations marginal-map"),
@@ -34,6 +35,7 @@ COMMANDS = [
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. A refusal is printed without a traceback."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    prepare_streams()
     try:
         with one_off(lambda: working("Compiling fast code, which is kept for next time")):
             _application(arguments[0] if arguments else "")(arguments, prog_name="pgm")
@@ -42,7 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
     except (PGMError, OSError, ImportError) as error:
         file = getattr(error, "filename", None)
-        note(f"error: {file}: {getattr(error, 'strerror', '')}" if file else f"error: {error}")
+        message = f"{file}: {getattr(error, 'strerror', '')}" if file else shell_wording(str(error))
+        note(f"error: {message}")
         sys.exit(1)
 
 
@@ -53,7 +56,9 @@ def _application(wanted: str) -> typer.Typer:
     commands = [(module, heading, name) for module, heading, names in COMMANDS for name in names.split()]
     for module, heading, name in [command for command in commands if command[2] == wanted] or commands:
         function = getattr(import_module(f"{__name__}.{module}"), name.replace("-", "_"))
-        app.command(name, rich_help_panel=heading, no_args_is_help=name != "examples")(function)
+        app.command(name, rich_help_panel=heading, no_args_is_help=name not in ("examples", "schema"))(
+            function
+        )
     return app
 
 
