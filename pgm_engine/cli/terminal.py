@@ -2,15 +2,48 @@
 
 from __future__ import annotations
 
+import io
 import json
+import re
+import shlex
 import sys
 import threading
+from ast import literal_eval
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 _BAR_WIDTH = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_PYTHON_WORDS = re.compile(
+    rf"""(?<![\w/.-])(?: {_QUOTED}
+    | (?P<option>engine|estimate|fresh|ignore|impossible|method)=(?P<value>True|{_QUOTED}|\[(?:{_QUOTED})\])
+    | (?P<name>max_iter|max_parents|memory_limit|sample_paths)(?![\w/-]|\.\w) )""",
+    re.VERBOSE,
+)
+"""Arguments as a message names them for Python. Quoted text is the user's own, and is passed over."""
+
+
+def prepare_streams() -> None:
+    """Files and pipes get UTF-8, as saved files do. A terminal gets escapes for what it cannot show."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+
+
+def shell_wording(message: str) -> str:
+    """A message with options in the place of Python's arguments: `--fresh` for `fresh=True`."""
+
+    def option(match: re.Match[str]) -> str:
+        if name := match["name"]:
+            return ("pgm " if name == "sample_paths" else "--") + name.replace("_", "-")
+        if not match["option"]:
+            return match[0]
+        value = literal_eval(match["value"].removeprefix("[").removesuffix("]"))
+        return f"--{match['option']}" + ("" if value is True else f" {shlex.quote(value)}")
+
+    return _PYTHON_WORDS.sub(option, message)
 
 
 def plain(text: str) -> str:
