@@ -92,8 +92,8 @@ def require_whole(found: Sequence[tuple[str, pd.Index] | None]) -> pd.Index | No
         first, second, *_ = (title for title, ids in parts if split in ids)
         raise DataError(
             f"the sequence {split!r} is split between {first} and {second}. Keep each sequence's rows "
-            "together, in order, as frame.shuffle(ID).map_partitions(lambda part: part.sort_values(TIME)) does. "
-            "If they are different sequences, give them different ids"
+            "together, in order, as frame.shuffle(ID).map_partitions(lambda part: part.sort_values(TIME)) "
+            "does. If they are different sequences, give them different ids"
         )
     return ids
 
