@@ -1,6 +1,7 @@
 from . import classifiers as classifiers
 from . import graph as graph
 from .classifiers.comparison import compare as compare
+from .drawing.plots import plot as plot
 from .drawing.tornado import tornado as tornado
 from .drawing.views import draw as draw
 from .errors import DataError as DataError

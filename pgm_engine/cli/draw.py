@@ -1,8 +1,8 @@
-"""The command that draws a model."""
+"""The command that draws a model, and the `--plot` option of others."""
 
 from __future__ import annotations
 
-import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +10,9 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note, working
+from pgm_engine.errors import PGMError
+
+PlotFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also plot it: .svg, .png or .pdf.")]
 
 
 def draw(
@@ -60,4 +63,21 @@ def draw(
     if output:
         note(f"wrote {output}")
     else:
-        sys.stdout.buffer.write(picture.to_string().encode())  # DOT is UTF-8, whatever the terminal is
+        print(picture.to_string(), end="")
+
+
+def check_plot(plot: Path | None, output: Path | None, force: bool, *inputs: Path) -> None:
+    """Refuse a `--plot` that would fail, before the work that it shows is done."""
+    if plot:
+        from pgm_engine.drawing.plots import require_plotting
+
+        opt.protect_inputs(plot, force, *inputs)
+        if output and plot.resolve() == output.resolve():
+            raise PGMError(f"the result and the plot cannot both be written to {plot}")
+        require_plotting(plot)
+
+
+def write_plot(result: object, plot: Path | None, targets: list[str] | None = None) -> None:
+    if plot:
+        pgm.plot(result, plot, targets)
+        note(f"wrote {plot}")

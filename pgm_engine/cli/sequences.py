@@ -8,6 +8,7 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
 from pgm_engine.cli.models import write_model
 from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence, write_table
 from pgm_engine.cli.terminal import note, plain, working
@@ -29,6 +30,7 @@ class _Run:
         from pgm_engine.data.source import read_source
 
         opt.protect_inputs(given.get("output"), given.get("force", False), given["model_file"], given["data"])
+        check_plot(given.get("plot"), given.get("output"), given["force"], given["model_file"], given["data"])
         self.model = pgm.load(given["model_file"])
         self.source = read_source(given["data"], self.model.nodes)
         self.output, self.sequence = given.get("output"), given["sequence"]
@@ -66,6 +68,7 @@ def filter(
     data: DataFile,
     targets: Targets = None,
     output: opt.Output = None,
+    plot: PlotFile = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
     engine: Engine = "auto",
@@ -74,7 +77,8 @@ def filter(
 ) -> None:
     """Write each step's state probabilities, given the data up to that step."""
     run = _Run(locals())
-    run.write(run.posteriors(run(pgm.filter)))
+    run.write(run.posteriors(beliefs := run(pgm.filter)))
+    write_plot(beliefs, plot, run.targets)
 
 
 def smooth(
@@ -82,6 +86,7 @@ def smooth(
     data: DataFile,
     targets: Targets = None,
     output: opt.Output = None,
+    plot: PlotFile = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
     engine: Engine = "auto",
@@ -93,7 +98,8 @@ def smooth(
     Example: pgm smooth casino.yaml rolls.csv -o dice.csv
     """
     run = _Run(locals())
-    run.write(run.posteriors(run(pgm.smooth)))
+    run.write(run.posteriors(beliefs := run(pgm.smooth)))
+    write_plot(beliefs, plot, run.targets)
 
 
 def forecast(
@@ -122,6 +128,7 @@ def viterbi(
     model_file: opt.ModelFile,
     data: DataFile,
     output: opt.Output = None,
+    plot: PlotFile = None,
     top: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Write the K best paths, each with its rank.")
     ] = None,
@@ -140,6 +147,7 @@ def viterbi(
         note(f"log-probability {path.log_probability:,.6f}, on the {path.engine} engine")
     frame = pd.concat({rank: path.states for rank, path in enumerate(paths, 1)}, names=["rank"])
     run.write(frame.reset_index("rank", drop=not top, allow_duplicates=True), len(paths))
+    write_plot(paths[0], plot)
 
 
 def sample_paths(

@@ -15,9 +15,9 @@ Look = Mapping[str, Any]
 """Graphviz attributes of a node or an edge."""
 
 BOX: Look = {"shape": "box", "style": "rounded,filled", "color": LINE, "fillcolor": tint(BLUE, 0.1)}
-SPRINGS: Look = {"layout": "neato", "overlap": "false", "splines": "true", "sep": "+10", "esep": "+4"}
+SPRINGS: Look = {"layout": "neato", "overlap": "vpsc", "splines": "true", "sep": "+14", "esep": "+4"}
 """The layout of a graph that has no direction to follow."""
-_FONT = {"fontname": "Helvetica", "fontcolor": INK}
+_FONT = {"fontname": '"Arial,Helvetica,Liberation Sans,sans-serif"', "fontcolor": INK}
 _KEYS_IN_A_ROW = 4
 
 
@@ -59,15 +59,15 @@ class Canvas:
         label = f"<{markup}>" if markup else '""'
         (within or self.dot).add_node(pydot.Node(self.id(key), label=label, **_quoted(look)))
 
-    def edge(self, tail: Hashable, head: Hashable, markup: str = "", **look: Any) -> None:
+    def edge(self, tail: Hashable, head: Hashable, markup: str = "", /, **look: Any) -> None:
         label: Look = {"label": f"<{markup}>"} if markup else {}
         self.dot.add_edge(pydot.Edge(self.id(tail), self.id(head), **label, **_quoted(look)))
 
-    def cluster(self, key: Hashable, markup: str, **look: Any) -> pydot.Cluster:
+    def cluster(self, key: Hashable, **look: Any) -> pydot.Cluster:
         shade = tint(LINE, 0.06)
-        look = {"style": "rounded,filled", "fillcolor": shade, "color": shade, "fontsize": 11} | look
-        cluster = pydot.Cluster(self.id(key), label=f"<{markup}>", labelloc="t", **_quoted(look))
-        self.dot.add_subgraph(cluster)
+        look = {"style": "rounded,filled", "fillcolor": shade, "color": shade} | look
+        cluster = pydot.Cluster(self.id(key), label='""', **_quoted(look))
+        self.dot.add_subgraph(cluster)  # type: ignore[arg-type]
         return cluster
 
     def explain_node(self, meaning: str, look: Look) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.model import DynamicNetwork
 from pgm_engine.model.node import PREVIOUS
 
-_MOST_ARCS_SEARCHED = 80
+_MOST_SEARCHED = 24
 _STARTS = 6
 
 
@@ -30,8 +31,9 @@ def arrange(model: DynamicNetwork, names: Sequence[str]) -> dict[str, tuple[floa
     ).reshape(-1, 3)
     rows = _rows(len(names), arcs)
     widest = int(np.bincount(rows).max())
-    x = np.array([np.count_nonzero(rows[:k] == row) for k, row in enumerate(rows)], dtype=np.float64)
-    if 0 < len(arcs) <= _MOST_ARCS_SEARCHED and len(names) <= _MOST_ARCS_SEARCHED:
+    counters = [count() for _ in names]
+    x = np.array([next(counters[row]) for row in rows], dtype=np.float64)
+    if 0 < len(arcs) <= 3 * _MOST_SEARCHED and len(names) <= _MOST_SEARCHED:
         slots, rng = np.arange(0, max(widest - 0.5, 2.5), 0.5), np.random.default_rng(0)
         starts = [x, *(rng.choice(slots, len(x)) for _ in range(_STARTS if len(names) <= 12 else 0))]
         x = min((_descend(start, slots, rows, arcs) for start in starts), key=lambda x: _cost(x, rows, arcs))

@@ -32,6 +32,7 @@ START, END = -2, -1
 """With a machine's name, the keys of its two marks. A state's key has its number."""
 EXIT: Look = {"color": VERMILION, "fontcolor": VERMILION, "arrowhead": "empty"}
 CALLER: Look = {"style": "filled", "fillcolor": WHITE, "color": BLUE, "penwidth": 1.4}
+ENTRY: Look = {"fillcolor": INK, "color": INK, "fontcolor": WHITE, "height": 0.28}
 _MARK: Look = {"shape": "point", "style": "filled", "width": 0.11, "height": 0.11}
 _MOST_OBSERVATIONS = 4
 
@@ -48,27 +49,33 @@ def add_machine(
     name, n = machine.name, len(machine.states)
     states = list(range(n) if shown is None else shown)
     rows = np.cumsum([callee is None for callee in machine.calls]) - 1
+    start = machine.start.table if machine.start.complete else np.full(n, np.nan)
+    # Arcs from the start to many states would cross all the others.
+    start_inside = not within and np.count_nonzero(machine.may_start) > 2
     for k in states:
         title = text(machine.states[k])
         if machine.calls[k]:
             canvas.node((name, k), title, within, **CALLER)
         else:
-            parts = _emissions(machine, observations, rows[k])
+            parts = [small(f"start {chance(start[k])}")] * bool(start_inside and start[k] > 0)
+            parts += _emissions(machine, observations, rows[k])
             look = {"margin": "0.07,0.04", "fillcolor": tint(BLUE, 0.07)}
             canvas.node((name, k), stacked([f"<b>{title}</b>", *parts]), within, **look)
     # One table of all arcs: the start is its first row, and the exit its last column.
     tails, heads = [START, *states], [*states, END]
     possible = np.vstack([np.append(machine.may_start, False), machine.may_move[states]])[:, heads]
-    start = machine.start.table if machine.start.complete else np.full(n, np.nan)
+    possible[0] &= not start_inside
     moves = machine.moves.table if machine.moves.complete else np.full((n, n + 1), np.nan)
     chances = np.vstack([np.append(start, 0), moves[states]])[:, heads]
     drawn = possible & ~(chances < threshold)
     if drawn.sum() > MAX_ARCS:
         raise TooLargeError(
-            f"this picture has {drawn.sum():,} arcs; the limit is {MAX_ARCS:,}. Hide faint ones with a threshold."
+            f"this picture has {drawn.sum():,} arcs; the limit is {MAX_ARCS:,}. Give a higher threshold."
         )
-    if drawn[0].any() or within:
-        canvas.node((name, START), "", within, **_MARK, color=INK, fillcolor=INK)
+    if within:  # calls arrive at the name, so they never cross it
+        canvas.node((name, START), f"<b>{text(name)}</b>", within, **ENTRY)
+    elif drawn[0].any():
+        canvas.node((name, START), "", **_MARK, color=INK, fillcolor=INK)
     if drawn[:, -1].any():
         canvas.node((name, END), "", within, **_MARK, color=VERMILION, fillcolor=VERMILION, peripheries=2)
         canvas.explain_edge("exit", EXIT)

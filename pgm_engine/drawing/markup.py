@@ -28,13 +28,13 @@ def small(markup: str, colour: str | None = MUTED) -> str:
     return f'<font point-size="{SMALL}"{ink}>{markup}</font>'
 
 
-def cell(markup: str = "", **attributes: object) -> str:
+def cell(markup: str = "", /, **attributes: object) -> str:
     return f"<td{_attributes(attributes)}>{markup}</td>"
 
 
 def table(rows: Iterable[str], **attributes: object) -> str:
     """Each row is its cells, joined."""
-    attributes = {"border": 0, "cellspacing": 0, "cellpadding": 0} | attributes
+    attributes = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 0} | attributes
     return f"<table{_attributes(attributes)}>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 
@@ -53,7 +53,7 @@ def bars(labels: Sequence[str], probabilities: Floats, colour: str, most: int = 
     kept = np.arange(len(labels))
     if len(labels) > most:
         kept = np.sort(np.argsort(-probabilities, kind="stable")[: most - 1])
-    rows = [(one_line(labels[k], 24), probabilities[k]) for k in kept]
+    rows = [(one_line(labels[k], 24), probabilities[k]) for k in kept.tolist()]
     if len(labels) > most:
         rows.append((f"{len(labels) - len(kept):,} others", np.delete(probabilities, kept).sum()))
     return table(

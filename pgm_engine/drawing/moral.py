@@ -28,15 +28,33 @@ def stage(request: Request, model: Any, graph: nx.Graph, titles: Mapping[str, st
     """A graph that the pipeline made from the model's, with the edges that it added marked."""
     own, married = model.graph, moral_graph(model)
     shown = request.near(married)
-    # Only the arcs set the ranks, so that every stage keeps the shape of the network.
-    canvas = Canvas() if own.is_directed() else Canvas(**SPRINGS)
+    canvas = (
+        Canvas(nodesep=0.4, ranksep=0.4 if len(shown) < 12 else 0.55)
+        if own.is_directed()
+        else Canvas(**SPRINGS)
+    )
     Variables(canvas, model, shown).add_part(shown, graph, titles)
     for a, b in own.edges:
         if a in shown and b in shown:
-            canvas.edge(a, b, dir="none")
+            canvas.edge(a, b, dir="none", **{} if own.is_directed() else {"len": 1.5})
+    # An added edge points down or sideways, so that every stage keeps the shape of the network.
+    height = _heights(model)
     for a, b in graph.edges:
         if a in shown and b in shown and not own.has_edge(a, b) and not own.has_edge(b, a):
             kind = "marriage" if married.has_edge(a, b) else "fill-in"
-            canvas.edge(a, b, dir="none", constraint="false", **ADDED[kind])
+            level = [v for v in graph[a] if v in graph[b] and height[v] == height[a] == height[b]]
+            # Four nodes that are all joined cannot stand in one row without their edges running together.
+            layout: Look = {"minlen": int(len(level) > 1), "weight": 0} if own.is_directed() else {"len": 2.6}
+            tail, head = sorted((a, b), key=lambda name: (-height[name], name))
+            canvas.edge(tail, head, dir="none", **layout, **ADDED[kind])
             canvas.explain_edge(kind, ADDED[kind])
     return canvas
+
+
+def _heights(model: Any) -> dict[str, int]:
+    """The longest way from each node down to a leaf."""
+    height = dict.fromkeys(model.nodes, 0)
+    for name in reversed(getattr(model, "order", ())):
+        for parent in model.parents[name]:
+            height[parent] = max(height[parent], height[name] + 1)
+    return height

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
-from pgm_engine.drawing.canvas import Canvas
+from pgm_engine.drawing.canvas import Canvas, Look
 from pgm_engine.drawing.grid import arrange
-from pgm_engine.drawing.markup import MOST_BARS, text
+from pgm_engine.drawing.markup import MOST_BARS, small, text
 from pgm_engine.drawing.network import TEMPORAL, near_in_a_step
 from pgm_engine.drawing.request import Request
-from pgm_engine.drawing.style import MUTED, lines, one_line
+from pgm_engine.drawing.style import lines, one_line
 from pgm_engine.drawing.variables import Variables
 from pgm_engine.model import DynamicNetwork, Node
 from pgm_engine.model.dynamic import unroll
@@ -17,13 +18,17 @@ from pgm_engine.model.node import PREVIOUS
 
 _GAP, _ROW_GAP, _STEP_GAP = 12, 32, 44
 """In points, as are all lengths here."""
+_HEADING: Look = {"shape": "plaintext", "style": "solid", "height": 0.24, "margin": 0}
+_CORNER: Look = {"shape": "point", "style": "invis", "width": 0.01, "height": 0.01}
+"""Pads a step's band, which otherwise touches its nodes."""
 
 
 def slices(request: Request) -> Canvas:
     model = request.dynamic()
     shown = near_in_a_step(request, model)
     steps = request.steps or (3 if len(shown) <= 4 else 2)
-    static = [name for name in shown if model.nodes[name].static]
+    unrolled = unroll(model, steps)
+    static = {name for name in shown if model.nodes[name].static}
     copies = {
         (name, step): name if name in static else f"{name}@{step}"
         for step in range(steps)
@@ -32,22 +37,31 @@ def slices(request: Request) -> Canvas:
     }
     # Graphviz cannot keep steps alike, so every node is pinned, and it only routes the arcs.
     canvas = Canvas(layout="neato", inputscale=72, splines="true", esep="+5")
-    variables = Variables(canvas, unroll(model, steps), set(copies.values()), _case(request, model, steps))
+    variables = Variables(canvas, unrolled, set(copies.values()), _case(request, model, steps))
     sizes = [_size(model.nodes[name], request.case is not None) for name in shown]
     width, height = (max(size[k] for size in sizes) for k in (0, 1)) if sizes else (0, 0)
     places = arrange(model, [name for name in model.order if name in shown and name not in static])
     breadth = max((x for x, _ in places.values()), default=0) * (width + _GAP)
     pitch, drop = breadth + width + _STEP_GAP, height + _ROW_GAP
-    top = height / 2 + 14
-    for k, name in enumerate(static):
-        x = ((steps - 1) * pitch + breadth) / 2 + (k - (len(static) - 1) / 2) * (width + 3 * _GAP)
-        variables.add(name, pos=f"{x:.0f},{top + drop * 0.9:.0f}!")
+    top, bottom = (
+        height / 2 + 12,
+        -max((row for _, row in places.values()), default=0) * drop - height / 2 - 8,
+    )
+    fed = [x for name, (x, _) in places.items() if not static.isdisjoint(model.parents[name])] or [0]
+    middle = (steps - 1) * pitch / 2 + sum(fed) / len(fed) * (width + _GAP)
+    for name, (x, row) in (above := arrange(model, [name for name in model.order if name in static])).items():
+        x -= max(other for other, _ in above.values()) / 2
+        row -= max(other for _, other in above.values())
+        variables.add(name, pos=f"{middle + x * (width + _GAP):.0f},{top + drop * (0.7 - row):.0f}!")
     for step in range(steps if places else 0):
-        band = canvas.cluster(("step", step), "&#160;")
+        band, left = canvas.cluster(("step", step)), step * pitch
+        heading = f"{left + breadth / 2:.0f},{top:.0f}!"
+        canvas.node(("heading", step), small(f"step {step}"), band, pos=heading, **_HEADING)
+        for corner, x in enumerate((left - width / 2 - 6, left + breadth + width / 2 + 6)):
+            canvas.node((corner, step), "", band, pos=f"{x:.0f},{bottom:.0f}!", **_CORNER)
         for name, (x, row) in places.items():
-            position = f"{step * pitch + x * (width + _GAP):.0f},{-row * drop:.0f}!"
-            title = f"{text(name)}<sub>{step}</sub>"
-            variables.add(copies[name, step], title, pos=position, within=band)
+            position = f"{left + x * (width + _GAP):.0f},{-row * drop:.0f}!"
+            variables.add(copies[name, step], text(name), pos=position, within=band)
     arcs = {
         (copies[source], child): source[1] < step
         for (name, step), child in copies.items()
@@ -61,10 +75,10 @@ def slices(request: Request) -> Canvas:
     return canvas
 
 
-def _case(request: Request, model: DynamicNetwork, steps: int) -> dict[str, Any] | None:
+def _case(request: Request, model: DynamicNetwork, steps: int) -> Mapping[str, Any] | None:
     """The findings, and with them that the sequence did not end before the last step drawn."""
     if request.case is None or not (node := model.ending):
-        return None if request.case is None else dict(request.case)
+        return request.case
     going = [label for label in node.states if label != node.ends]
     alive = {f"{node.name}@{step}": going if len(going) > 1 else going[0] for step in range(steps - 1)}
     return {**request.case, "evidence": {**alive, **(request.case["evidence"] or {})}}

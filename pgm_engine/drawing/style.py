@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 
@@ -37,7 +38,11 @@ def number(x: float, figures: int = 4) -> str:
 
 
 def mean_and_deviation(mean: float, variance: float) -> str:
-    return number(mean) + f" ± {number(variance**0.5, 2)}" * bool(variance)
+    """The deviation to two figures, and the mean to the same place."""
+    if not variance > 0:
+        return number(mean, 7)
+    place = math.floor(math.log10(deviation := math.sqrt(variance))) - 1
+    return f"{number(round(float(mean), -place) + 0.0, 12)} ± {number(deviation, 2)}"
 
 
 def counted(n: int, noun: str) -> str:

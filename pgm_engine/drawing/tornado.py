@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import textwrap
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pgm_engine.drawing.files import File
+from pgm_engine.drawing.style import BLUE, INK, ORANGE, lines
 from pgm_engine.errors import PGMError
 from pgm_engine.inference.sensitivity import Sensitivity
-from pgm_engine.output import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,41 +16,32 @@ _MOST_BARS = 100
 _LABEL_WIDTH = 56
 
 
-def tornado(
-    found: Sensitivity, path: str | os.PathLike[str] | None = None, n: int = 10, factor: float = 2.0
-) -> Figure:
+def tornado(found: Sensitivity, path: File | None = None, n: int = 10, factor: float = 2.0) -> Figure:
     """A matplotlib figure of `found.top(n, factor)`, also written to `path` as .svg, .png or .pdf."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise ImportError("a tornado plot needs matplotlib: pip install 'pgm_engine[plot]'") from None
+    from pgm_engine.drawing.figures import legend, new_figure, save_figure, tidy
+
     if not isinstance(found, Sensitivity):
         raise PGMError(f"tornado draws what sensitivity returns, not a {type(found).__name__}")
-    if path is not None and Path(path).suffix.lower() not in (".svg", ".png", ".pdf"):
-        raise PGMError(f"cannot write {path}: a plot is .svg, .png or .pdf")
     swings, centre = found.top(n, factor), found.probability
     if len(swings) > _MOST_BARS:
         raise PGMError(f"a tornado plot has room for {_MOST_BARS} entries, not {len(swings):,}")
-    labels = [textwrap.fill(f"{s.entry} = {s.entry.value:.3g}", _LABEL_WIDTH, max_lines=3) for s in swings]
-    lines = max((label.count("\n") + 1 for label in labels), default=1)
-    figure = Figure(figsize=(9, 1.6 + len(swings) * (0.16 + 0.15 * lines)), layout="constrained")
+    labels = [lines(f"{s.entry} = {s.entry.value:.3g}", _LABEL_WIDTH, 3) for s in swings]
+    figure = new_figure(8, 1.3 + len(swings) * (0.14 + 0.15 * max(map(len, labels), default=1)))
     axes, places = figure.subplots(), range(len(swings))
-    for ends, colour, label in (
-        ([s.lowered for s in swings], "#0072b2", f"the entry's odds divided by {factor:g}"),
-        ([s.raised for s in swings], "#e69f00", f"multiplied by {factor:g}"),
-    ):
-        axes.barh(places, [end - centre for end in ends], 0.7, centre, color=colour, label=label)
-    axes.axvline(centre, color="black", linewidth=0.8)
-    # Names are the user's text, in which a dollar sign must not start a formula.
-    axes.set_yticks(places, labels, fontsize=9, parse_math=False)
-    axes.set_xlabel(f"P({found.target}={found.state} | evidence), now {centre:.4g}", parse_math=False)
+    halves = [
+        axes.barh(places, [end - centre for end in ends], 0.7, centre, color=colour)
+        for ends, colour in (([s.lowered for s in swings], BLUE), ([s.raised for s in swings], ORANGE))
+    ]
+    axes.axvline(centre, color=INK, linewidth=0.8)
+    axes.set_yticks(places, ["\n".join(label) for label in labels], parse_math=False)
+    tidy(axes, f"P({found.target}={found.state} | evidence), now {centre:.4g}")
     axes.use_sticky_edges = False
     axes.margins(0.04)
     axes.invert_yaxis()
     axes.tick_params(left=False)
-    axes.spines[["left", "top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=2, frameon=False)
-    if path is not None:
-        with replacing(path) as draft:
-            figure.savefig(draft, dpi=150)
+    axes.spines["left"].set_visible(False)
+    if swings:
+        meanings = [f"the entry's odds divided by {factor:g}", f"multiplied by {factor:g}"]
+        legend(figure, halves, meanings, loc="outside upper right", ncols=2)
+    save_figure(figure, path)
     return figure

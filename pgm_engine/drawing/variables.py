@@ -10,8 +10,9 @@ import numpy as np
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.drawing.canvas import Canvas, Look
 from pgm_engine.drawing.markup import bars, small, stacked, text
-from pgm_engine.drawing.style import BLUE, FAINT, GREEN, ORANGE, WHITE, mean_and_deviation, one_line, tint
+from pgm_engine.drawing.style import BLUE, GREEN, ORANGE, WHITE, mean_and_deviation, one_line, tint
 from pgm_engine.model import Model
+from pgm_engine.model.hierarchical import STATE
 
 if TYPE_CHECKING:
     from pgm_engine.inference.results import Moments, Posterior
@@ -23,7 +24,7 @@ FINDINGS: dict[str, Look] = {
     "soft evidence": {"color": ORANGE, "fillcolor": WHITE, "penwidth": 2},
     "intervened": {"color": GREEN, "fillcolor": tint(GREEN, 0.18), "penwidth": 2},
 }
-CUT: Look = {"color": FAINT, "style": "dotted", "arrowhead": "tee"}
+CUT: Look = {"color": GREEN, "style": "dotted", "arrowhead": "none", "penwidth": 1.3}
 _MOST_COLUMNS = 6
 
 
@@ -49,7 +50,7 @@ class Variables:
         """`title` is markup to show in place of the name."""
         node, finding = self.model.nodes[name], self.findings.get(name, "")
         kinds = {"hidden": HIDDEN} if node.hidden else {}
-        kinds |= {} if node.discrete else {"continuous": CONTINUOUS}
+        kinds |= {} if node.discrete else {"continuous (oval)": CONTINUOUS}
         kinds |= {finding: FINDINGS[finding]} if finding else {}
         look: dict[str, Any] = {}
         for meaning, part in kinds.items():
@@ -79,6 +80,15 @@ class Variables:
         for name in shown:
             beyond = sum(other not in shown for other in graph[name])
             self.add(name, (titles or {}).get(name, ""), f"+{beyond:,} more" * bool(beyond))
+
+
+def default_targets(model: Model, given: Collection[str]) -> list[str]:
+    """What to show over time: the hidden variables, or failing that, those not `given` in the data."""
+    if model.kind == "hierarchical":
+        return [STATE]
+    discrete = [name for name, node in model.nodes.items() if node.discrete and not node.ends]
+    hidden = [name for name in discrete if model.nodes[name].hidden]
+    return hidden or [name for name in discrete if name not in given] or discrete
 
 
 def finding_kinds(posterior: Posterior) -> dict[str, str]:

@@ -25,7 +25,7 @@ VIEWS = {
     "states": (("dynamic", "hierarchical"), ("threshold",)),
     "hierarchy": (("hierarchical",), ("threshold",)),
 }
-"""Each view's kinds of model, and its options. A view is the function of that name in the file of that name."""
+"""Each view's kinds of model, and its options. Its file and its function have its name."""
 _MOST_STATES_BY_DEFAULT = 12
 
 
@@ -68,7 +68,7 @@ def draw(
     request = Request(
         model,
         {**case, "memory_limit": memory_limit} if asked else None,
-        tuple(around) if several else () if around is None else (around,),  # type: ignore[arg-type]
+        tuple(around) if several else () if around is None else (around,),
         whole_number(radius, "radius", 1),
         None if steps is None else whole_number(steps, "steps", 1),
         threshold,

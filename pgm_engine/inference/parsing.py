@@ -9,23 +9,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
-from pgm_engine.data.dataset import Dataset
+from pgm_engine.arrays import Ints
 from pgm_engine.errors import ModelError
-from pgm_engine.inference.choice import choose_engine
-from pgm_engine.inference.flatten import flatten
-from pgm_engine.inference.hierarchy_engines import FlatHierarchy, FlatHierarchyEngine
-from pgm_engine.inference.sequence_engine import closed, sequence_bounds
+from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.sequence_engine import sequence_bounds
 from pgm_engine.inference.sequence_results import Path
 from pgm_engine.inference.sequences import Job, Options
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
-from pgm_engine.model.hierarchical import STATE
 
 
 @dataclass(frozen=True)
 class Segment:
-    """One visit to a state, from its `first` step to its `last`. An emitting state's repeats count as one."""
+    """One visit to a state, from its `first` step to its `last`. An emitter's repeats count as one."""
 
     machine: str
     state: str
@@ -34,6 +30,7 @@ class Segment:
     children: list[Segment] = field(default_factory=list)
     """The visits within the machine that it calls."""
     sequence: int = 0
+    """Its sequence's position among those parsed."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +43,7 @@ class Parse(Path):
     _moves: Ints
     """(rows,) the level of the move into each row."""
     _bounds: Ints
+    _ids: list[Any] | None
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -54,7 +52,7 @@ class Parse(Path):
         begins = np.zeros(len(self._moves) + 1, dtype=bool)
         begins[bounds] = True
         top: list[Segment] = []
-        above: list[Any] = []
+        above: list[Segment] = []
         starts = bounds
         for depth, (level, codes) in enumerate(zip(model.levels, self._levels, strict=True), 1):
             calls = np.array([bool(model.machines[name].calls[state]) for name, state, _ in level])
@@ -66,16 +64,8 @@ class Parse(Path):
                 starts.tolist(), starts[1:].tolist(), *owners, strict=False
             ):
                 (name, state, carried), origin = level[codes[start]], int(bounds[sequence])
-                here.append(
-                    Segment(
-                        name,
-                        model.machines[name].states[state],
-                        start - origin,
-                        stop - 1 - origin,
-                        [],
-                        int(sequence),
-                    )
-                )
+                label, first, last = model.machines[name].states[state], start - origin, stop - 1 - origin
+                here.append(Segment(name, label, first, last, sequence=int(sequence)))
                 if not carried:
                     (above[caller].children if above else top).append(here[-1])
             above = here
@@ -86,7 +76,8 @@ class Parse(Path):
         lines, sequence = [], 0 if len(self._bounds) == 2 else -1
         for segment in self.segments:
             if segment.sequence != sequence:
-                lines.append(f"sequence {(sequence := segment.sequence)}")
+                sequence = segment.sequence
+                lines.append(f"sequence {self._ids[sequence] if self._ids else sequence}")
             lines += _branches(segment, "", "")
         return "\n".join(lines)
 
@@ -128,19 +119,9 @@ def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
         engine.expansion.positions[:, flat[0]],
         moves,
         bounds,
+        job.reader.ids,
+        observations=job.observations,
     )
-
-
-def viterbi_on_tree(
-    model: HierarchicalHMM, data: Dataset, memory_limit: float | None
-) -> tuple[Floats, dict[str, Ints]]:
-    """The best flat states on the junction-tree engine, which needs the routes summed into a flat model."""
-    flat, views = flatten(model, memory_limit=memory_limit), model.derived(FlatHierarchy).views
-    for name in model.level_labels:
-        table = np.eye(views[name].size)[views[name].codes]
-        flat = flat.with_node(name, states=model.states[name], parents=[STATE], table=table)
-    log_p, codes = choose_engine(flat, "junction_tree", len(data), memory_limit).paths(closed(flat, data))
-    return log_p, {name: views[name].codes[codes[STATE]] for name in (STATE, *model.level_labels)}
 
 
 def _branches(segment: Segment, head: str, indent: str) -> Iterator[str]:

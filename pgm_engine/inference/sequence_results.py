@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.inference.results import UnknownKeyError
 from pgm_engine.model import HierarchicalHMM, Model, Node
 from pgm_engine.model.base import Displayed
+
+
+class Observations(NamedTuple):
+    """The data behind a result, for plots. Each sequence's rows lie together."""
+
+    model: Model
+    columns: Mapping[str, Any]
+    """(rows,) codes of a discrete variable, or (rows, columns) values of a continuous one."""
+    bounds: Ints
+    """(sequences + 1,)"""
+    order: Ints | None
+    """The input's row for each of these, if they differ."""
 
 
 class Beliefs(Mapping[str, pd.DataFrame], Displayed):
@@ -23,9 +35,15 @@ class Beliefs(Mapping[str, pd.DataFrame], Displayed):
     """
 
     def __init__(
-        self, model: Model, answer: Callable[[str], Floats], index: pd.Index, log_p: Floats, engine: str
+        self,
+        model: Model,
+        answer: Callable[[str], Floats],
+        index: pd.Index,
+        log_p: Floats,
+        engine: str,
+        observations: Observations | None = None,
     ) -> None:
-        self.model, self.index = model, index
+        self.model, self.index, self.observations = model, index, observations
         self.log_likelihoods = log_p
         """(sequences,)"""
         self.engine = engine
@@ -71,7 +89,14 @@ class Beliefs(Mapping[str, pd.DataFrame], Displayed):
 
     def __reduce__(self) -> tuple[Any, ...]:
         answers = {name: frame.to_numpy() for name, frame in self.items()}
-        return Beliefs, (self.model, answers.__getitem__, self.index, self.log_likelihoods, self.engine)
+        return Beliefs, (
+            self.model,
+            answers.__getitem__,
+            self.index,
+            self.log_likelihoods,
+            self.engine,
+            self.observations,
+        )
 
     def __repr__(self) -> str:
         how = f"log-likelihood {self.log_likelihood:,.3f}, on the {self.engine} engine"
@@ -86,6 +111,7 @@ class Path(Displayed):
     log_probabilities: Floats
     """(sequences,) of the path together with the data."""
     engine: str
+    observations: Observations = field(kw_only=True)
 
     @property
     def log_probability(self) -> float:

@@ -13,13 +13,13 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
-from pgm_engine.errors import ImpossibleEvidenceError, ModelError, whole_number
-from pgm_engine.inference.choice import choose_engine
+from pgm_engine.errors import ImpossibleEvidenceError, whole_number
+from pgm_engine.inference.best_path import as_ordinary_leaves, best_flat_states, static_leaves
+from pgm_engine.inference.choice import choose_engine, require_sequential
 from pgm_engine.inference.sampling import generator, labelled
-from pgm_engine.inference.sequence_engine import Marginals, SequenceEngine, closed, sequence_bounds
-from pgm_engine.inference.sequence_results import Beliefs, Path
+from pgm_engine.inference.sequence_engine import Marginals, SequenceEngine, can_end, closed, sequence_bounds
+from pgm_engine.inference.sequence_results import Beliefs, Observations, Path
 from pgm_engine.model import HierarchicalHMM, Model
-from pgm_engine.model.base import require_model
 from pgm_engine.resources import require_memory
 
 
@@ -50,35 +50,42 @@ class Job:
         engine: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
-        if not require_model(model).sequential:
-            raise ModelError(
-                f"this takes a dynamic or hierarchical model, and this model's kind is {model.kind!r}"
-            )
-        model.require_parameters()  # type: ignore[attr-defined]
+        require_sequential(model).require_parameters()
         self.model, self._engine, self.memory_limit = model, engine, memory_limit
         self.reader = Reader(
             data, model.nodes, ignore=ignore, sequential=True, sequence=sequence, lengths=lengths
         )
         self.data = self.reader.code(model.derived(Vocabulary))
+        self._known: dict[str, Ints] = {}
 
     def engine(self, rows: int) -> SequenceEngine:
         """The engine for a job that keeps `rows` steps' messages."""
         return choose_engine(self.model, self._engine, rows, self.memory_limit)
 
+    @property
+    def observations(self) -> Observations:
+        columns = {name: self.data.codes[row] for name, row in self.data.columns.items()} | self.data.values
+        return Observations(self.model, columns, sequence_bounds(self.data), self.reader.order)
+
     def check(self, engine: SequenceEngine, log_p: Floats) -> None:
         if place := first_impossible(engine, self.data, log_p):
             raise ImpossibleEvidenceError(place)
 
-    def states(self, codes: dict[str, Ints], index: pd.Index | None = None) -> pd.DataFrame:
+    def sum_out_static_leaves(self) -> None:
+        """Prepare for a best path, which leaves the missing ones missing."""
+        if self.model.derived(static_leaves):
+            self.check(self.engine(0), self.engine(0).score(closed(self.model, self.data)))
+            self.model, self.data, self._known = as_ordinary_leaves(self.model, self.data)
+
+    def states(self, codes: dict[str, Ints], index: pd.Index | None = None, draws: int = 1) -> pd.DataFrame:
         """Labels for hidden codes (draws, rows), beside the discrete leaves as they were seen."""
-        draws = next((len(found) for found in codes.values()), 1)
         seen = {
             name: self.data.column(name)[None] for name, node in self.model.nodes.items() if node.discrete
         }
         shape = draws, len(self.data)
         columns = {
             name: self.reader.in_input_order(np.broadcast_to(found, shape).T).T.flatten()
-            for name, found in (seen | codes).items()
+            for name, found in (seen | self._known | codes).items()
         }
         return labelled(self.model.nodes, columns, {}, self.reader.index if index is None else index)
 
@@ -112,6 +119,8 @@ def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
 def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) -> Beliefs:
     """The posteriors of the `steps` steps after each sequence, indexed by their step numbers.
 
+    If the model can end, each step's is given that the sequence lasts so long.
+
     >>> import pgm_engine as pgm
     >>> pgm.forecast(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]}, 2)["rain"].round(3)
          yes     no
@@ -123,8 +132,11 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
     engine = job.engine(len(job.data) + steps * len(lengths))
     longer = job.data.take_sequences(np.arange(len(lengths)), lengths + steps)
     log_p, marginals = engine.marginals(longer, smooth=False)
-    if log_p.min(initial=0) == -np.inf:
-        job.check(engine, engine.marginals(job.data, smooth=False)[0])
+    lasts = log_p.min(initial=0) > -np.inf
+    if can_end(model) or not lasts:  # the chance of lasting so long is no part of the data's likelihood
+        log_p = engine.marginals(job.data, smooth=False)[0]
+        job.check(engine, log_p)
+    if not lasts:
         raise ImpossibleEvidenceError(f"the model cannot run for {steps:,} more steps after the data")
     numbers = (lengths[:, None] + np.arange(steps)).ravel()
     rows = np.repeat(sequence_bounds(longer)[:-1], steps) + numbers
@@ -136,12 +148,11 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
         )
 
     def answer(name: str) -> Floats:
-        found = marginals(name)[rows]
-        return (
-            engine.leaves[name].answer(longer, rows, np.flatnonzero(numbers == 0), found)
-            if name in engine.leaves
-            else found
-        )
+        if name in engine.leaves:
+            return engine.leaves[name].answer(
+                longer, rows, np.flatnonzero(numbers == 0), marginals(name)[rows]
+            )
+        return marginals(name)[rows]
 
     return Beliefs(model, answer, index, log_p, engine.name)
 
@@ -158,16 +169,17 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
     1   no      NaN
     2   no       no
     """
+    if isinstance(model, HierarchicalHMM) and options.get("engine", "auto") == "auto":
+        options["engine"] = "hmm"  # the other engine would need the whole flat table
     job = Job(model, data, **options)
+    job.sum_out_static_leaves()
     engine = job.engine(len(job.data))
     if isinstance(model, HierarchicalHMM) and engine.name != "hmm":
-        from pgm_engine.inference.parsing import viterbi_on_tree
-
-        log_p, codes = viterbi_on_tree(model, job.data, job.memory_limit)
+        log_p, codes = best_flat_states(model, job.data, job.memory_limit)
     else:
         log_p, codes = engine.paths(closed(model, job.data))
     job.check(engine, log_p)
-    return Path(job.states(codes), log_p, engine.name)
+    return Path(job.states(codes), log_p, engine.name, observations=job.observations)
 
 
 def sample_paths(
@@ -186,7 +198,7 @@ def sample_paths(
     job.check(engine, log_p)
     steps = job.reader.index.take(np.tile(np.arange(len(job.data)), n))
     levels = [np.repeat(np.arange(n), len(job.data)), *map(steps.get_level_values, range(steps.nlevels))]
-    return job.states(codes, pd.MultiIndex.from_arrays(levels, names=["draw", *steps.names]))
+    return job.states(codes, pd.MultiIndex.from_arrays(levels, names=["draw", *steps.names]), n)
 
 
 def score_sequences(model: Model, data: Any, **options: Unpack[Options]) -> Floats:
@@ -202,14 +214,14 @@ def first_impossible(engine: SequenceEngine, data: Dataset, log_p: Floats) -> st
     start, stop = sequence_bounds(data)[number[0] : number[0] + 2].tolist()
 
     def ruled_out(step: int) -> bool:
-        return bool(
-            engine.marginals(data.take_sequences(number, np.array([step + 1])), smooth=False)[0][0] == -np.inf
-        )
+        so_far = data.take_sequences(number, np.array([step + 1]))
+        return bool(engine.marginals(so_far, smooth=False)[0][0] == -np.inf)
 
     step = bisect_left(range(stop - start), True, key=ruled_out)
     if step == stop - start:
         return f"{data.where(stop - 1)}: the sequence stops at step {step - 1}, where the model cannot end"
-    return f"{data.where(start + step)}: step {step} of the sequence has probability zero, given the steps before it"
+    fault = f"step {step} of the sequence has probability zero, given the steps before it"
+    return f"{data.where(start + step)}: {fault}"
 
 
 def answers(engine: SequenceEngine, data: Dataset, openings: Ints, marginals: Marginals, name: str) -> Floats:
@@ -226,10 +238,7 @@ def _beliefs(job: Job, smooth: bool) -> Beliefs:
 
     def answer(name: str) -> Floats:
         bounds = sequence_bounds(data)
-        return np.asarray(
-            job.reader.in_input_order(
-                answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
-            )
-        )
+        found = answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
+        return np.asarray(job.reader.in_input_order(found))
 
-    return Beliefs(job.model, answer, job.reader.index, log_p, engine.name)
+    return Beliefs(job.model, answer, job.reader.index, log_p, engine.name, job.observations)

@@ -26,6 +26,9 @@ from pgm_engine.kernels.semiring import MAX_SUM
 from pgm_engine.model import Model
 from pgm_engine.resources import require_memory
 
+_NONE = np.empty(0)
+_NO_INDEX = np.empty(0, dtype=np.int32)
+
 
 def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> list[Path]:
     """Up to `k` paths like `viterbi`'s, best first, with none of probability zero.
@@ -41,52 +44,45 @@ def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> li
     job, k = Job(model, data, **{**options, "engine": "hmm"}), whole_number(k, "k", 1)
     if len(sequence_bounds(job.data)) != 2:
         raise DataError("top_paths takes one sequence")
+    job.sum_out_static_leaves()
     engine, whole = job.engine(4 * len(job.data)), closed(model, job.data)
     assert isinstance(engine, FlatEngine)
-    chain, steps = engine.chain, len(whole)
     job.check(engine, engine.score(whole))
-    require_memory(40 * chain.states**2, job.memory_limit, f"top_paths over {chain.states:,} flat states")
-    matrix = chain.transitions.matrix
+    found: list[tuple[float, Ints]] = [(0.0, _NO_INDEX)]
+    if steps := len(whole):
+        block, matrix = Block(slice(0, steps), np.array([0, steps]), True), _matrix(engine, job.memory_limit)
+        table, index, shifts = engine.emissions(whole)(MAX_SUM, block)
+        start, emissions = engine.chain.log_start, table[index] if len(index) else table
+        best = _search(start, matrix, engine.chain.log_end, emissions, k, job.memory_limit)
+        found = [(log_p + np.sum(shifts), path) for log_p, path in best]
+    seen = job.observations
+    return [
+        Path(job.states(engine.decode(path[None])), np.array([log_p]), engine.name, observations=seen)
+        for log_p, path in found
+    ]
+
+
+def _matrix(engine: FlatEngine, memory_limit: float | None) -> Floats:
+    """(states, states) the log-probability of each move, by all its routes."""
+    states = engine.chain.states
+    require_memory(40 * states**2, memory_limit, f"top_paths over {states:,} flat states")
     if isinstance(engine, FlatHierarchyEngine):
         sources, targets, sums = engine.expansion.join_routes(engine.logs)
-        matrix = np.full((chain.states, chain.states), -np.inf)
+        matrix = np.full((states, states), -np.inf)
         matrix[sources, targets] = sums
-    assert matrix is not None
-    table, index, _ = engine.emissions(whole)(MAX_SUM, Block(slice(0, steps), np.array([0, steps]), True))
-    found = _search(
-        chain.log_start,
-        matrix,
-        chain.log_end,
-        table[index] if len(index) else table[:steps],
-        k,
-        job.memory_limit,
-    )
-    return [
-        Path(job.states(engine.decode(path[None])), np.array([log_p]), engine.name) for log_p, path in found
-    ]
+        return matrix
+    assert engine.chain.transitions.matrix is not None
+    return engine.chain.transitions.matrix
 
 
 def _search(
     start: Floats, matrix: Floats, end: Floats, emissions: Floats, k: int, memory_limit: float | None
 ) -> list[tuple[float, Ints]]:
-    (steps, states), none, no_index = emissions.shape, np.empty(0), np.empty(0, dtype=np.int32)
-    if not steps:
-        return [(0.0, no_index)]
-    moves, before = Transitions(matrix).moves(MAX_SUM, backward=False), np.empty(emissions.shape)
-    common, space = (MAX_SUM, (), moves, emissions, no_index), work_space(moves, states)
-    sweep(
-        *common,
-        np.array([0, steps]),
-        False,
-        True,
-        np.array([start]),
-        np.zeros(1),
-        PREDICTIONS,
-        before,
-        none,
-        none,
-        space,
-    )
+    (steps, states), before = emissions.shape, np.empty(emissions.shape)
+    moves = Transitions(matrix).moves(MAX_SUM, backward=False)
+    chain, space = (MAX_SUM, (), moves, emissions, _NO_INDEX), work_space(moves, states)
+    rows, belief = np.array([0, steps]), np.array([start])
+    sweep(*chain, rows, False, True, belief, np.zeros(1), PREDICTIONS, before, _NONE, _NONE, space)
     best = before + emissions
     last = int((best[-1] + end).argmax())
 
@@ -98,19 +94,8 @@ def _search(
             len(found) * (12 * steps + 5000) + 200 * len(offers), memory_limit, f"keeping {k:,} paths"
         )
         loss, _, path, step, state = heapq.heappop(offers)
-        path = path.copy()
-        trace(
-            *common,
-            np.array([0, step + 1]),
-            False,
-            True,
-            np.array([state]),
-            before,
-            none,
-            path,
-            no_index,
-            space,
-        )
+        path, rows = path.copy(), np.array([0, step + 1])
+        trace(*chain, rows, False, True, np.array([state]), before, _NONE, path, _NO_INDEX, space)
         found.append((-loss, path))
         free = step if len(found) > 1 else steps
         rows = np.arange(free)

@@ -1,0 +1,53 @@
+"""`plot`, which draws a result with matplotlib."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pgm_engine.drawing.files import File, file_type
+from pgm_engine.errors import PGMError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def plot(result: object, path: File | None = None, targets: str | Iterable[str] | None = None) -> Figure:
+    """A matplotlib figure of a result, also written to `path` as .svg, .png or .pdf.
+
+    What `fit` returns gives its learning trace. What `filter`, `smooth`, `forecast`, `viterbi` or `parse`
+    returns gives the states of `targets` over time, under the data; by default, the hidden variables'.
+
+    >>> import pgm_engine as pgm
+    >>> beliefs = pgm.smooth(pgm.example("umbrella"), {"umbrella": ["yes", "yes", "no"]})
+    >>> [axes.get_title("left") for axes in pgm.plot(beliefs).axes]
+    ['umbrella', 'P(rain)']
+    """
+    require_plotting(path)
+    from pgm_engine.drawing.figures import save_figure
+    from pgm_engine.drawing.timeline import timeline
+    from pgm_engine.drawing.trace import trace
+    from pgm_engine.inference.sequence_results import Beliefs, Path
+    from pgm_engine.learning.result import Fit
+
+    if isinstance(result, Beliefs | Path):
+        figure = timeline(result, targets)
+    elif not isinstance(result, Fit):
+        raise PGMError(
+            "plot takes what fit, filter, smooth, forecast, viterbi or parse returns, "
+            f"not a {type(result).__name__}; for a model use draw, and for a sensitivity, tornado"
+        )
+    elif targets is not None:
+        raise PGMError("a learning trace has no targets")
+    else:
+        figure = trace(result)
+    save_figure(figure, path)
+    return figure
+
+
+def require_plotting(path: File | None) -> None:
+    """Refuse, before any long work, a plot that could not be made or written."""
+    if path is not None:
+        file_type(path)
+    import_module("pgm_engine.drawing.figures")
