@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import MISSING, Floats, Ints
-from pgm_engine.data.labels import Matcher, as_number, is_missing, to_number
+from pgm_engine.data.labels import Matcher, as_number, fold, is_missing, to_number
 from pgm_engine.errors import DataError, listing
 from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
 from pgm_engine.kernels.jit import is_one_off
@@ -38,12 +38,10 @@ def factorize(column: Any) -> tuple[Ints, Sequence[Any]]:
         column = np.asarray(column)
         if len(column) <= _FEW_ROWS:
             return np.arange(len(column)), list(column) if column.dtype == np.float32 else column.tolist()
-        if (
-            column.dtype.kind in "iu"
-            and column.min() >= 0
-            and (highest := column.max()) < min(len(column), 1000)
-        ):
-            return column, range(highest + 1)
+        if column.dtype.kind in "iu" and column.dtype.isnative:
+            highest = int(column.view(f"u{column.itemsize}").max())  # a negative number now looks large
+            if highest < min(len(column), 1000, np.iinfo(column.dtype).max):
+                return column, range(highest + 1)
         if quick and column.dtype.kind in "OUSiufb":
             # Objects are compared by address, which equal labels nearly always share.
             offsets = np.arange(len(column) + 1) * column.itemsize
@@ -112,7 +110,7 @@ def held_labels(column: Any, declared: bool = False) -> list[str]:
 
 
 def find_states(columns: Sequence[Any], name: str, ordered: bool = True, cells: int = 0) -> tuple[str, ...]:
-    """The labels in some columns: if `ordered`, in the order of categories that all share, else by number or text.
+    """The labels in some columns: if `ordered`, as their shared categories run, else by number or text.
 
     `cells` is how many cells the columns stand for, if they come without their repeats.
     """
@@ -139,7 +137,16 @@ def find_states(columns: Sequence[Any], name: str, ordered: bool = True, cells: 
         raise DataError(
             f"the column {name!r} has {len(labels):,} different values ({listing(labels, 3)}). {advice}"
         )
-    return tuple(labels if ordered else sorted(labels, key=sizes.get if numeric else None))  # type: ignore[arg-type]
+    if ordered:
+        return tuple(labels)
+    spellings: dict[Any, str] = {}
+    for label, size in sizes.items():
+        if (other := spellings.setdefault(fold(label) if size is None else size, label)) != label:
+            raise DataError(
+                f"the column {name!r} has both {other!r} and {label!r}. If they are one value, spell them "
+                "alike; if they are two, list the states in the model"
+            )
+    return tuple(spellings[size] for size in sorted(spellings)) if numeric else tuple(sorted(labels))
 
 
 def _factorize_text(array: Any) -> tuple[Ints, list[str]] | None:

@@ -6,10 +6,14 @@ import csv
 import io
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
+from gzip import BadGzipFile
 from itertools import islice
+from lzma import LZMAError
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import pandas as pd
 from pandas.io.common import get_handle
@@ -20,6 +24,8 @@ from pgm_engine.errors import DataError
 _SEPARATORS = (",", ";", "\t")
 _PREAMBLE = re.compile(r"(sep=.\n)?([ \t,;]*\n)*")
 """Excel's hint, and empty rows above the header."""
+_NEEDS_QUOTES = re.compile(r"^ | $|[;\t\r]")
+"""What would be read back as padding or as a separator, and yet the csv module leaves bare."""
 
 
 class CsvFile:
@@ -35,8 +41,8 @@ class CsvFile:
             raise DataError(
                 f"{path}:{line}: the file is not UTF-8 text; save it as CSV in that encoding"
             ) from None
-        except EOFError:
-            raise DataError(f"{path}: the compressed file is cut short") from None
+        except (EOFError, BadGzipFile, BadZipFile, LZMAError, zlib.error):
+            raise DataError(f"{path}: the compressed file is damaged or cut short") from None
         if "\0" in text:
             raise DataError(f"{path}: the file is not UTF-8 text; save it as CSV in that encoding")
         if "\r" in text:
@@ -51,15 +57,17 @@ class CsvFile:
         self.header = [_unguarded(name) for name in next(self._records(head, self._separator))[1]]
 
     def read(self, is_number: Callable[[str], bool]) -> pd.DataFrame:
-        """The cells. All stay text, except in the columns that `is_number` picks and that hold only numbers."""
+        """The cells, as typed, except in the columns that `is_number` picks and that hold only numbers."""
         width = len(self.header)
         numbers = [k for k, name in enumerate(self.header) if is_number(name)]
+        # A last row of "?" stops pandas from reading categories such as 007 or TRUE as 7 or True.
+        text = self._text + "\n" + self._separator.join("?" * width)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
                 frame = pd.read_csv(
-                    io.BytesIO(self._text.encode()),
+                    io.BytesIO(text.encode()),
                     sep=self._separator,
                     header=0,
                     names=range(width),
@@ -73,14 +81,13 @@ class CsvFile:
         except (ValueError, pd.errors.ParserWarning) as error:
             self._check_widths()
             raise DataError(f"{self.path}: not a table: {error}") from None
+        frame = frame.iloc[:-1]
         # pandas pads a short row, though a cell may have been dropped anywhere in it.
-        if '"' in self._text or self._text.count(self._separator) != (len(frame) + 1) * (width - 1):
-            if (frame[width - 1].isna() | frame[width - 1].isin([""])).any():
-                self._check_widths()
-        for k in range(width) if "'" in self._text else ():
-            if k not in numbers:
-                frame[k] = frame[k].map(_unguarded)
-        return frame.set_axis(self.header, axis=1)
+        even = '"' not in text and self._text.count(self._separator) == (len(frame) + 1) * (width - 1)
+        if not even and (frame[width - 1].isna() | frame[width - 1].isin([""])).any():
+            self._check_widths()
+        columns = {k: cells if k in numbers else _as_typed(cells.array) for k, cells in frame.items()}
+        return pd.DataFrame(columns, copy=False).set_axis(self.header, axis=1)
 
     def line(self, row: int) -> int:
         """The line on which a row of the table starts."""
@@ -105,25 +112,43 @@ class CsvFile:
     def _check_widths(self) -> None:
         width = len(self.header)
         for line, cells in self._rows():
-            if "".join(cells[width:]).strip() or 1 < width > len(cells):
-                causes = "A title above the header, or decimal commas, would do that"
-                advice = causes if len(cells) > width else "Leave a missing value as an empty cell"
-                raise DataError(
-                    f"{self.path}:{line}: this row has {len(cells)} cells, and the header has {width}. {advice}"
-                )
+            if "".join(cells[width:]).strip():
+                advice = "A title above the header, or decimal commas, would do that"
+            elif width > max(len(cells), 1):
+                advice = "Leave a missing value as an empty cell"
+            else:
+                continue
+            raise DataError(
+                f"{self.path}:{line}: this row has {len(cells)} cells, and the header has {width}. {advice}"
+            )
 
 
 def write_csv(frame: pd.DataFrame, target: Any, separator: str = ",") -> None:
     """Write a frame without its index, so that no text in it can run as a formula."""
+    quoting: Any = csv.QUOTE_MINIMAL
 
     def safe(value: Any) -> Any:
-        return guarded(value) if isinstance(value, str) else value
+        nonlocal quoting
+        if not isinstance(value, str):
+            return value
+        if _NEEDS_QUOTES.search(value):
+            quoting = csv.QUOTE_NONNUMERIC
+        return guarded(value)
 
     columns = {
         k: c if pd.api.types.is_numeric_dtype(c) else c.map(safe) for k, (_, c) in enumerate(frame.items())
     }
     header = [safe(name) for name in frame.columns]
-    pd.DataFrame(columns).to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
+    pd.DataFrame(columns).to_csv(
+        target, sep=separator, header=header, index=False, lineterminator="\n", quoting=quoting
+    )
+
+
+def _as_typed(cells: pd.Categorical) -> Any:
+    """Without the label of the added last row, or the apostrophes that `write_csv` puts before formulas."""
+    if not (cells.codes == cells.categories.get_loc("?")).any():
+        cells = cells.remove_categories("?")
+    return cells.map(_unguarded, na_action="ignore") if cells.categories.str.startswith("'").any() else cells
 
 
 def _unguarded(text: str) -> str:

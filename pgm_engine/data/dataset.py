@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,21 @@ class Dataset:
         return replace(
             self, columns=self.columns | {name: len(self.codes)}, codes=np.vstack([self.codes, codes])
         )
+
+
+def stack(parts: Sequence[Dataset], where: Where) -> Dataset:
+    """The rows of all the parts. A variable is missing in those that have no column for it."""
+    names = {name: row for row, name in enumerate(dict.fromkeys(n for part in parts for n in part.columns))}
+    kind = np.result_type(*{part.codes.dtype for part in parts})
+    starts = [0, *accumulate(map(len, parts))]
+    data = Dataset(names, np.full((len(names), starts[-1]), MISSING, dtype=kind), {}, where)
+    for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+        data.codes[[names[name] for name in part.columns], start:stop] = part.codes
+        for name, values in part.values.items():
+            if name not in data.values:
+                data.values[name] = np.full((len(data), values.shape[1]), np.nan)
+            data.values[name][start:stop] = values
+    return data
 
 
 def match_columns(

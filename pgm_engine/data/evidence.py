@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pgm_engine.arrays import MISSING, Floats, log
-from pgm_engine.data.labels import Vocabulary, to_number
+from pgm_engine.data.labels import Matcher, Vocabulary, is_missing, to_number
 from pgm_engine.errors import DataError, listing
 
 Given = Mapping[str, Any] | None
@@ -61,7 +61,9 @@ def read_findings(
             findings.values[name] = _numbers(vocabulary, name, value)
             if np.isnan(findings.values[name]).all():
                 del findings.values[name]
-        elif isinstance(value, list | tuple | set | frozenset | range) or np.ndim(value):
+        elif hasattr(value, "keys") and not hasattr(value, "iloc"):
+            raise DataError(f"evidence on {name!r} is a label or a list of them; weights are a likelihood")
+        elif isinstance(value, list | tuple | Set | range) or np.ndim(value):
             findings.soft[name] = np.full(len(states[name].labels), -np.inf)
             findings.soft[name][[_state(vocabulary, name, label) for label in value]] = 0
         elif (code := states[name].code(value, name)) != MISSING:
@@ -118,10 +120,12 @@ def _state(vocabulary: Vocabulary, name: str, label: Any) -> int:
 def _numbers(vocabulary: Vocabulary, name: str, value: Any) -> Floats:
     node = vocabulary.nodes[name]
     columns = node.data_columns
-    if hasattr(value, "keys") and set(value.keys()) <= set(columns):
-        value = [value.get(column) for column in columns]
+    if hasattr(value, "keys") and list(value.keys()) != list(range(len(columns))):
+        names = Matcher(columns)
+        by_column = {names.name(key, "column"): number for key, number in value.items()}
+        value = [by_column.get(column) for column in columns]
     elif not isinstance(value, list | tuple) and not np.ndim(value):
-        value = [value] * (len(columns) if value is None else 1)
+        value = [value] * (len(columns) if is_missing(value) else 1)
     if len(value) != len(columns):
         raise DataError(f"{name!r} takes one number for each of {listing(columns)}, not {value!r}")
     return np.array(
@@ -142,6 +146,7 @@ def _weights(vocabulary: Vocabulary, name: str, given: Any) -> Floats:
         weights = np.empty(0)
     if weights.shape != (len(labels),) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise DataError(
-            f"the likelihood of {name!r} is one finite weight, 0 or more, for each of {listing(labels)}; found {given!r}"
+            f"the likelihood of {name!r} is one finite weight, 0 or more, for each of {listing(labels)}; "
+            f"found {given!r}"
         )
     return weights

@@ -68,7 +68,7 @@ class Matcher:
             return self.alike(value) or self._truths.get(bool(value), [])
         return self.alike(value) or self._numbers.get(as_number(value), [])
 
-    def alike(self, text: str) -> list[int]:
+    def alike(self, text: object) -> list[int]:
         """The codes of the labels that equal a text apart from case and outer spaces."""
         return self._folded.get(fold(text), [])
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import MISSING, Ints
+from pgm_engine.arrays import Ints
 from pgm_engine.data.columns import factorize, find_states
-from pgm_engine.data.dataset import Dataset, code_table, match_columns, read_weights
+from pgm_engine.data.dataset import Dataset, code_table, match_columns, read_weights, stack
 from pgm_engine.data.labels import Vocabulary, is_missing
 from pgm_engine.data.source import Source, is_table, read_source
 from pgm_engine.errors import DataError
@@ -66,16 +66,20 @@ class Reader:
         """Each sequence's value in the id column."""
         self.bounds = self._bounds() if sequential else None
 
+    @property
+    def names(self) -> list[Any]:
+        """The columns of all the tables."""
+        return list(dict.fromkeys(name for source in self.sources for name in source.names))
+
     def has(self, column: str) -> bool:
         return any(column in matched for matched in self.matches)
 
     def states(self, *names: str) -> tuple[str, ...]:
         """The labels found in the columns of one variable, or of several that share their states."""
         pairs = zip(self.sources, self.matches, strict=True)
-        columns = [
-            source.columns[matched[name]] for source, matched in pairs for name in names if name in matched
-        ]
-        return find_states(columns, names[0], ordered=len(columns) == 1 and not self.sources[0].file)
+        places = [(source, matched[name]) for source, matched in pairs for name in names if name in matched]
+        declared = len(names) == 1 and all(source.declares(k) for source, k in places)
+        return find_states([source.columns[k] for source, k in places], names[0], declared)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -107,13 +111,17 @@ class Reader:
         parts = [
             code_table(s, vocabulary, matched) for s, matched in zip(self.sources, self.matches, strict=True)
         ]
-        data = parts[0] if len(parts) == 1 else self._stack(parts)
+        data = parts[0] if len(parts) == 1 else stack(parts, self.where)
         weights = self._weights
         if isinstance(weights, str):
             weights = np.concatenate(
                 [read_weights(column, len(column), s.where) for s, column in self._column(weights)]
             )
         if self.bounds is None:
+            if isinstance(weights, pd.Series) and self._is_indexed and not weights.index.equals(self.index):
+                raise DataError(
+                    "the weights have another index than the data; reindex them, or pass an array"
+                )
             data.weights = None if weights is None else read_weights(weights, len(data), self.where)
             return data
         bounds = self.bounds
@@ -139,22 +147,12 @@ class Reader:
         out[self.order] = array
         return out
 
+    @property
+    def _is_indexed(self) -> bool:
+        return not self.several and self.sources[0].given_index is not None
+
     def _column(self, name: Any) -> list[tuple[Source, Any]]:
         return [(source, source.columns[source.position(name)]) for source in self.sources]
-
-    def _stack(self, parts: list[Dataset]) -> Dataset:
-        names = {
-            name: row for row, name in enumerate(dict.fromkeys(n for part in parts for n in part.columns))
-        }
-        kind = np.result_type(*{part.codes.dtype for part in parts})
-        data = Dataset(names, np.full((len(names), self._starts[-1]), MISSING, dtype=kind), {}, self.where)
-        for part, start, stop in zip(parts, self._starts, self._starts[1:], strict=False):
-            data.codes[[names[name] for name in part.columns], start:stop] = part.codes
-            for name, values in part.values.items():
-                if name not in data.values:
-                    data.values[name] = np.full((len(data), values.shape[1]), np.nan)
-                data.values[name][start:stop] = values
-        return data
 
     def _bounds(self) -> Ints:
         rows = self._starts[-1]

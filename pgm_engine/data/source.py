@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,13 +28,13 @@ class Source:
     file: CsvFile | None = None
     title: str = ""
     """Which of several tables this is, for messages."""
+    packed: set[int] = field(default_factory=set)
+    """The columns of plain text that are held as categoricals only to save time."""
 
     def __len__(self) -> int:
-        return (
-            len(self.columns[0])
-            if self.columns
-            else len(self.given_index if self.given_index is not None else ())
-        )
+        if self.columns:
+            return len(self.columns[0])
+        return 0 if self.given_index is None else len(self.given_index)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -46,6 +46,10 @@ class Source:
             return f"{self.file.path}:{self.file.line(row)} (row {row})"
         label = self.index[row]
         return f"{self.title}row {label.item() if isinstance(label, np.generic) else label!r}"
+
+    def declares(self, position: int) -> bool:
+        """Whether the user listed a column's categories, and so gave their order."""
+        return isinstance(self.columns[position], pd.Categorical) and position not in self.packed
 
     def position(self, name: Any) -> int:
         """Which column an option names."""
@@ -62,7 +66,11 @@ def is_table(data: Any) -> bool:
     """Whether an item of a list is a table in its own right, and not one row's value."""
     if isinstance(data, Mapping):
         return any(np.ndim(column) for column in data.values())
-    return is_path(data) or len(getattr(data, "shape", ())) > 0 or isinstance(data, list | tuple)
+    return is_path(data) or len(getattr(data, "shape", ())) > 0 or isinstance(data, list | tuple | Source)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
 
 
 def is_path(data: Any) -> bool:
@@ -70,10 +78,12 @@ def is_path(data: Any) -> bool:
 
 
 def read_source(data: Any, nodes: Mapping[str, Node] | None = None) -> Source:
-    """A frame, a dict of columns, a list of rows as dicts, a file, or an array for a model's one observed node."""
+    """A frame, a dict of columns, a list of dicts, a file, or an array for a model's one observed node."""
     nodes = nodes or {}
     if isinstance(data, Source):
         return data
+    if is_dask(data):
+        raise DataError("only fit, score and predict_proba take a Dask collection; here, pass data.compute()")
     if isinstance(data, pd.DataFrame):
         return Source(list(data.columns), [column.array for _, column in data.items()], data.index)
     if isinstance(data, str | os.PathLike):
@@ -81,8 +91,10 @@ def read_source(data: Any, nodes: Mapping[str, Node] | None = None) -> Source:
     if type(data).__module__.startswith("polars"):
         frame = data.collect() if hasattr(data, "collect") else data
         if hasattr(frame, "columns"):
-            return Source(frame.columns, [_from_polars(column) for column in frame])
-        data = pd.Series(_from_polars(data), name=data.name)
+            return _read_mapping(frame.to_dict(), nodes)
+        return _read_mapping({data.name if data.name in nodes else _array_columns(nodes, 1)[0]: data}, nodes)
+    if type(data).__module__.startswith("pyarrow") and hasattr(data, "column_names"):
+        return read_source(data.to_pandas())
     if isinstance(data, Mapping):
         return _read_mapping(data, nodes)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
@@ -104,8 +116,12 @@ def read_source(data: Any, nodes: Mapping[str, Node] | None = None) -> Source:
     return Source(names, columns if len(array) else [np.empty(0)] * len(names))
 
 
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
 def _read_file(path: Path, nodes: Mapping[str, Node]) -> Source:
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if is_parquet(path):
         try:
             source = read_source(pd.read_parquet(path))
         except ImportError:
@@ -118,15 +134,17 @@ def _read_file(path: Path, nodes: Mapping[str, Node]) -> Source:
     numbers = Matcher(column for node in nodes.values() if not node.discrete for column in node.data_columns)
     labelled = {name for name, node in nodes.items() if node.discrete}
     source = read_source(file.read(lambda name: name not in labelled and bool(numbers.alike(name))))
-    source.file = file
+    source.file, source.packed = file, set(range(len(source.columns)))
     return source
 
 
 def _read_mapping(data: Mapping[Any, Any], nodes: Mapping[str, Node]) -> Source:
     source = Source([], [])
     for name, values in data.items():
-        if isinstance(values, str) or not hasattr(values, "__len__"):
+        if isinstance(values, str | Set) or not hasattr(values, "__len__"):
             raise DataError(f"the column {name!r} must be a list or an array, not {values!r}")
+        if isinstance(values, Mapping):  # from row label to value, as `DataFrame.to_dict` gives
+            values = pd.Series(values, dtype=object)
         if isinstance(values, pd.Series):
             if source.given_index is not None and not source.given_index.equals(values.index):
                 raise DataError(f"the column {name!r} has another index than those before it; pass one frame")
@@ -141,6 +159,8 @@ def _read_mapping(data: Mapping[Any, Any], nodes: Mapping[str, Node]) -> Source:
             raise DataError(
                 f"the column {name!r} has {len(array)} values, and {source.names[0]!r} has {len(source)}"
             )
+        if type(values).__module__.startswith("polars") and values.dtype.base_type().__name__ != "Enum":
+            source.packed.add(len(source.columns))
         source.names += parts
         source.columns += [array] if array.ndim == 1 else list(array.T)
     return source
@@ -153,6 +173,8 @@ def _array(values: Any) -> Any:
         return values.array
     if type(values).__module__.startswith("polars"):
         return _from_polars(values)
+    if type(values).__module__.startswith("pyarrow"):
+        return values.to_pandas().array
     # A list stays objects, or NumPy would turn a NaN beside text into the text "nan".
     return values if hasattr(values, "dtype") else np.array(list(values), dtype=object)
 
@@ -165,9 +187,9 @@ def _array_columns(nodes: Mapping[str, Node], width: int | None) -> list[str]:
             f"an array suits a model with one node that is not hidden, and this has {names}; name the columns"
         )
     if width not in (None, len(observed[0].data_columns)):
-        advice = "For several sequences, pass a list of arrays"
         raise DataError(
-            f"the array has {width} columns, and the model takes {listing(observed[0].data_columns)}. {advice}"
+            f"the array has {width} columns, and the model takes {listing(observed[0].data_columns)}. "
+            "For several sequences, pass a list of arrays"
         )
     return list(observed[0].data_columns)
 
@@ -176,7 +198,10 @@ def _from_polars(column: Any) -> Any:
     import polars as pl
 
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        labels = column.drop_nulls().unique().sort().cast(pl.String)
+        listed = column.dtype == pl.Enum
+        labels = column.dtype.categories if listed else column.drop_nulls().unique().cast(pl.String).sort()
         codes = column.cast(pl.String).cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1)
         return pd.Categorical.from_codes(codes.to_numpy(), labels.to_list(), validate=False)
+    if column.dtype.is_integer() and column.has_nulls():  # as floats, long ids would lose digits
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     return column.to_numpy()

@@ -199,7 +199,7 @@ def _one_by_one(
             try:
                 question = Question(factors, findings, about, memory_limit)
             except TooLargeError as error:
-                advice = "For an estimate with standard errors, use method='sampling' (--method sampling)."
+                advice = "For an estimate with standard errors, use method='sampling'."
                 raise TooLargeError(f"{error} {advice}") from None
             log_evidence, part = question.posteriors()
             np.maximum(row, part, out=row)

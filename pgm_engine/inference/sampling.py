@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -82,18 +83,23 @@ def labelled(
 ) -> pd.DataFrame:
     """A frame of the nodes that have codes (rows,) or values (rows, columns). MISSING becomes NaN."""
     columns: dict[str, Any] = {}
-    kinds: dict[tuple[str, ...], Any] = {}
     for name, node in nodes.items():
         if name in codes:
-            if node.states not in kinds:
-                kinds[node.states] = pd.CategoricalDtype(node.states)
-            columns[name] = pd.Categorical.from_codes(codes[name], dtype=kinds[node.states], validate=False)
+            columns[name] = pd.Categorical.from_codes(
+                codes[name], dtype=_categories(node.states), validate=False
+            )
         elif name in values:
             whole = node.cpd.type == "poisson" and not np.isnan(values[name]).any()
             columns.update(
                 zip(node.data_columns, values[name].T.astype(int if whole else float), strict=True)
             )
     return pd.DataFrame(columns, index=index, copy=False)
+
+
+@functools.lru_cache(maxsize=256)
+def _categories(states: tuple[str, ...]) -> pd.CategoricalDtype:
+    """pandas takes longer to make one than a small job takes in all."""
+    return pd.CategoricalDtype(states)
 
 
 def _rows(
@@ -117,12 +123,10 @@ def _rows(
         if question is None:
             part[:] = sampler.draw(np.ones(part.shape[1], dtype=bool), own)
         else:
-            states = question.engine.draw(question.cases, own.random((1, part.shape[1], len(model.nodes))))[
-                1
-            ][0]
-            part[:] = np.maximum(states.T, question.codes)[
-                variables
-            ]  # a sliced variable comes back as state 0
+            uniforms = own.random((1, part.shape[1], len(model.nodes)))
+            _, (states,) = question.engine.draw(question.cases, uniforms)
+            # A sliced variable comes back as state 0.
+            part[:] = np.maximum(states.T, question.codes)[variables]
 
     starts = range(0, n, chunk)
     parallel_map(draw, zip(starts, rng.spawn(len(starts)), strict=True))

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.data.labels import as_number
+from pgm_engine.data.filling import with_labels, with_numbers
 from pgm_engine.data.reader import Reader
+from pgm_engine.data.source import is_dask
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.rows import row_groups
@@ -37,22 +38,22 @@ def score(
 ) -> Floats:
     """The log-probability of each row, or of each sequence. Missing values are summed out.
 
-    An impossible row scores -inf.
+    An impossible row scores -inf. The rows of a Dask collection give a lazy Dask series.
 
     >>> import pgm_engine as pgm
     >>> pgm.score(pgm.example("sprinkler"), {"rain": ["yes", "no"], "grass": ["wet", None]}).round(3)
     array([-0.781, -0.693])
     """
+    options: dict[str, Any] = {"ignore": ignore, "sequence": sequence, "lengths": lengths}
+    options |= {"engine": engine, "memory_limit": memory_limit}
+    if is_dask(data):
+        from pgm_engine.data.partitions import answer_rows, score_whole_sequences
+
+        if require_model(model).sequential:
+            return score_whole_sequences(score, model, data, **options)[0]
+        return cast(Floats, answer_rows(score, model, data, **options))
     if require_model(model).sequential:
-        return score_sequences(
-            model,
-            data,
-            ignore=ignore,
-            sequence=sequence,
-            lengths=lengths,
-            engine=engine,
-            memory_limit=memory_limit,
-        )
+        return score_sequences(model, data, **options)
     factors = network_factors(model)
     reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
     return infer_rows(factors, reader.code(factors.vocabulary), None, memory_limit)[0]
@@ -70,7 +71,7 @@ def predict_proba(
     """The target's posterior for each row, given the row's other values: a frame of rows by states.
 
     A continuous target gets its `mean` and `variance`. A row that the model rules out is an error, or
-    with `impossible="blank"` is left as NaN.
+    with `impossible="blank"` is left as NaN. A Dask collection gives a lazy Dask frame.
 
     >>> import pgm_engine as pgm
     >>> pgm.predict_proba(pgm.example("sprinkler"), {"grass": ["wet", "dry"]}, "rain").round(3)
@@ -79,6 +80,11 @@ def predict_proba(
     1  0.119  0.881
     """
     factors = network_factors(model)
+    if is_dask(data):
+        from pgm_engine.data.partitions import answer_rows
+
+        options = {"target": target, "ignore": ignore, "impossible": impossible, "memory_limit": memory_limit}
+        return answer_rows(predict_proba, model, data, **options)
     node = model.nodes[factors.vocabulary.names.name(target)]
     reader = Reader(data, model.nodes, ignore=ignore, spare=node.data_columns)
     reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
@@ -124,18 +130,20 @@ def impute(
         filled.codes[:, rows] = group.explain(factors.tables)
     replaced = {}
     for name in coded.gappy:
-        before, after = coded.codes[coded.columns[name]], filled.codes[coded.columns[name]]
-        column = source.columns[matched[name]]
-        replaced[matched[name]] = _with_labels(
-            column, model.states[name], before, after, (before < 0) & possible
+        before, after, k = coded.column(name), filled.column(name), matched[name]
+        replaced[k] = with_labels(
+            source.columns[k], model.states[name], before, after, (before < 0) & possible
         )
     for name, values in coded.values.items():
         node, rows = model.nodes[name], np.flatnonzero(np.isnan(values).any(axis=1) & possible)
         if len(rows) and isinstance(node.cpd, Continuous):
             weights = infer_rows(factors, filled.take(rows), factors.index[name], memory_limit)[1]
-            values = values.copy()
-            values[rows] = node.cpd.mode(values[rows], weights.argmax(axis=1))
-            replaced |= {matched[c]: values[:, i] for i, c in enumerate(node.data_columns) if c in matched}
+            modes = values.copy()
+            modes[rows] = node.cpd.mode(values[rows], weights.argmax(axis=1))
+            for column, before, after in zip(node.data_columns, values.T, modes.T, strict=True):
+                if column in matched:
+                    k = matched[column]
+                    replaced[k] = with_numbers(source.columns[k], before, after, node.cpd.type == "poisson")
     return source.to_frame(replaced)
 
 
@@ -172,20 +180,3 @@ def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
             f"({ruled_out.sum():,} of {len(data):,} rows). To leave such rows blank, pass impossible='blank'"
         )
     return ruled_out
-
-
-def _with_labels(column: Any, labels: tuple[str, ...], before: Ints, after: Ints, gaps: Flags) -> Any:
-    """A column with its gaps filled, spelling each state as the column already does where that is not text."""
-    example = np.full(len(labels) + 1, -1)
-    example[before] = np.arange(len(before))
-    numeric = pd.api.types.is_numeric_dtype(column.dtype) and all(as_number(x) is not None for x in labels)
-    spelt = [
-        column[row] if row >= 0 and not isinstance(column[row], str) else float(label) if numeric else label
-        for label, row in zip(labels, example.tolist(), strict=False)
-    ]
-    series = pd.Series(column, copy=False)
-    if isinstance(column, pd.Categorical):
-        series = series.cat.add_categories([value for value in spelt if value not in column.categories])
-    elif not numeric and not all(isinstance(value, str) and series.dtype == "string" for value in spelt):
-        series = series.astype(object)
-    return series.mask(gaps, pd.array(spelt, dtype=series.dtype).take(after)).array

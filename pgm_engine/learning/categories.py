@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_engine.data.columns import held_labels
 from pgm_engine.data.dataset import Dataset, match_columns
-from pgm_engine.data.labels import Vocabulary, fold
+from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import Source
 from pgm_engine.errors import DataError, TooLargeError
@@ -59,17 +59,12 @@ def _names(source: Source, skipped: list[str]) -> list[str]:
 
 def _states(reader: Reader, name: str) -> tuple[str, ...]:
     try:
-        states = reader.states(name)
+        return reader.states(name)
     except DataError as error:  # its advice is about a model file, and here there is none
-        raise _not_categories(name, re.split(r"\. If it is |, so it cannot ", str(error))[0]) from None
-    spellings: dict[str, str] = {}
-    for label in states if reader.sources[0].file else ():
-        if (other := spellings.setdefault(fold(label), label)) != label:
-            raise DataError(
-                f"the column {name!r} has both {other!r} and {label!r}. If they are one value, spell them "
-                "alike; if they are two, rename one, or pass the table as a frame"
-            )
-    return states
+        cause, spelling, _ = str(error).partition("if they are two, ")
+        if spelling:
+            raise DataError(f"{cause}{spelling}rename one, or pass the column as a categorical") from None
+        raise _not_categories(name, re.split(r"\. If it is |, so it cannot ", cause)[0]) from None
 
 
 def _not_categories(name: str, cause: str) -> DataError:
