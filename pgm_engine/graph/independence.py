@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pgm_engine.errors import DataError, unknown
+from pgm_engine.graph.moral import require_graph
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -39,6 +40,7 @@ def markov_blanket(dag: nx.DiGraph, node: Hashable) -> set[Any]:
 
 
 def _nodes(dag: nx.DiGraph, names: Any) -> set[Any]:
+    require_graph(dag, directed=True)
     several = isinstance(names, Iterable) and not isinstance(names, str) and names not in dag
     found = set(names) if several else {names}
     for name in found:

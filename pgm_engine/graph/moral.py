@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pgm_engine.errors import PGMError
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -24,6 +26,15 @@ def join_scopes(vertices: Iterable[V], scopes: Iterable[Iterable[V]]) -> dict[V,
     return adjacency
 
 
+def require_graph(graph: Any, directed: bool) -> None:
+    """Refuse anything but a networkx graph of the right kind."""
+    if not hasattr(graph, "is_directed"):
+        raise PGMError(f"this takes a networkx graph, such as a model's .graph, not a {type(graph).__name__}")
+    if graph.is_directed() != directed:
+        wanted = "a directed graph" if directed else "an undirected graph; moralize the DAG first"
+        raise PGMError(f"this takes {wanted}")
+
+
 def moralize(dag: nx.DiGraph) -> nx.Graph:
     """Marry each node's parents and drop the arrows (Lauritzen and Spiegelhalter, 1988).
 
@@ -33,4 +44,5 @@ def moralize(dag: nx.DiGraph) -> nx.Graph:
     """
     import networkx as nx
 
+    require_graph(dag, directed=True)
     return nx.from_dict_of_lists(join_scopes(dag, ([*dag.predecessors(v), v] for v in dag)))

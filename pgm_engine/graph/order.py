@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.errors import TooLargeError
-from pgm_engine.graph.moral import Adjacency, V
+from pgm_engine.errors import PGMError, TooLargeError, listing
+from pgm_engine.graph.moral import Adjacency, V, require_graph
 from pgm_engine.kernels.elimination import greedy_order
 
 MAX_CELLS = 1e60
@@ -39,8 +39,14 @@ def elimination_order(
     >>> elimination_order(nx.star_graph(3), last=[1])
     [2, 3, 0, 1]
     """
-    nodes = list(graph)
+    if not isinstance(graph, Mapping):
+        require_graph(graph, directed=False)
+    nodes, last = list(graph), list(last)
     index = {v: i for i, v in enumerate(nodes)}
+    if absent := [v for v in last if v not in index]:
+        raise PGMError(f"last names {listing(absent)}, which the graph does not have")
+    if cards is not None and (absent := [v for v in nodes if v not in cards]):
+        raise PGMError(f"cards gives no number of states for {listing(absent)}")
     pairs = [(i, j) for i, v in enumerate(nodes) for u in graph[v] if (j := index[u]) < i]
     edges = np.array(pairs, dtype=np.int64).reshape(-1, 2)
     sizes = np.array([2 if cards is None else cards[v] for v in nodes], dtype=np.float64)
@@ -95,7 +101,7 @@ class _Search:
         n, rng = len(self.cards), random.Random(0)
 
         def noise() -> Floats:
-            return np.frombuffer(rng.randbytes(2 * n), dtype="<i2") / 32768
+            return np.frombuffer(rng.randbytes(2 * n), dtype="<i2").astype(np.float64) / 32768
 
         for heuristic in _HEURISTICS:
             self.attempt(heuristic, np.zeros(n))

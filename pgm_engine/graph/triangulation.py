@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from pgm_engine.errors import PGMError, listing
-from pgm_engine.graph.moral import Adjacency, V
+from pgm_engine.graph.moral import Adjacency, V, require_graph
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -48,7 +48,7 @@ def triangulate(graph: nx.Graph, order: Iterable[V]) -> tuple[nx.Graph, list[fro
     """
     import networkx as nx
 
-    _require_undirected(graph)
+    require_graph(graph, directed=False)
     order = list(order)
     cliques = eliminate(graph, order)
     turn = {v: i for i, v in enumerate(order)}
@@ -68,10 +68,5 @@ def is_chordal(graph: nx.Graph) -> bool:
     """
     import networkx as nx
 
-    _require_undirected(graph)
+    require_graph(graph, directed=False)
     return bool(nx.is_chordal(graph))
-
-
-def _require_undirected(graph: nx.Graph) -> None:
-    if graph.is_directed():
-        raise PGMError("this takes an undirected graph; moralize the DAG first")

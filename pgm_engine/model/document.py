@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pgm_engine.errors import unknown
-from pgm_engine.model.base import Model
+from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.entry import Entry
 from pgm_engine.model.hierarchical import HierarchicalHMM
@@ -52,5 +52,6 @@ def from_dict(doc: Mapping[str, Any]) -> Any:
 
 def to_dict(model: Model) -> dict[str, Any]:
     """The document of a model: plain dicts, lists, text and numbers, with rows keyed by parent labels."""
+    require_model(model)
     header = {"format": FORMAT, "kind": model.kind, "name": model.name, "description": model.description}
     return {key: value for key, value in header.items() if value} | model.write_sections(keyed=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -27,6 +28,10 @@ class Entry(NamedTuple):
 
     def child(self, key: str | int, value: Any) -> Entry:
         return Entry(value, (*self.place, key), self.subject)
+
+    def by_label(self) -> Entry:
+        """With a pandas series or frame as nested mappings, so that its labels count and not its order."""
+        return self._replace(value=_nested(self.value)) if hasattr(self.value, "iloc") else self
 
     def about(self, subject: str) -> Entry:
         return Entry(self.value, self.place, subject)
@@ -104,3 +109,16 @@ class Entry(NamedTuple):
         key = next((key for key in reversed(self.place) if isinstance(key, str)), None)
         under = f" under {key!r}" if key else ""
         self.refuse(f"expected {what}{under}, found {'nothing' if self.value is None else found}")
+
+
+def _nested(labelled: Any) -> Any:
+    rows = labelled.tolist() if labelled.ndim == 1 else [_nested(row) for _, row in labelled.iterrows()]
+    if type(labelled.index).__name__ == "RangeIndex" and labelled.index.start == 0:
+        return rows
+    if labelled.index.has_duplicates:
+        raise ModelError(f"the label {labelled.index[labelled.index.duplicated()][0]!r} is repeated")
+    nested: dict[Any, Any] = {}
+    for labels, row in zip(labelled.index, rows, strict=True):
+        *outer, last = labels if isinstance(labels, tuple) else (labels,)
+        reduce(lambda level, label: level.setdefault(label, {}), outer, nested)[last] = row
+    return nested

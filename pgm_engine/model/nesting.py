@@ -39,6 +39,7 @@ def read_nested(entry: Entry, parents: Sequence[Axis], own: Sequence[Axis] = ())
     """The array of shape (*parents, *own) that an entry describes. It may be a read-only view."""
     shape = tuple(len(axis.labels) for axis in (*parents, *own))
     check_size(entry.subject, shape)
+    entry = entry.by_label()
     array = _as_block(entry, shape, len(own))
     if array is None:
         array = np.zeros(shape)
@@ -93,6 +94,8 @@ def _as_block(entry: Entry, shape: tuple[int, ...], own: int) -> Floats | None:
     """The quick way, for regular lists of plain numbers that cover the first few parents."""
     if entry.is_mapping or entry.value is None:
         return None
+    if type(entry.value) is list and entry.value and hasattr(entry.value[0], "iloc"):
+        return None
     with suppress(TypeError, ValueError, OverflowError):
         array = np.asarray(entry.value, dtype=np.float64)
         given, parents = array.ndim - own, len(shape) - own
@@ -108,6 +111,7 @@ def _as_block(entry: Entry, shape: tuple[int, ...], own: int) -> Floats | None:
 
 
 def _fill(array: Floats, entry: Entry, parents: Sequence[Axis], own: Sequence[Axis]) -> None:
+    entry = entry.by_label()
     block = _as_block(entry, array.shape, len(own))
     if block is not None:
         array[...] = block
@@ -133,6 +137,7 @@ def _depth(entry: Entry, most: int) -> int:
     """How many levels of lists and mappings lead to the first number, counting up to `most`."""
     depth, value = 0, entry.value
     while depth < most and (isinstance(value, Mapping) or Entry(value).is_list):
+        value = Entry(value).by_label().value
         depth, value = depth + 1, next(iter(value.values() if isinstance(value, Mapping) else value), None)
     return depth
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +12,7 @@ from pgm_engine.cpds import CPD
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.base import Model
 from pgm_engine.model.entry import Entry
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import PREVIOUS, Node
 from pgm_engine.model.nodes import read_nodes, write_node
 
 if TYPE_CHECKING:
@@ -75,20 +76,22 @@ class DirectedModel(Model):
         for name, node in self.nodes.items():
             if name in changes or any(p.removesuffix(PREVIOUS) in reshaped for p in node.parents):
                 # Keyed rows follow their labels when a parent's states are put in another order.
+                node = _reordered(node, changes.get(name, {}).get("states"))
                 specs[name] = write_node(node, self.nodes, keyed=bool(reshaped))
         for name, fields in changes.items():
             old = self.nodes.get(name)
-            if old and "parents" in fields and old.cpd.parameters.keys() - fields.keys():
-                if tuple(fields["parents"] or ()) != old.parents:
-                    stale = listing(old.cpd.parameters)
-                    raise ModelError(f"node {name!r}: new parents need a new {stale}, or None to learn it")
+            stale = old.cpd.parameters.keys() - fields.keys() if old and "parents" in fields else ()
+            if old and stale and tuple(fields["parents"] or ()) != old.parents:
+                raise ModelError(
+                    f"node {name!r}: new parents need a new {listing(stale)}, or None to learn it"
+                )
             specs[name] = {**specs.get(name, {}), **fields}
         return type(self)(specs, name=self.name, description=self.description)
 
     def without_nodes(self, *names: str) -> Self:
         """A copy without the given nodes, none of which may be a parent of one that stays."""
         for name in names:
-            if name not in self.nodes:
+            if not isinstance(name, str) or name not in self.nodes:
                 raise ModelError(unknown("node", name, self.nodes))
         kept = {name: node for name, node in self.nodes.items() if name not in names}
         for name, node in kept.items():
@@ -132,3 +135,18 @@ class Network(DirectedModel):
     """
 
     kind = "network"
+
+
+def _reordered(node: Node, states: Any) -> Node:
+    """If `states` are the node's own in another order, the node with its numbers moved to match."""
+    labels = [str(label) for label in states] if Entry(states).is_list else []
+    if not labels or sorted(labels) != sorted(node.states):
+        return node
+    order = [node.states.index(label) for label in labels]
+
+    def moved(cpd: Any) -> Any:
+        table = cpd.table[..., order] if cpd.complete else None
+        return replace(cpd, table=table, first=cpd.first and moved(cpd.first))
+
+    prior = node.prior if node.prior is None or isinstance(node.prior, float) else node.prior[..., order]
+    return replace(node, cpd=moved(node.cpd), prior=prior)

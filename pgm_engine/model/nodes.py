@@ -165,10 +165,10 @@ def _shape(node: Node, nodes: Mapping[str, Node], first: bool = False) -> list[i
 def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, Entry]) -> Node:
     axes, own, family = parent_axes(node, nodes), node.states or node.columns, node.cpd.type
     stateless = [name for name, labels in axes if not labels] + [node.name] * (node.discrete and not own)
-    for key in _NUMBER_KEYS:
-        if stateless and key in fields and (fields[key].is_list or fields[key].is_mapping or key != "prior"):
-            if key != "covariance" or not isinstance(fields[key].value, str):
-                fields[key].refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
+    for key, entry in fields.items() if stateless else ():
+        shapeless = key in ("prior", "covariance") and not (entry.is_list or entry.is_mapping)
+        if key in _NUMBER_KEYS and not shapeless:
+            entry.refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
     cpd = read_cpd(family, fields, axes, own)
     if node.cpd.first:
         cpd = replace(cpd, first=_read_first(node, nodes, fields.get("initial"), cpd))
