@@ -52,10 +52,10 @@ def bind(prior: Prior | None, parents: tuple[int, ...], form: str, floor: Floats
             scale = spread_over(prior.scale if np.ndim(prior.scale) > 1 else prior.scale * np.eye(d), d, d)
         if (np.linalg.eigvalsh(_square(scale)) < -1e-9 * np.abs(scale).max()).any():
             raise PGMError("its scale must be positive semi-definite")
-        extra = spread_over(prior.dof)[:, 0] + _dof_shift(prior.estimate, w)
+        extra = spread_over(prior.dof)[:, 0] + dof_shift(prior.estimate, w)
         if (extra < 0).any():
             raise PGMError(
-                f"for the estimate {prior.estimate!r}, dof must be {-_dof_shift(prior.estimate, w)} or more"
+                f"for the estimate {prior.estimate!r}, dof must be {-dof_shift(prior.estimate, w)} or more"
             )
         mean, kappa = spread_over(prior.mean, *columns), spread_over(prior.kappa)[:, 0]
         return GaussianPrior(floor, mean, kappa, extra, scale, prior.estimate)
@@ -120,7 +120,7 @@ def posterior(
     return NormalInverseWishart(
         (means + shift).reshape(mean_shape),
         (prior.kappa + cases).reshape(parents),
-        (prior.extra + cases - _dof_shift(prior.estimate, w)).reshape(parents),
+        (prior.extra + cases - dof_shift(prior.estimate, w)).reshape(parents),
         scatter.reshape((*parents, d, d) if form == "full" else mean_shape),
         estimate=prior.estimate,
     )
@@ -133,7 +133,7 @@ def collapsed(spreads: Floats, floor: Floats) -> bool:
     return bool((np.linalg.eigvalsh(spreads / np.sqrt(np.outer(floor, floor))) <= 1.001).any())
 
 
-def _dof_shift(estimate: Estimate, width: int) -> int:
+def dof_shift(estimate: Estimate, width: int) -> int:
     """The joint mode divides the scatter by dof + d + 2, and the posterior mean by dof - d - 1."""
     return width + 2 if estimate == "map" else -width - 1
 

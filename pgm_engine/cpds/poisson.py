@@ -51,7 +51,8 @@ class Poisson(Continuous):
 
     def refit(self, statistics: Floats, prior: Gamma) -> Self:
         after = self.posterior(statistics, prior)
-        total = np.maximum(after.shape - (prior.estimate == "map"), 0)
+        added = prior.shape - (prior.estimate == "map")  # first, or it would round a rare state's total away
+        total = np.maximum(added + statistics[:, 1].reshape(self.rate.shape), 0)
         return type(self)(np.divide(total, after.rate, out=self.rate.copy(), where=after.rate > 0))
 
     def log_prior(self, prior: Gamma) -> float:

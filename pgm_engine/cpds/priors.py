@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from numbers import Real
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -23,11 +24,20 @@ class Prior:
     estimate: Estimate = field(default="map", kw_only=True, repr=False)
     """What `fit` takes from the posterior unless told otherwise: its mode or its mean."""
 
+    def __post_init__(self) -> None:
+        check_estimate(self.estimate)
+        self._check()
+
+    def _check(self) -> None:
+        """Refuse numbers that describe no such distribution."""
+
     def _require(self, name: str, positive: bool = True, or_zero: bool = True) -> None:
         try:
             values = np.asarray(getattr(self, name), dtype=np.float64)
         except (TypeError, ValueError):
             values = np.array(np.nan)
+        if name == "cases" and not isinstance(getattr(self, name), Real):
+            raise PGMError(f"{type(self).__name__}: cases must be one number, not {getattr(self, name)!r}")
         if not np.isfinite(values).all():
             raise PGMError(
                 f"{type(self).__name__}: {name} must be finite numbers, not {getattr(self, name)!r}"
@@ -50,9 +60,9 @@ class Dirichlet(Prior):
 
     alpha: Any
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         if not hasattr(self.alpha, "keys"):
-            self._require("alpha", or_zero=np.ndim(self.alpha) > 0)
+            self._require("alpha", or_zero=not np.isscalar(self.alpha))
 
     @property
     def mean(self) -> Floats:
@@ -80,7 +90,7 @@ class BDeu(Prior):
     cases: float = 1.0
     estimate: Estimate = field(default="mean", kw_only=True, repr=False)
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         self._require("cases", or_zero=False)
 
 
@@ -97,7 +107,7 @@ class Expert(Prior):
     model: Any = None
     estimate: Estimate = field(default="mean", kw_only=True, repr=False)
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         self._require("cases", or_zero=False)
 
 
@@ -115,7 +125,7 @@ class Normal(Prior):
     covariance: Any = None
     known_variance: bool = False
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         if (self.variance is None) == (self.covariance is None):
             raise PGMError("Normal takes either a variance or a covariance")
         self._require("mean", positive=False)
@@ -137,7 +147,7 @@ class NormalInverseWishart(Prior):
     dof: Any
     scale: Any
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         self._require("kappa")
         for name in ("mean", "dof", "scale"):
             self._require(name, positive=False)
@@ -152,7 +162,7 @@ class Gamma(Prior):
     shape: Any
     rate: Any
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         self._require("shape", or_zero=False)
         self._require("rate")
 
@@ -163,6 +173,11 @@ class Gamma(Prior):
         with np.errstate(divide="ignore"):
             low, high = (gammaincinv(self.shape, tail) / self.rate for tail in _tails(level))
         return low, high
+
+
+def check_estimate(estimate: object) -> None:
+    if estimate not in get_args(Estimate):
+        raise PGMError(f"estimate is 'map' or 'mean', not {estimate!r}")
 
 
 def _tails(level: float) -> tuple[float, float]:

@@ -93,10 +93,13 @@ def climb(
                 watch(runs[k])
         alive = sorted(alive, key=lambda k: merit(problem, runs[k]), reverse=True)[: max(len(alive) // 2, 2)]
     # A run that was dropped leads only if the others have since collapsed, and it must then be finished.
-    while (best := max(runs, key=lambda run: merit(problem, run))).updates < max_iter and not best.converged:
-        k = next(k for k, run in enumerate(runs) if run is best)
-        runs[k] = update(problem, best, tol)
+    while runs[k := best_run(problem, runs)].updates < max_iter and not runs[k].converged:
+        runs[k] = update(problem, runs[k], tol)
         watch(runs[k])
+
+
+def best_run(problem: Problem, runs: list[Point]) -> int:
+    return max(range(len(runs)), key=lambda k: merit(problem, runs[k]))
 
 
 def merit(problem: Problem, point: Point) -> tuple[bool, float]:
@@ -109,7 +112,7 @@ def merit(problem: Problem, point: Point) -> tuple[bool, float]:
     return not any(collapsed(cpd.spreads, prior.floor) for cpd, prior in gaussians), point.trace[-1]
 
 
-def _maximise(problem: Problem, point: Point, family: type[CPD] = CPD) -> dict[str, CPD]:  # type: ignore[type-abstract]
+def _maximise(problem: Problem, point: Point, family: type[CPD] = CPD) -> dict[str, CPD]:
     return point.cpds | {
         key: point.cpds[key].refit(point.statistics[key], prior)
         for key, prior in problem.priors.items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,17 @@ from pgm_engine.cpds.priors import Estimate, Normal, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
+from pgm_engine.data.source import is_dask
+from pgm_engine.data.survey import Survey
 from pgm_engine.errors import DataError, ModelError, PGMError, listing, whole_number
 from pgm_engine.inference.sampling import generator
 from pgm_engine.learning import em
 from pgm_engine.learning.kinds import parameters_of, with_parameters
-from pgm_engine.learning.labelling import sort_states
+from pgm_engine.learning.labelling import free_to_relabel, sort_states
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.learning.priors import bind, choose_priors
 from pgm_engine.learning.progress import watcher
+from pgm_engine.learning.reach import without_echoes
 from pgm_engine.learning.result import Fit, Interrupted
 from pgm_engine.learning.starts import Starts
 from pgm_engine.learning.steps import EStep, e_step, refuse_start
@@ -58,29 +62,22 @@ def fit(
     its `"mean"`. EM stops when an update gains less than `tol` for each observation, or after `max_iter`
     updates. It starts from the model's own numbers, whose zeros stay zero, unless `fresh`. `restarts` is
     the number of starts in all. `weights` is a column's name, or a number for each row or sequence.
+    `data` may be a Dask frame or bag, whose partitions stay on their workers.
 
     >>> import pgm_engine as pgm
     >>> coin = pgm.Network().with_node("toss", states=["heads", "tails"])
     >>> pgm.fit(coin, {"toss": ["heads"] * 3}, prior=pgm.Dirichlet(2)).model.cpds["toss"].table
     array([0.8, 0.2])
     """
-    reader = Reader(
-        data,
-        require_model(model).nodes,
-        ignore=ignore,
-        weights=weights,
-        sequential=model.sequential,
-        sequence=sequence,
-        lengths=lengths,
-    )
+    settings = Settings(estimate, max_iter, tol, restarts, fresh, engine, seed, progress, memory_limit)
+    options: dict[str, Any] = {"ignore": ignore, "weights": weights, "sequence": sequence, "lengths": lengths}
+    if is_dask(data):
+        from pgm_engine.learning.cluster import fit_partitions
+
+        return fit_partitions(require_model(model), data, prior, settings, **options)
+    reader = Reader(data, require_model(model).nodes, sequential=model.sequential, **options)
     model = with_states(model, reader)
-    coded = reader.code(model.derived(Vocabulary))
-    return fit_coded(
-        model,
-        coded,
-        prior,
-        Settings(estimate, max_iter, tol, restarts, fresh, engine, seed, progress, memory_limit),
-    )
+    return fit_coded(model, reader.code(model.derived(Vocabulary)), prior, settings)
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,7 @@ class Summary:
     complete: bool
 
 
-def with_states(model: Any, reader: Reader) -> Any:
+def with_states(model: Any, reader: Reader | Survey) -> Any:
     """Check that every node has a column or is hidden, and give nodes without states those of the data."""
     if model.kind == "markov":
         raise ModelError("fit takes a Bayesian network or a dynamic model, and this is a Markov network")
@@ -116,7 +113,7 @@ def with_states(model: Any, reader: Reader) -> Any:
         c for node in model.nodes.values() if node.observed for c in node.data_columns if not reader.has(c)
     ]
     if absent:
-        columns = listing(dict.fromkeys(name for source in reader.sources for name in source.names), 30)
+        columns = listing(reader.names, 30)
         raise DataError(
             f"the data has no column for {listing(absent)}; its columns are {columns or 'none'}. "
             "Mark a node that is never observed with 'hidden: true'"
@@ -168,7 +165,7 @@ def run_em(
 ) -> Fit:
     """Bind the priors, make the starts, climb, and report on the best run."""
     max_iter = whole_number(settings.max_iter, "max_iter", 0)
-    if not isinstance(settings.tol, int | float) or not settings.tol >= 0:
+    if not isinstance(settings.tol, Real) or not settings.tol >= 0:
         raise PGMError(f"tol must be a number, 0 or more, not {settings.tol!r}")
     if not data.observations > 0:
         raise DataError("the data has no values to learn from")
@@ -200,16 +197,21 @@ def run_em(
             raise Interrupted(_result(model, problem, runs)) from None
         raise
     if not data.complete and max_iter:
-        _put_in_order(problem, runs, starts.latent.difference(data.sample.columns))
+        k = em.best_run(problem, runs)
+        runs[k] = _in_order(
+            problem, runs[k], starts.latent.difference(data.sample.columns) & free_to_relabel(model)
+        )
+        if runs[k].converged:
+            runs[k] = without_echoes(problem, runs[k], data.sample)
     return _result(model, problem, runs)
 
 
-def _put_in_order(problem: em.Problem, runs: list[em.Point], unseen: set[str]) -> None:
-    """Relabel the best run's hidden states, so that they do not depend on the seed."""
-    k = max(range(len(runs)), key=lambda k: em.merit(problem, runs[k]))
-    cpds = sort_states(problem.parameters, problem.priors, runs[k].cpds, unseen)
-    if cpds != runs[k].cpds:
-        runs[k] = runs[k]._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
+def _in_order(problem: em.Problem, run: em.Point, unseen: set[str]) -> em.Point:
+    """With the hidden states relabelled, so that they do not depend on the seed."""
+    cpds = sort_states(problem.parameters, problem.priors, run.cpds, unseen)
+    if cpds == run.cpds:
+        return run
+    return run._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
 
 
 def _forgotten(p: Parameter, prior: Prior | None) -> Parameter:
@@ -238,7 +240,7 @@ def _expert(own: list[Parameter]) -> Any:
 
 
 def _result(model: Model, problem: em.Problem, runs: list[em.Point]) -> Fit:
-    best = max(runs, key=lambda run: em.merit(problem, run))
+    best = runs[em.best_run(problem, runs)]
     cpds: dict[str, CPD] = dict(best.cpds)
     learned = [p for p in problem.parameters if not p.fixed]
     cases = {p.key: cpds[p.key].cases(best.statistics[p.key]) for p in learned}

@@ -24,23 +24,15 @@ def _machine_parameters(model: HierarchicalHMM) -> list[Parameter]:
     found = []
     for name, machine in model.machines.items():
         states, emitters = Axis(f"{name}.state", machine.states), Axis(f"{name}.emitter", machine.emitters)
-        found.append(
+        start, moves, outcomes = machine.start, machine.moves, (*machine.states, "(exit)")
+        found += [
             Parameter(
-                f"{name}.start",
-                name,
-                machine.start,
-                [],
-                machine.states,
-                [states.name],
-                allowed=machine.may_start,
-            )
-        )
-        moves = (*machine.states, "(exit)")
-        found.append(
+                f"{name}.start", name, start, [], machine.states, [states.name], allowed=machine.may_start
+            ),
             Parameter(
-                f"{name}.next", name, machine.moves, [states], moves, [states.name], allowed=machine.may_move
-            )
-        )
+                f"{name}.next", name, moves, [states], outcomes, [states.name], allowed=machine.may_move
+            ),
+        ]
         for key, cpd in machine.emissions.items():
             node = model.observations[key]
             found.append(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +11,39 @@ from scipy import special, stats
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Gaussian, Poisson, Table
-from pgm_engine.cpds.gaussian_fit import GaussianPrior, bind
-from pgm_engine.cpds.priors import Normal, NormalInverseWishart, Prior
+from pgm_engine.cpds.gaussian_fit import GaussianPrior, bind, dof_shift
+from pgm_engine.cpds.priors import Normal
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.errors import DataError, PGMError
-from pgm_engine.learning.fit import Settings, fit_coded, summarise, with_states
+from pgm_engine.learning.fit import fit_coded, summarise, with_states
 from pgm_engine.learning.kinds import parameters_of
+from pgm_engine.learning.parameters import Parameter
 from pgm_engine.learning.priors import choose_priors
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 
 
-def marginal_likelihood(model: Model, data: Any, prior: Any = None, **options: Any) -> float:
+def marginal_likelihood(
+    model: Model,
+    data: Any,
+    prior: Any = None,
+    *,
+    weights: Any = None,
+    ignore: Iterable[str] = (),
+    sequence: str | None = None,
+    lengths: Iterable[int] | None = None,
+) -> float:
     """log P(data), averaged over a proper conjugate prior (Cooper and Herskovits, 1992).
 
-    The data must be complete. `options` are `weights`, `ignore`, `sequence` and `lengths`, as for `fit`.
+    The data must be complete. The options are as for `fit`.
 
     >>> import pgm_engine as pgm
     >>> coin = pgm.Network().with_node("toss", states=["heads", "tails"])
     >>> round(1 / np.exp(pgm.marginal_likelihood(coin, {"toss": ["heads", "tails"]}, pgm.Dirichlet(1))))
     6
     """
+    options: dict[str, Any] = {"weights": weights, "ignore": ignore, "sequence": sequence, "lengths": lengths}
     reader = Reader(data, require_model(model).nodes, sequential=model.sequential, **options)
     model = with_states(model, reader)
     coded = reader.code(model.derived(Vocabulary))
@@ -38,19 +51,23 @@ def marginal_likelihood(model: Model, data: Any, prior: Any = None, **options: A
         raise DataError(
             "the marginal likelihood needs a value for every node in every row; for other data use BIC"
         )
-    # Any parameters serve, as P(data) = P(data | x) P(x) / P(x | data). The mean is never on a boundary.
-    found = fit_coded(model, coded, prior, Settings(estimate="mean"))
-    fitted = {p.key: p for p in parameters_of(found.model)}
-    total = found.log_likelihood
-    for key, before in choose_priors(parameters_of(model), prior, "mean").items():
-        if key in found.posterior:
-            p, after = fitted[key], found.posterior[key]
-            if before is None or (isinstance(before, Normal) and not before.known_variance):
-                raise PGMError(f"the marginal likelihood needs a prior on all the parameters of {key!r}")
-            total += _log_ratio(p.given, p.shape, found.priors[key], before, after)
+    parameters, priors = parameters_of(model), {}
+    chosen = choose_priors(parameters, prior, None)
+    for key in (p.key for p in parameters if not p.fixed):
+        if (given := chosen[key]) is None or (isinstance(given, Normal) and not given.known_variance):
+            raise PGMError(f"the marginal likelihood needs a prior on all the parameters of {key!r}")
+        # Any parameters x serve, as P(data) = P(data | x) P(x) / P(x | data). These always exist.
+        priors[key] = replace(given, estimate="map" if given.family == "gaussian" else "mean")
+    found = fit_coded(model, coded, priors)
+    total = found.log_likelihood + sum(
+        _log_ratio(p, found.priors[p.key], found.posterior[p.key])
+        for p in parameters_of(found.model)
+        if not p.fixed
+    )
     if not np.isfinite(total):
         raise PGMError(
-            "the marginal likelihood needs proper priors: kappa, scale and rate must be above zero"
+            "the marginal likelihood needs proper priors: kappa, scale and rate above zero, and dof "
+            "above zero or, for a covariance, above the number of columns less one"
         )
     return float(total)
 
@@ -60,33 +77,42 @@ def log_beta(alpha: Floats) -> float:
     return float(special.gammaln(alpha[alpha > 0]).sum() - special.gammaln(alpha.sum(axis=-1)).sum())
 
 
-def _log_ratio(cpd: Any, shape: tuple[int, ...], bound: Any, before: Prior, after: Any) -> float:
-    """log P(x) - log P(x | data), at the CPD's own parameters x."""
+def _log_ratio(p: Parameter, bound: Any, after: Any) -> float:
+    """log P(x) - log P(x | data), at the parameter's fitted value x."""
+    cpd = p.given
     if isinstance(cpd, Table):
-        return (
-            log_beta(after.alpha)
-            - log_beta(bound.alpha)
-            - special.xlogy(after.alpha - bound.alpha, cpd.table).sum()
-        )  # type: ignore[no-any-return]
+        log_likelihood = float(special.xlogy(after.alpha - bound.alpha, cpd.table).sum())
+        return log_beta(after.alpha) - log_beta(bound.alpha) - log_likelihood
     if isinstance(cpd, Poisson):
         with np.errstate(all="ignore"):
             old, new = (stats.gamma.logpdf(cpd.rate, g.shape, scale=1 / g.rate).sum() for g in (bound, after))
         return float(old - new)
-    assert isinstance(before, Normal | NormalInverseWishart)
-    return _gaussian_density(cpd, bound) - _gaussian_density(cpd, bind(after, shape, cpd.form, bound.floor))
+    assert isinstance(cpd, Gaussian)
+    return _gaussian_density(cpd, bound) - _gaussian_density(cpd, bind(after, p.shape, cpd.form, bound.floor))
 
 
 def _gaussian_density(cpd: Gaussian, prior: GaussianPrior) -> float:
     total, width = 0.0, cpd.spreads.shape[2]
     for k, (mean, spread) in enumerate(zip(cpd.means, cpd.spreads, strict=True)):
+        dof = prior.extra[k] - dof_shift(prior.estimate, width)
         if prior.precision is not None:
-            total += stats.multivariate_normal.logpdf(mean, prior.mean[k], np.linalg.inv(prior.precision[k]))
-        elif prior.kappa[k] <= 0 or not prior.scale[k].any():
-            return -np.inf
+            total += _normal(mean - prior.mean[k], np.linalg.inv(prior.precision[k]))
+        elif prior.kappa[k] <= 0 or dof <= width - 1 or not _is_definite(prior.scale[k]):
+            return np.nan
         elif width == 1:
             total += stats.norm.logpdf(mean, prior.mean[k], np.sqrt(spread[:, 0] / prior.kappa[k])).sum()
-            total += stats.invgamma.logpdf(spread, prior.extra[k] / 2 + 1, scale=prior.scale[k] / 2).sum()
+            total += stats.invgamma.logpdf(spread, dof / 2, scale=prior.scale[k] / 2).sum()
         else:
-            total += stats.multivariate_normal.logpdf(mean, prior.mean[k], spread / prior.kappa[k])
-            total += stats.invwishart.logpdf(spread, prior.extra[k] + width + 1, prior.scale[k])
+            total += _normal(mean - prior.mean[k], spread / prior.kappa[k])
+            total += stats.invwishart.logpdf(spread, dof, prior.scale[k])
     return total
+
+
+def _normal(gap: Floats, covariance: Floats) -> float:
+    """By its Cholesky factor, as SciPy otherwise takes columns of very different units for singular."""
+    root = stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))
+    return float(stats.multivariate_normal.logpdf(gap, cov=root))
+
+
+def _is_definite(scale: Floats) -> bool:
+    return bool((scale > 0).all() if scale.shape[1] == 1 else np.linalg.slogdet(scale)[0] > 0)

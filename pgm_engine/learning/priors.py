@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Gaussian, Table, gaussian_fit
-from pgm_engine.cpds.priors import BDeu, Dirichlet, Expert, Gamma, Normal, Prior
+from pgm_engine.cpds.priors import BDeu, Dirichlet, Estimate, Expert, Gamma, Normal, Prior, check_estimate
 from pgm_engine.errors import ModelError, PGMError, listing, unknown
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.model.entry import Entry
 from pgm_engine.model.parameters import read_prior
 
 
-def choose_priors(parameters: list[Parameter], prior: Any, estimate: str | None) -> dict[str, Prior | None]:
-    """Each parameter's prior: one given for it by name, else its node's own, else one for its whole family."""
-    if estimate not in (None, "map", "mean"):
-        raise PGMError(f"estimate is 'map' or 'mean', not {estimate!r}")
-    by_family, by_name = {}, {}
-    for item in prior if isinstance(prior, list | tuple) else [] if prior is None else [prior]:
+def choose_priors(
+    parameters: list[Parameter], prior: Any, estimate: Estimate | None
+) -> dict[str, Prior | None]:
+    """Each parameter's prior: one given for it by name, else its node's own, else one for its family."""
+    if estimate is not None:
+        check_estimate(estimate)
+    by_family: dict[str, Prior] = {}
+    by_name: dict[str, Prior] = {}
+    several = isinstance(prior, Iterable) and not isinstance(prior, Mapping | str)
+    for item in prior if several else [] if prior is None else [prior]:
         if isinstance(item, Dirichlet) and isinstance(item.alpha, Mapping):
             named = {name: _Nested(alpha, estimate=item.estimate) for name, alpha in item.alpha.items()}
             by_name.update(named)
@@ -30,7 +35,8 @@ def choose_priors(parameters: list[Parameter], prior: Any, estimate: str | None)
             by_name.update(item)
         elif not isinstance(item, Prior):
             raise PGMError(
-                f"prior is one such as pgm.Dirichlet(2), a list of them, or a mapping from names to them; found {item!r}"
+                "prior is one such as pgm.Dirichlet(2), a list of them, or a mapping from names to them; "
+                f"found {item!r}"
             )
         elif by_family.setdefault(item.family, item) is not item:
             raise PGMError(
@@ -48,7 +54,7 @@ def choose_priors(parameters: list[Parameter], prior: Any, estimate: str | None)
     for p in parameters:
         general = by_family.get(p.given.type)
         shared = by_name.get(p.owner)
-        if isinstance(shared, Dirichlet) and not isinstance(shared.alpha, int | float):
+        if isinstance(shared, Dirichlet) and not isinstance(shared.alpha, Real):
             shared = None  # shaped as the owner's main table, so it is not for step 0
         own = (
             None
@@ -58,7 +64,7 @@ def choose_priors(parameters: list[Parameter], prior: Any, estimate: str | None)
         found = by_name.get(p.key) or shared or own or general
         if found and found.family != p.given.type:
             raise PGMError(f"{p.key!r} is a {p.given.type} node, and its prior is for {found.family} nodes")
-        chosen[p.key] = replace(found, estimate=estimate) if found and estimate else found  # type: ignore[arg-type]
+        chosen[p.key] = replace(found, estimate=estimate) if found and estimate else found
     return chosen
 
 
@@ -93,14 +99,15 @@ def bind(
     except ValueError:
         axes = listing(axis.name for axis in p.parents) or "no parents"
         raise PGMError(
-            f"the prior of {p.key!r} does not fit the shape {(*p.shape, len(p.own))}: {axes}, then its own axis"
+            f"the prior of {p.key!r} does not fit the shape {(*p.shape, len(p.own))}: "
+            f"{axes}, then its own axis"
         ) from None
 
 
 class _Nested(Dirichlet):
     """One node's alpha from a mapping, which may nest by labels."""
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         pass
 
 

@@ -72,7 +72,7 @@ class Fit(Displayed):
         }
 
     def intervals(self, name: str, level: float = 0.95) -> pd.DataFrame:
-        """A table node's posterior: each cell's `alpha`, `mean`, and credible interval from `low` to `high`."""
+        """A table's posterior: each cell's `alpha`, `mean`, and credible interval from `low` to `high`."""
         tables = {key: prior for key, prior in self.posterior.items() if isinstance(prior, Dirichlet)}
         if name not in tables:
             raise DataError(unknown("learned table", name, tables))
@@ -87,7 +87,8 @@ class Fit(Displayed):
 
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "NOT converged"
-        return f"<Fit: log-likelihood {self.log_likelihood:,.3f}, BIC {self.bic:,.3f}, {ending} after {self.iterations} updates>"
+        scores = f"log-likelihood {self.log_likelihood:,.3f}, BIC {self.bic:,.3f}"
+        return f"<Fit: {scores}, {ending} after {self.iterations} updates>"
 
 
 class Interrupted(KeyboardInterrupt):

@@ -70,10 +70,13 @@ def compare_states(
                 {"covariance": "diagonal"} if getattr(spec.cpd, "form", None) == "diagonal" else {}
             )
             changes[name] |= {} if isinstance(spec.prior, float) else {"prior": None}
+    counts = (
+        [whole_number(k, "a number of states", 1) for k in counts] if isinstance(counts, Iterable) else []
+    )
+    if not counts:
+        raise PGMError("counts lists the numbers of states to try, such as range(1, 6)")
     fits = {}
     for count in counts:
-        changes[node]["states"] = range(whole_number(count, "a number of states", 1))
+        changes[node]["states"] = range(count)
         fits[count] = fit(model.with_nodes(changes), data, **options)
-    if not fits:
-        raise PGMError("counts lists the numbers of states to try, such as range(1, 6)")
     return StateCounts(fits)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -31,9 +30,8 @@ class Starts:
     def latent(self) -> set[str]:
         """The parents with states that the data never tells apart, so that only the start can."""
         found = set()
-        for name, labels in {
-            axis.name.removesuffix(PREVIOUS): axis.labels for p in self.parameters for axis in p.parents
-        }.items():
+        parents = {name.removesuffix(PREVIOUS): labels for p in self.parameters for name, labels in p.parents}
+        for name, labels in parents.items():
             if name not in self._all.columns:
                 found.add(name)
             elif (
@@ -41,13 +39,14 @@ class Starts:
                 and np.count_nonzero(self._frequencies([name], len(labels))) < len(labels) - 1
             ):
                 codes = self._all.codes[self._all.columns[name]]
-                found.update([name] * (len(np.unique(codes[codes >= 0])) < len(labels) - 1))
+                if len(np.unique(codes[codes >= 0])) < len(labels) - 1:
+                    found.add(name)
         return found
 
     @cached_property
     def symmetric(self) -> set[str]:
         """The keys to perturb: of the children of a latent variable that treat two of its states alike."""
-        keys = set()
+        keys: set[str] = set()
         for name in self.latent:
             children = [
                 (p, k)
@@ -112,9 +111,8 @@ class Starts:
             else:  # the data's resolution takes over where tight clusters lie far apart
                 floors.append(min(1e-6 * seen.var(), gaps[len(gaps) // 2] ** 2))
         floor = np.maximum(floors, 1e-290)
-        if (
-            isinstance(p.given, Gaussian) and p.given.complete
-        ):  # a start below the floor would lower the objective
+        if isinstance(p.given, Gaussian) and p.given.complete:
+            # A start below the floor would lower the objective.
             spreads = p.given.spreads
             variances = (
                 spreads[..., 0] if spreads.shape[2] == 1 else 1 / np.diagonal(np.linalg.inv(spreads), 0, 1, 2)
@@ -237,9 +235,9 @@ def _perturbed(cpd: CPD, rng: np.random.Generator) -> CPD:
         spreads = cpd.spreads
         deviation = np.sqrt(spreads[..., 0] if spreads.shape[2] == 1 else np.diagonal(spreads, 0, 1, 2))
         return cpd.with_arrays(cpd.means + 0.5 * deviation * rng.standard_normal(deviation.shape), spreads)
-    (name, values), *_ = cpd.parameters.items()
+    (values,) = cpd.parameters.values()
     values = values * np.exp(0.5 * rng.standard_normal(values.shape))
-    return replace(cpd, **{name: values / values.sum(axis=-1, keepdims=True) if name == "table" else values})
+    return Table(values / values.sum(axis=-1, keepdims=True)) if isinstance(cpd, Table) else Poisson(values)
 
 
 def _spread(rows: int, count: int) -> Any:
