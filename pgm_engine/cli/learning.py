@@ -9,10 +9,13 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
+from pgm_engine.cli.files import DataFiles, Scheduler, expand, opened
 from pgm_engine.cli.models import write_model
-from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence
+from pgm_engine.cli.tables import Engine, Ignore, Sequence
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
+from pgm_engine.formats import _format
 
 if TYPE_CHECKING:
     from pgm_engine.learning.result import Fit
@@ -26,8 +29,9 @@ Estimate = Annotated[str | None, typer.Option(metavar="map|mean", help="The post
 
 def fit(
     model_file: opt.ModelFile,
-    data: DataFile,
+    data: DataFiles,
     output: opt.Output = None,
+    plot: PlotFile = None,
     prior: Prior = None,
     estimate: Estimate = None,
     max_iter: Annotated[int, typer.Option(min=0, help="The most updates to make.")] = 1000,
@@ -41,6 +45,7 @@ def fit(
     ignore: Ignore = None,
     engine: Engine = "auto",
     seed: opt.Seed = 0,
+    scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -48,7 +53,11 @@ def fit(
 
     Example: pgm fit structure.yaml cases.csv --prior 2 -o fitted.yaml
     """
-    opt.protect_inputs(output, force, model_file, data)
+    files = expand(data)
+    opt.protect_inputs(output, force, model_file, *files)
+    check_plot(plot, output, force, model_file, *files)
+    if output:
+        _format(output)  # a name that cannot be saved is better refused before a long fit than after it
     model = pgm.load(model_file)
     options: dict[str, Any] = {"estimate": estimate, "max_iter": max_iter, "tol": tol, "restarts": restarts}
     options |= {
@@ -59,13 +68,15 @@ def fit(
         "engine": engine,
     }
     try:
-        found = pgm.fit(model, data, read_prior(prior), **options, seed=seed, memory_limit=memory_limit)
+        with opened(files, scheduler) as tables:
+            found = pgm.fit(model, tables, read_prior(prior), **options, seed=seed, memory_limit=memory_limit)
     except pgm.Interrupted as stop:
         # Half a fit must not take the place of a whole one from an earlier run.
         note("interrupted; writing the best model so far")
         write_fit(stop.fit, output and output.with_name(f"interrupted-{output.name}"))
         raise typer.Exit(130) from None
     write_fit(found, output)
+    write_plot(found, plot)
 
 
 def read_prior(text: str | None) -> Any:

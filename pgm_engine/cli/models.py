@@ -109,10 +109,8 @@ def _size(model: Any) -> list[list[str]]:
 
 
 def _cost(model: Any, limit: float) -> list[list[str]]:
-    if any(
-        node.discrete and not node.states
-        for node in getattr(model, "observations", {}).values() or model.nodes.values()
-    ):
+    nodes = getattr(model, "observations", None) or model.nodes
+    if any(node.discrete and not node.states for node in nodes.values()):
         return [["memory", "not known until the data has given every node its states"]]
     plan = pgm.plan(model)
     if model.sequential:
@@ -122,7 +120,7 @@ def _cost(model: Any, limit: float) -> list[list[str]]:
         cells, clique = max(zip(plan.clique_cells, plan.cliques, strict=True), key=lambda pair: pair[0])
         members = listing(name for name in model.nodes if name in clique)
         rows.append(["largest clique", f"{len(clique)} variables, {cells:,} cells: {members}"])
-    beyond = f", over the limit of {format_bytes(limit)}: only narrower questions will run" * (
-        plan.bytes > limit
-    )
-    return [*rows, ["memory", format_bytes(plan.bytes) + beyond]]
+    memory = format_bytes(plan.bytes)
+    if plan.bytes > limit:
+        memory += f", over the limit of {format_bytes(limit)}: only narrower questions will run"
+    return [*rows, ["memory", memory]]

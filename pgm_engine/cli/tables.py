@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import gzip
+import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.files import DataFiles, Scheduler, expand, opened
 from pgm_engine.cli.terminal import note, plain, working
+from pgm_engine.errors import PGMError
 from pgm_engine.output import replacing
 
 if TYPE_CHECKING:
@@ -26,15 +29,18 @@ Engine = Annotated[str, typer.Option(metavar="NAME", help="For sequences: auto, 
 Impossible = Annotated[
     str, typer.Option(metavar="raise|blank", help="What to do with a row that the model rules out.")
 ]
+_OTHER_FORMATS = re.compile(r"\.(xlsx?|ods|json|feather|zip|bz2|xz|zst|ya?ml)", re.IGNORECASE)
+"""Extensions under which CSV text would pass for something else."""
 
 
 def score(
     model_file: opt.ModelFile,
-    data: DataFile,
+    data: DataFiles,
     output: opt.Output = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
     engine: Engine = "auto",
+    scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -44,27 +50,40 @@ def score(
     from pgm_engine.data.reader import Reader
     from pgm_engine.data.source import read_source
 
-    opt.protect_inputs(output, force, model_file, data)
+    files = expand(data)
+    opt.protect_inputs(output, force, model_file, *files)
     model = pgm.load(model_file)
-    source = read_source(data, model.nodes)
-    with working("Scoring"):
-        scores = pgm.score(
-            model, source, ignore=ignore or (), sequence=sequence, engine=engine, memory_limit=memory_limit
-        )
+    options: dict[str, Any] = {"ignore": ignore or (), "sequence": sequence, "engine": engine}
+    options["memory_limit"] = memory_limit
+    ids: Any = None
+    with opened(files, scheduler) as tables, working("Scoring"):
+        if not scheduler:
+            sources = [read_source(file, model.nodes) for file in files]
+            scores = pgm.score(model, sources, **options)
+            ids = Reader(sources, {}, sequential=True, sequence=sequence).ids if sequence else None
+        elif model.sequential:
+            from pgm_engine.data.partitions import score_whole_sequences
+
+            scores, ids = score_whole_sequences(pgm.score, model, tables, **options)
+        else:
+            scores = pgm.score(model, tables, **options).compute().to_numpy()  # type: ignore[attr-defined]
     frame = pd.DataFrame({"log_probability": scores})
     if sequence:
-        frame.insert(0, sequence, Reader(source, {}, sequential=True, sequence=sequence).ids)
+        frame.insert(0, sequence, ids)
+    elif model.sequential and len(files) > 1:
+        frame.insert(0, "file", list(map(str, files)))
     write_table(frame, output)
     note(f"total log-likelihood {scores.sum():,.6f}")
 
 
 def predict(
     model_file: opt.ModelFile,
-    data: DataFile,
+    data: DataFiles,
     target: Annotated[str, typer.Argument(metavar="TARGET", help="The variable to predict.")],
     output: opt.Output = None,
     ignore: Ignore = None,
     impossible: Impossible = "raise",
+    scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -72,17 +91,19 @@ def predict(
 
     Example: pgm predict asia.yaml patients.csv lung
     """
-    opt.protect_inputs(output, force, model_file, data)
+    files = expand(data)
+    opt.protect_inputs(output, force, model_file, *files)
     choice: Any = impossible
-    with working("Predicting"):
+    with opened(files, scheduler) as tables, working("Predicting"):
         frame = pgm.predict_proba(
             pgm.load(model_file),
-            data,
+            tables,
             target,
             ignore=ignore or (),
             impossible=choice,
             memory_limit=memory_limit,
         )
+        frame = frame.compute() if scheduler else frame
     write_table(frame, output)
 
 
@@ -96,12 +117,14 @@ def impute(
     force: opt.Force = False,
 ) -> None:
     """Write the table with each row's missing cells filled with their most probable joint values."""
+    from pgm_engine.data.source import is_parquet, read_source
+
     opt.protect_inputs(output, force, model_file, data)
-    choice: Any = impossible
+    model, choice = pgm.load(model_file), cast("Any", impossible)
+    # From CSV to CSV even the numbers are read as text, so that they are written as they were typed.
+    source = read_source(data, model.nodes if output and is_parquet(output) else None)
     with working("Filling the gaps"):
-        frame = pgm.impute(
-            pgm.load(model_file), data, ignore=ignore or (), impossible=choice, memory_limit=memory_limit
-        )
+        frame = pgm.impute(model, source, ignore=ignore or (), impossible=choice, memory_limit=memory_limit)
     write_table(frame, output)
 
 
@@ -134,6 +157,7 @@ def sample(
 def write_table(frame: pd.DataFrame, output: Path | None) -> None:
     """As CSV on standard output, or to a file as its extension says: CSV, TSV or Parquet."""
     from pgm_engine.data.csv_file import write_csv
+    from pgm_engine.data.source import is_parquet
 
     if output is None:
         if sys.stdout.isatty():
@@ -143,8 +167,10 @@ def write_table(frame: pd.DataFrame, output: Path | None) -> None:
         write_csv(frame, sys.stdout)
         return
     suffixes = [suffix.lower() for suffix in output.suffixes]
+    if _OTHER_FORMATS.fullmatch(output.suffix):
+        raise PGMError(f"cannot write {output}: a table is written as .csv, .tsv, .csv.gz or .parquet")
     with replacing(output) as draft:
-        if suffixes[-1:] in ([".parquet"], [".pq"]):
+        if is_parquet(output):
             frame.to_parquet(draft, index=False)
         else:
             opener: Any = gzip.open if suffixes[-1:] == [".gz"] else open
