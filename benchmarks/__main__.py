@@ -10,8 +10,13 @@ from pathlib import Path
 SUITES = [
     "queries",
     "learning",
+    "sequences",
+    "dynamic",
+    "hierarchy",
     "formats",
     "analysis",
+    "classifiers",
+    "cluster",
 ]
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
@@ -29,6 +34,7 @@ def main() -> None:
             print(f"\n## {table.key}\n\n{table.markdown()}", flush=True)
             if arguments.write:
                 write(table.key, table.markdown())
+                table.after_writing()
 
 
 def write(key: str, markdown: str) -> None:

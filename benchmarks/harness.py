@@ -24,6 +24,8 @@ class Table:
     header: list[str]
     rows: list[list[str]] = field(default_factory=list)
     summary: str = ""
+    after_writing: Callable[[], None] = lambda: None
+    """Redraws a picture of the same figures."""
 
     def add(self, *cells: object) -> None:
         self.rows.append([str(cell) for cell in cells])

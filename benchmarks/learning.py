@@ -48,27 +48,40 @@ def gappy_text(net: Any, rows: int) -> pd.DataFrame:
 
 
 def em_times(net: Any, bn: Any, frame: pd.DataFrame) -> tuple[float, float]:
-    """Seconds a row and update. Ours includes coding the text and the E-step that scores the last update."""
+    """Seconds a row and update, from tables halfway to uniform.
+
+    Ours includes coding the text and scoring the last update. pyAgrum's is that of its second update alone.
+    """
+    net, bn = (
+        pgm.Network({v: dict(pgm.to_dict(net)["nodes"][v], table=blurred(net, v)) for v in net.nodes}),
+        gum.BayesNet(bn),
+    )
+    for name, cpd in net.cpds.items():
+        bn.cpt(name).fillWith(cpd.table.ravel().tolist())
     updates = 10
     ours = seconds(lambda: pgm.fit(net, frame, max_iter=updates, tol=0, restarts=1)) / (updates * len(frame))
-    few, best = frame[:PEER_ROWS], np.inf
-    mine = pgm.fit(net, few, pgm.Dirichlet(2), max_iter=1, tol=0, restarts=1).model
-    for threads in (1, 2):
+    few = frame[:PEER_ROWS]
+
+    def peer(threads: int, iterations: int) -> float:
         learner = gum.BNLearner(few.fillna("?"), bn, ["?"])
         learner.setNumberOfThreads(threads)
         learner.useSmoothingPrior(1)
         learner.useEMWithDiffCriterion(1e-30, 0)
-        learner.EMsetMaxIter(1)
+        learner.EMsetMaxIter(iterations)
         start = time.perf_counter()
         theirs = learner.learnParameters(bn)
-        best = min(best, (time.perf_counter() - start) / (len(few) * max(learner.EMnbrIterations(), 1)))
-        if learner.EMnbrIterations() > 1:
-            mine = pgm.fit(
-                net, few, pgm.Dirichlet(2), max_iter=learner.EMnbrIterations(), tol=0, restarts=1
-            ).model
-        for name in net.nodes:
-            np.testing.assert_allclose(mine.cpds[name].table, peer_table(theirs, net, name), atol=1e-6)
-    return ours, best
+        taken = time.perf_counter() - start
+        assert learner.EMnbrIterations() == iterations
+        mine = pgm.fit(net, few, pgm.Dirichlet(2), max_iter=1, tol=0, restarts=1).model
+        for name in net.nodes if iterations == 1 else ():
+            np.testing.assert_allclose(mine.cpds[name].table, peer_table(theirs, net, name), atol=1e-9)
+        return taken
+
+    return ours, min(peer(threads, 2) - peer(threads, 1) for threads in (1, 2)) / len(few)
+
+
+def blurred(net: Any, name: str) -> Any:
+    return (net.cpds[name].table + 1 / len(net.states[name])) / 2
 
 
 def score_times(net: Any, bn: Any, frame: pd.DataFrame) -> tuple[float, float]:

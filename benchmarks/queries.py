@@ -13,11 +13,12 @@ import numpy as np
 import pyagrum as gum
 
 import pgm_engine as pgm
-from benchmarks.harness import Table, duration, ratio, summary, unpacked
+from benchmarks.harness import Table, duration, ratio, seconds, summary, unpacked
 
 TOO_LARGE_FOR_PEER = 5e7
 """Cells in pyAgrum's own junction tree beyond which it needs minutes or gigabytes."""
 LEAST_NODES = 25
+PEER_ENGINES = (gum.LazyPropagation, gum.ShaferShenoyInference)
 Case = tuple[dict[str, str], str]
 
 
@@ -102,7 +103,7 @@ def race(net: Any, bn: Any, mode: str) -> tuple[float, float]:
     )
     ours, found = mean_time(our_answerer(net, mode), cases)
     best = np.inf
-    for engine in (gum.LazyPropagation, gum.ShaferShenoyInference):
+    for engine in PEER_ENGINES:
         for threads in (1, 2):
             taken, answers = mean_time(peer_answerer(bn, engine, threads, mode), cases, give_up=best)
             best = min(best, taken)
@@ -121,6 +122,29 @@ def races(data: Path, key: str, mode: str) -> Table:
             table.add(name, len(net.nodes), duration(ours), duration(theirs), ratio(ratios[-1]))
     table.summary = summary(ratios)
     return table
+
+
+def first_answers(data: Path) -> Table:
+    """Read the file, plan and answer once, where pyAgrum needs more than 0.2 s for that."""
+    table, ratios = Table("first-answer", ["Network", "pgm_engine", "pyAgrum", "Ratio"]), []
+    for name, path, net, bn in networks(data):
+        if peer_cells(bn) < TOO_LARGE_FOR_PEER:
+            ours, theirs = first_answer(path, draw_cases(net, 1)[0])
+            if theirs > 0.2:
+                ratios.append(theirs / ours)
+                table.add(name, duration(ours), duration(theirs), ratio(ratios[-1]))
+    table.summary = summary(ratios)
+    return table
+
+
+def first_answer(path: Path, case: Case) -> tuple[float, float]:
+    def peer(engine: Any, threads: int) -> float:
+        return seconds(
+            lambda: peer_answerer(gum.loadBN(str(path)), engine, threads, "fresh")(case), 0.01, False
+        )
+
+    theirs = min(peer(engine, threads) for engine in PEER_ENGINES for threads in (1, 2))
+    return seconds(lambda: our_answerer(pgm.load(path), "fresh")(case), 0.3), theirs
 
 
 def peak_memory(program: str) -> float:
@@ -148,3 +172,6 @@ def run(data: Path) -> Iterator[Table]:
             large.add(name, duration(ours), f"{peak_memory(program):.0f} MB")
     yield cells
     yield large
+    yield races(data, "same-set", "same")
+    yield races(data, "one-target", "target")
+    yield first_answers(data)

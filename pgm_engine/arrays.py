@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ def log(values: Any) -> Floats:
     """The natural logarithm, with log 0 = -inf and no warning."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(values), dtype=np.float64)
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    space = np.zeros(size + 8)
+    start = -space.__array_interface__["data"][0] // 8 % 8
+    return space[start : start + size].reshape(shape)
 
 
 def frozen(values: Any) -> Floats:

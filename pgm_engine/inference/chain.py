@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros, log
 from pgm_engine.inference.spans import Block, OutOfRangeError, Span, block_rows, spans
 from pgm_engine.inference.transitions import Arcs, Transitions, draw_states, in_ring
 from pgm_engine.kernels.chain import FILTERED, NOTHING, PREDICTIONS, SMOOTHED, sweep, trace, work_space
@@ -111,6 +111,23 @@ class Chain:
             paths,
             routes,
         )
+
+    def reachable(self, emissions: Emissions, bounds: Ints, whole: bool, log_belief: Floats | None) -> Flags:
+        """(rows, states) whether a path leads there from the start or a belief, and if `whole` to the end."""
+        found = np.ones((bounds[-1], self.states), dtype=bool)
+
+        def mark(run: _Run) -> tuple[Floats, None]:
+            fresh = log_belief is None
+            ahead = _Sweep(run, False, self.log_start if log_belief is None else log_belief, fresh)
+            for side in (ahead, _Sweep(run, True, self.log_end))[: 1 + whole]:
+                for block in run.span.blocks[:: -1 if side.backward else 1]:
+                    weights, before = run.weights(block, False), np.empty((block.size, self.states))
+                    side.step(weights, block.bounds, PREDICTIONS, before)
+                    found[block.rows] &= before + weights.table > -np.inf
+            return ahead.log_scale, None
+
+        self._each(emissions, bounds, MAX_SUM, mark)
+        return found
 
     def advance(self, emissions: Emissions, log_belief: Floats | None) -> tuple[float, Floats]:
         """One more step after a normalised log-belief, or step 0 after None: its log-weight, and the new belief."""
@@ -212,7 +229,7 @@ class _Run:
 
     def smooth(self, out: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
         log_p, (ahead, behind, _) = self.meet(PREDICTIONS, out)
-        counts = None if weights is None else np.zeros((2, self.chain.transitions.size))
+        counts = None if weights is None else aligned_zeros(2, self.chain.transitions.size)
         if weights is not None and counts is not None:
             ahead.counting, behind.counting = ((weights[self.span.sequences], part) for part in counts)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
 from pgm_engine.inference.layout import Layout
 from pgm_engine.kernels import cases
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SUM_PRODUCT, Semiring, is_linear, one
@@ -43,8 +43,7 @@ class Arenas:
         try:
             arena, held = self._idle.pop()
         except IndexError:
-            space = np.zeros(self.layout.size + 8)
-            arena, held = space[-space.ctypes.data // 8 % 8 :], None  # starts on a cache line
+            arena, held = aligned_zeros(self.layout.size), None
         if held is not tables:
             arena[: len(tables)] = tables
             arena[self.layout.unit] = one(ring)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Ints
+
+_BLOCK_COST = 5e5
+_BLOCK_CELLS = 1 << 18
 
 
 class OutOfRangeError(Exception):
@@ -42,8 +47,8 @@ class Span(NamedTuple):
 
 def spans(bounds: Ints, rows: int) -> list[Span]:
     """Spans whose blocks have about `rows` rows or fewer."""
-    numbers = np.flatnonzero(np.diff(bounds))
-    edges = np.append(bounds[numbers], bounds[-1])
+    numbers = (bounds[1:] != bounds[:-1]).nonzero()[0]
+    edges = bounds if len(numbers) == len(bounds) - 1 else np.append(bounds[numbers], bounds[-1])
     found, k = [], 0
     while k < len(numbers):
         start, stop = int(edges[k]), max(int(edges.searchsorted(edges[k] + rows, "right")) - 1, k + 1)
@@ -53,10 +58,7 @@ def spans(bounds: Ints, rows: int) -> list[Span]:
         else:
             pieces = min(2 * -(-length // (2 * rows)), length)  # even, for two sweeps that meet in the middle
             cuts = [start + length * piece // pieces for piece in range(pieces + 1)]
-            blocks = [
-                Block(slice(a, b), np.array([0, b - a]), a == start)
-                for a, b in zip(cuts, cuts[1:], strict=False)
-            ]
+            blocks = [Block(slice(a, b), np.array([0, b - a]), a == start) for a, b in pairwise(cuts)]
         found.append(Span(numbers[k:stop], blocks))
         k = stop
     return found
@@ -67,5 +69,6 @@ def block_rows(total: int, step_cost: float, width: float) -> int:
 
     `step_cost` is in rough nanoseconds, and `width` is the floats that a row needs.
     """
-    worthwhile = int(2e5 / step_cost) + 1
-    return max(min(max(-(-total // 8), worthwhile), int((1 << 17) / width)), 8)
+    pieces = max(min(total * step_cost / _BLOCK_COST, 16), total * width / _BLOCK_CELLS, 1)
+    # A power of two shares out evenly among threads, and the slack lets whole sequences fill them.
+    return max(math.ceil(1.02 * total / 2 ** round(math.log2(pieces))), 8)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Floats, Ints, aligned_zeros
 from pgm_engine.kernels.moves import Moves
 from pgm_engine.kernels.semiring import TINY, Semiring, is_linear
 
@@ -107,10 +107,10 @@ class Transitions:
             ahead = self.moves(ring, False)
             return ahead._replace(dense=ahead.reverse, reverse=ahead.dense)
         assert self.matrix is not None
-        matrix = np.array(in_ring(ring, self.matrix), order="C")
-        return Moves(
-            matrix, matrix.T.copy(), _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, _frail(self.matrix, 1)
-        )
+        matrix, reverse = (aligned_zeros(self.states, self.states) for _ in range(2))
+        matrix[:] = in_ring(ring, self.matrix)
+        reverse[:] = matrix.T
+        return Moves(matrix, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, _frail(self.matrix, 1))
 
     def _sparse(self, ring: Semiring, arcs: Arcs, backward: bool) -> Moves:
         states, entries = arcs.states, 2 * arcs.states + arcs.silent

@@ -13,8 +13,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros
+from pgm_engine.kernels.jit import borrowing, kernel, short_vectors
 from pgm_engine.kernels.moves import Moves, advance, count_moves, follow_arcs
 from pgm_engine.kernels.semiring import (
     SOUND,
@@ -43,11 +43,12 @@ SMOOTHED = 3
 
 def work_space(moves: Moves, states: int) -> Floats:
     """Three vectors, each long enough for x or for all the arcs into one of its entries."""
-    return np.empty((3, 2 * (states + len(moves.pointers)) + 16))
+    return aligned_zeros(3, (states + len(moves.pointers)) // 4 * 8 + 24)
 
 
 @kernel
 @borrowing
+@short_vectors
 def sweep(
     ring: Semiring,
     width: Width,
@@ -104,7 +105,7 @@ def sweep(
                 share = inverse(ring, total)
                 for j in range(states):
                     w[j] = times(ring, w[j], share)
-                    out[t, j] = to_probability(ring, times(ring, m[j], w[j]))
+                    out[t, j] = _posterior(ring, m[j], w[j])
                 if moved and len(counts):
                     weight = from_probability(ring, weights[s])
                     for j in range(states):
@@ -130,7 +131,7 @@ def sweep(
                 if is_linear(ring) and total < SOUND:
                     return False
                 for j in range(states):
-                    out[t, j] = to_probability(ring, times(ring, u[j], inverse(ring, total)))
+                    out[t, j] = _posterior(ring, u[j], inverse(ring, total))
         for j in range(states):
             beliefs[s, j] = u[j]
     return True
@@ -138,6 +139,7 @@ def sweep(
 
 @kernel
 @borrowing
+@short_vectors
 def trace(
     ring: Semiring,
     width: Width,
@@ -240,6 +242,11 @@ def _retrace_arcs(
         k, uniform = choose(ring, terms, uniform)
         entry, tags = np.int64(moves.sources[first + k]), tags + moves.tags[first + k]  # type: ignore[assignment]
     return entry, tags
+
+
+def _posterior(ring: Semiring, x: float, y: float) -> float:
+    p = to_probability(ring, times(ring, x, y))
+    return 1.0 if p > 1.0 else p  # rounding may overshoot
 
 
 def _size(ring: Semiring, m: Floats) -> float:

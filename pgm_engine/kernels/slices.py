@@ -11,7 +11,16 @@ import math
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.cases import ADDRESS, CELLS, SOFT, add_counts, load, read_posteriors, wanted_tensors
+from pgm_engine.kernels.cases import (
+    ADDRESS,
+    CELLS,
+    SOFT,
+    add_counts,
+    load,
+    normalise,
+    read_posteriors,
+    wanted_tensors,
+)
 from pgm_engine.kernels.jit import borrowing, kernel
 from pgm_engine.kernels.passes import collect, distribute, fill, mark_paths, trace_back
 from pgm_engine.kernels.program import Program
@@ -78,6 +87,7 @@ def forward(
                 fill(v, d_out, cells, share)
                 distribute(ring, program, v, wanted, False)
                 read_posteriors(ring, program, v, slots, posteriors, t, 1)
+                normalise(slots, posteriors, t, 1.0)
     return True
 
 
@@ -134,6 +144,7 @@ def backward(
                 v[d_out + k] = times(ring, pulls[s, k], share)
             distribute(ring, program, v, wanted, False)
             read_posteriors(ring, program, v, slots, posteriors, t, 1)
+            normalise(slots, posteriors, t, weights[s])
             add_counts(ring, program, v, counts[later])
             for k in range(pulls.shape[1]):  # where the belief is zero, its derivative is not worked out
                 pulls[s, k] = v[belief + program.inputs + k] if v[belief + k] != zero(ring) else zero(ring)
