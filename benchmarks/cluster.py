@@ -107,12 +107,13 @@ def run(data: Path, rows: int = ROWS) -> Iterator[Table]:
     table.add("Peak resident memory of the fuller worker", format_bytes(peak))
     table.add("Coded rows, on both together", format_bytes(found.observations * len(net.nodes)))
     table.add("Spilled to disk", format_bytes(spilled))
-    table.add("Sent in a whole fit of one update, which has two E-steps", format_bytes(whole))
+    table.add("Sent in a fit of one update, with any partitions that Dask moved", format_bytes(whole))
     table.add(f"Sent for each further update, with {partitions} partitions", format_bytes(each))
     table.add(
         f"Of that, for each partition ({len(net.nodes)} tables, {cells} cells)",
         format_bytes(each / partitions),
     )
+    table.summary = "An update's bytes are measured on as many partitions, of 200 rows each."
     yield table
 
 

@@ -274,8 +274,15 @@ def test_partitions_are_read_once_and_only_lost_ones_again_when_a_worker_is_kill
     frame = dd.from_map(read, range(0, 12_000, 2000), meta=rows[:0])
     expect, reads, lost = ClusterStep.expect, [], []
 
+    def spill_to_disk(dask_worker):
+        while dask_worker.data.fast:
+            assert dask_worker.data.evict() >= 0
+        return len(dask_worker.data.slow)
+
     def with_a_loss(step, cpds):
         reads.append(len(log.read_text().split()))
+        if len(reads) == 2:
+            assert sum(cluster.run(spill_to_disk).values()) >= 6
         if len(reads) == 3:
             held = {w: [key for key in keys if "_read" in str(key)] for w, keys in cluster.has_what().items()}
             worker = max(held, key=lambda address: len(held[address]))
