@@ -18,6 +18,8 @@ BOX: Look = {"shape": "box", "style": "rounded,filled", "color": LINE, "fillcolo
 SPRINGS: Look = {"layout": "neato", "overlap": "vpsc", "splines": "true", "sep": "+14", "esep": "+4"}
 """The layout of a graph that has no direction to follow."""
 _FONT = {"fontname": '"Arial,Helvetica,Liberation Sans,sans-serif"', "fontcolor": INK}
+MOST_ROUTED = 250
+"""Routing more edges than this around the nodes takes too long, so they run straight and behind."""
 _KEYS_IN_A_ROW = 4
 
 
@@ -73,12 +75,11 @@ class Canvas:
     def explain_node(self, meaning: str, look: Look) -> None:
         """Put a kind of node in the legend."""
         look = {**BOX, **look}
-        style = (
-            "dashed" if "dashed" in look["style"] else "rounded" if look["shape"] == "ellipse" else "solid"
-        )
+        style = "dashed" if "dashed" in look["style"] else "solid"
         outline = {"border": round(look.get("penwidth", 1)), "color": look["color"], "style": style}
         swatch = table([cell()], width=18, height=11, fixedsize="true", bgcolor=look["fillcolor"], **outline)
-        self._keys[meaning] = swatch
+        # A label cannot hold an ellipse, and a rounded table crashes some of Graphviz's renderers.
+        self._keys[meaning] = small("oval:") if look["shape"] == "ellipse" else swatch
 
     def explain_edge(self, meaning: str, look: Look) -> None:
         """Put a kind of edge in the legend."""
@@ -91,6 +92,9 @@ class Canvas:
         self._notes.append(words)
 
     def finish(self) -> Picture:
+        if self.dot.get("layout") == "neato" and len(self.dot.get_edges()) > MOST_ROUTED:
+            self.dot.set("splines", "false")
+            self.dot.set("outputorder", "edgesfirst")
         keys = [
             cell(swatch) + cell(small(text(meaning)), align="left") + block(6, 1)
             for meaning, swatch in self._keys.items()

@@ -20,7 +20,7 @@ MAX_LAID_OUT = 6000
 """Nodes and edges together. Graphviz takes minutes over more, and nobody could read the result."""
 MAX_SECONDS = 120
 _NOTEBOOK_SECONDS = 10
-_SMALLER = "Draw a part of it (around=, --around), hide faint arcs (threshold=), or write a .dot file."
+_SMALLER = "Cut it down with the option 'around' or 'threshold', or write a .dot file."
 _INSTALL = (
     "Install it with `apt install graphviz`, `brew install graphviz`, `conda install graphviz` or "
     "`winget install graphviz`, or write a .dot file, which needs nothing."
@@ -44,15 +44,20 @@ def save_picture(dot: pydot.Dot, path: File) -> None:
         draft.write_bytes(content)
 
 
+def require_room(size: int) -> None:
+    if size > MAX_LAID_OUT:
+        raise TooLargeError(
+            f"a picture has room for {MAX_LAID_OUT:,} nodes and edges, and this has more. {_SMALLER}"
+        )
+
+
 def render(dot: pydot.Dot, kind: str, seconds: float = MAX_SECONDS) -> bytes:
     """Run Graphviz. pydot's own `create` has no time limit, and prints its failures."""
     if not (program := shutil.which("dot")):
         raise PGMError(f"a .{kind} picture needs Graphviz, whose `dot` is not on the PATH. {_INSTALL}")
-    size = sum(len(graph.get_nodes()) + len(graph.get_edges()) for graph in (dot, *dot.get_subgraphs()))
-    if size > MAX_LAID_OUT:
-        raise TooLargeError(
-            f"this picture has {size:,} nodes and edges; the limit is {MAX_LAID_OUT:,}. {_SMALLER}"
-        )
+    require_room(
+        sum(len(graph.get_nodes()) + len(graph.get_edges()) for graph in (dot, *dot.get_subgraphs()))
+    )
     sharp = ["-Gdpi=144", "-Gsize=56,56"] * (kind == "png")  # the size is a ceiling, in inches
     try:
         done = subprocess.run(

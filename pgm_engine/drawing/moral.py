@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pgm_engine.drawing.canvas import SPRINGS, Canvas, Look
+from pgm_engine.drawing.canvas import MOST_ROUTED, SPRINGS, Canvas, Look
 from pgm_engine.drawing.request import Request, moral_graph
 from pgm_engine.drawing.style import BLUE, VERMILION
 from pgm_engine.drawing.variables import Variables
@@ -28,25 +28,23 @@ def stage(request: Request, model: Any, graph: nx.Graph, titles: Mapping[str, st
     """A graph that the pipeline made from the model's, with the edges that it added marked."""
     own, married = model.graph, moral_graph(model)
     shown = request.near(married)
-    canvas = (
-        Canvas(nodesep=0.4, ranksep=0.4 if len(shown) < 12 else 0.55)
-        if own.is_directed()
-        else Canvas(**SPRINGS)
-    )
+    ranked = own.is_directed() and graph.subgraph(shown).number_of_edges() <= MOST_ROUTED
+    canvas = Canvas(nodesep=0.4, ranksep=0.4 if len(shown) < 12 else 0.55) if ranked else Canvas(**SPRINGS)
     Variables(canvas, model, shown).add_part(shown, graph, titles)
     for a, b in own.edges:
         if a in shown and b in shown:
-            canvas.edge(a, b, dir="none", **{} if own.is_directed() else {"len": 1.5})
-    # An added edge points down or sideways, so that every stage keeps the shape of the network.
+            canvas.edge(a, b, dir="none", **{} if ranked else {"len": 1.5})
     height = _heights(model)
     for a, b in graph.edges:
         if a in shown and b in shown and not own.has_edge(a, b) and not own.has_edge(b, a):
-            kind = "marriage" if married.has_edge(a, b) else "fill-in"
-            level = [v for v in graph[a] if v in graph[b] and height[v] == height[a] == height[b]]
-            # Four nodes that are all joined cannot stand in one row without their edges running together.
-            layout: Look = {"minlen": int(len(level) > 1), "weight": 0} if own.is_directed() else {"len": 2.6}
-            tail, head = sorted((a, b), key=lambda name: (-height[name], name))
-            canvas.edge(tail, head, dir="none", **layout, **ADDED[kind])
+            kind, layout = "marriage" if married.has_edge(a, b) else "fill-in", {"len": 2.6}
+            if ranked:
+                # It points down or sideways, so that every stage keeps the shape of the network. But four
+                # nodes that are all joined cannot stand in one row without their edges running together.
+                a, b = sorted((a, b), key=lambda name: (-height[name], name))
+                level = [v for v in graph[a] if v in graph[b] and height[v] == height[a] == height[b]]
+                layout = {"minlen": int(len(level) > 1), "weight": 0}
+            canvas.edge(a, b, dir="none", **layout, **ADDED[kind])
             canvas.explain_edge(kind, ADDED[kind])
     return canvas
 

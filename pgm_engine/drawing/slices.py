@@ -16,9 +16,9 @@ from pgm_engine.model import DynamicNetwork, Node
 from pgm_engine.model.dynamic import unroll
 from pgm_engine.model.node import PREVIOUS
 
-_GAP, _ROW_GAP, _STEP_GAP = 12, 32, 44
+_GAP, _ROW_GAP, _STEP_GAP = 14, 32, 44
 """In points, as are all lengths here."""
-_HEADING: Look = {"shape": "plaintext", "style": "solid", "height": 0.24, "margin": 0}
+_HEADING: Look = {"shape": "plaintext", "style": "solid", "height": 0.25, "margin": 0}
 _CORNER: Look = {"shape": "point", "style": "invis", "width": 0.01, "height": 0.01}
 """Pads a step's band, which otherwise touches its nodes."""
 
@@ -36,7 +36,7 @@ def slices(request: Request) -> Canvas:
         if name in shown
     }
     # Graphviz cannot keep steps alike, so every node is pinned, and it only routes the arcs.
-    canvas = Canvas(layout="neato", inputscale=72, splines="true", esep="+5")
+    canvas = Canvas(layout="neato", inputscale=72, splines="true", esep="+4")
     variables = Variables(canvas, unrolled, set(copies.values()), _case(request, model, steps))
     sizes = [_size(model.nodes[name], request.case is not None) for name in shown]
     width, height = (max(size[k] for size in sizes) for k in (0, 1)) if sizes else (0, 0)
@@ -44,8 +44,8 @@ def slices(request: Request) -> Canvas:
     breadth = max((x for x, _ in places.values()), default=0) * (width + _GAP)
     pitch, drop = breadth + width + _STEP_GAP, height + _ROW_GAP
     top, bottom = (
-        height / 2 + 12,
-        -max((row for _, row in places.values()), default=0) * drop - height / 2 - 8,
+        height / 2 + 20,
+        -max((row for _, row in places.values()), default=0) * drop - height / 2 - 12,
     )
     fed = [x for name, (x, _) in places.items() if not static.isdisjoint(model.parents[name])] or [0]
     middle = (steps - 1) * pitch / 2 + sum(fed) / len(fed) * (width + _GAP)

@@ -85,6 +85,8 @@ def timeline(result: Beliefs | Path, targets: str | Iterable[str] | None = None)
     heights = [
         _height(model.nodes[name], name in names and isinstance(result, Beliefs)) for name in data + names
     ]
+    if not heights:
+        raise DataError("the model has no discrete variable to plot; name a target")
     figure = new_figure(8, 0.55 + sum(heights) + 0.32 * len(heights))
     panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for k, (axes, name) in enumerate(zip(panels, data + names, strict=True)):

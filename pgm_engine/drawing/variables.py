@@ -24,7 +24,7 @@ FINDINGS: dict[str, Look] = {
     "soft evidence": {"color": ORANGE, "fillcolor": WHITE, "penwidth": 2},
     "intervened": {"color": GREEN, "fillcolor": tint(GREEN, 0.18), "penwidth": 2},
 }
-CUT: Look = {"color": GREEN, "style": "dotted", "arrowhead": "none", "penwidth": 1.3}
+CUT: Look = {"color": GREEN, "style": "dotted", "arrowhead": "none", "penwidth": 1.6}
 _MOST_COLUMNS = 6
 
 
@@ -50,7 +50,7 @@ class Variables:
         """`title` is markup to show in place of the name."""
         node, finding = self.model.nodes[name], self.findings.get(name, "")
         kinds = {"hidden": HIDDEN} if node.hidden else {}
-        kinds |= {} if node.discrete else {"continuous (oval)": CONTINUOUS}
+        kinds |= {} if node.discrete else {"continuous": CONTINUOUS}
         kinds |= {finding: FINDINGS[finding]} if finding else {}
         look: dict[str, Any] = {}
         for meaning, part in kinds.items():

@@ -8,7 +8,7 @@ from numbers import Real
 
 from pgm_engine.data.evidence import Given
 from pgm_engine.drawing.canvas import Picture
-from pgm_engine.drawing.files import File, file_type, save_picture
+from pgm_engine.drawing.files import File, file_type, require_room, save_picture
 from pgm_engine.drawing.request import Request
 from pgm_engine.drawing.states import chain_node
 from pgm_engine.errors import ModelError, PGMError, listing, unknown, whole_number
@@ -58,8 +58,8 @@ def draw(
     (8, True)
     """
     require_model(model)
-    if path is not None:
-        file_type(path, "picture")
+    if path is not None and file_type(path, "picture") != "dot" and around is None and not model.sequential:
+        require_room(len(model.nodes))
     if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
         raise PGMError(f"threshold is a probability, from 0 to 1, not {threshold!r}")
     case = {"evidence": evidence, "likelihood": likelihood, "do": do}
