@@ -99,8 +99,7 @@ def mixture_times(X: pd.DataFrame, components: int, form: str) -> tuple[float, f
         precisions_init=np.linalg.inv(start.covariances_) if form == "full" else 1 / start.covariances_,
     )
     times = [seconds(lambda m=model: m.fit(X).predict(X)) / UPDATES for model in (mine, theirs)]
-    np.testing.assert_allclose(mine.means_, theirs.means_, atol=1e-6)
-    np.testing.assert_allclose(mine.covariances_, theirs.covariances_, atol=1e-6)
+    np.testing.assert_allclose(mine.score_samples(X), theirs.score_samples(X), atol=1e-6)
     return times[0], times[1]
 
 

@@ -15,7 +15,8 @@ from scipy.special import ndtr
 import pgm_engine as pgm
 from benchmarks.harness import Table
 from pgm_engine import classifiers
-from pgm_engine.classifiers.curves import HUES
+from pgm_engine.drawing.figures import tidy
+from pgm_engine.drawing.style import HUES
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 BAYES, PLAIN, PENALISED = "naive Bayes", "logistic, no penalty", "logistic, L2"
@@ -39,7 +40,7 @@ def uci(data: Path) -> Table:
     for name, ax in zip(TABLES.split(), figure.subplots(2, 4).flat, strict=True):
         path = data / "tables" / f"{name}.csv"
         curves = pgm.compare(path, "class", RIVALS, repeats=100)
-        curves.plot(ax=ax).set_title(name.replace("_", " "))
+        curves.plot(ax=ax).set_title(name.replace("_", " "), loc="left", fontsize=10)
         ax.get_legend().set_visible(name == "mushroom")
         ends = curves.mean.iloc[[0, -1]]
         errors = (" → ".join(f"{error:.1%}" for error in ends[rival]) for rival in RIVALS)
@@ -75,13 +76,13 @@ def world(kind: str, features: int, rows: int = 16_000) -> tuple[pd.DataFrame, f
 
 
 def rows_needed(kind: str, features: int) -> tuple[list[float], float, float]:
-    """For each classifier, the training rows that bring it within MARGIN of its own limit; and the limits."""
+    """The training rows from which each classifier stays within MARGIN of its limit; and the limits."""
     frame, naive, best = world(kind, features)
-    sizes = [size for size in SIZES if size <= (400 if kind == WORLDS[0] else min(32 * features, 6000))]
+    sizes = [size for size in SIZES if size <= (1100 if kind == WORLDS[0] else min(32 * features, 6000))]
     mean = pgm.compare(frame, "y", RIVALS, sizes=sizes, repeats=30, test_share=0.5).mean
     needed = []
     for rival, limit in zip(RIVALS, (naive, best, best), strict=True):
-        excess = np.minimum.accumulate(mean[rival].to_numpy()) - limit
+        excess = np.maximum.accumulate(mean[rival].to_numpy()[::-1])[::-1] - limit
         needed.append(float(np.exp(np.interp(-MARGIN, -excess, np.log(sizes), right=np.nan))))
     return needed, naive, best
 
@@ -96,14 +97,13 @@ def synthetic() -> Table:
             ax.loglog(
                 DIMENSIONS, [f[0][k] for f in found], "os^"[k] + "-", color=colour, markersize=4, label=rival
             )
-        ax.set(title=kind, xlabel="features")
+        tidy(ax, "features", title=kind)
         ax.set_xticks(DIMENSIONS, map(str, DIMENSIONS))
         ax.set_xticks([], minor=True)
         ax.yaxis.set_major_formatter("{x:,.0f}")
-        ax.spines[["top", "right"]].set_visible(False)
         for features, (needed, naive, best) in list(zip(DIMENSIONS, found, strict=True))[::3]:
             table.add(kind, features, *(f"{rows:,.0f}" for rows in needed), f"{naive:.1%}, {best:.1%}")
-    figure.axes[0].set_ylabel(f"rows to come within {100 * MARGIN:.0f} points\nof its own limit")
+    figure.axes[0].set_ylabel(f"rows to stay within {100 * MARGIN:.0f} points\nof its own limit")
     figure.axes[0].legend(frameon=False)
     save(figure, "curves-synthetic.png")
     return table

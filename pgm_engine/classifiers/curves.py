@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from pgm_engine.errors import PGMError
-from pgm_engine.output import replacing
-
-HUES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#F0E442")
-"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
+from pgm_engine.drawing.files import File
+from pgm_engine.drawing.style import HUES
 
 
 class Crossing(NamedTuple):
@@ -103,9 +98,11 @@ class LearningCurves:
                 lines.append(f"{first} and {second} cannot be told apart")
         return lines
 
-    def plot(self, path: str | os.PathLike[str] | None = None, *, ax: Any = None) -> Any:
+    def plot(self, path: File | None = None, *, ax: Any = None) -> Any:
         """Draw the curves on matplotlib axes, which are returned. `path` is a .svg, .png or .pdf file."""
-        ax = ax or figure_for(path).subplots()
+        from pgm_engine.drawing.figures import legend, new_figure, save_figure, tidy
+
+        ax = ax or new_figure().subplots()
         lines = []
         for k, (_, curve) in enumerate(self.table.groupby("classifier", sort=False)):
             colour = HUES[k % len(HUES)]
@@ -115,35 +112,20 @@ class LearningCurves:
             ax.fill_between(curve["rows"], curve["low"], curve["high"], color=colour, alpha=0.2, linewidth=0)
         for crossing in self.crossings if len(lines) == 2 else ():
             ax.axvline(crossing.rows, color="0.4", linestyle=":", linewidth=1)
-        ax.set(xscale="log", xlabel="training rows", ylabel="test error")
+        ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:,.0f}")
         narrow = self.mean.index[-1] < 100 * self.mean.index[0]
         ax.xaxis.set_minor_formatter(lambda x, _: f"{x:,.0f}" if narrow and f"{x:e}"[0] == "3" else "")
         ax.yaxis.set_major_formatter(lambda y, _: f"{100 * y:.4g}%")
-        ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params("x", which="minor", pad=5)
-        ax.set_title(f"Predicting {self.target}", parse_math=False)
-        for text in ax.legend(lines, list(self.errors.columns), frameon=False).get_texts():
-            text.set_parse_math(False)
-        if path is not None:
-            with replacing(path) as draft:
-                ax.figure.savefig(draft)
+        tidy(ax, "training rows", "test error", f"Predicting {self.target}")
+        legend(ax, lines, list(self.errors.columns))
+        save_figure(ax.figure, path)
         return ax
 
     def __repr__(self) -> str:
         cells = self.mean.map("{:.3f}".format) + self.margin.map(" +- {:.3f}".format)
         return "\n".join([cells.reset_index().to_string(index=False), *self.verdicts()])
-
-
-def figure_for(path: str | os.PathLike[str] | None) -> Any:
-    """An empty figure, if matplotlib is there and can write `path`."""
-    if path is not None and Path(path).suffix.lower() not in (".svg", ".png", ".pdf"):
-        raise PGMError(f"{path}: a plot is a .svg, .png or .pdf file")
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise ImportError("plots need matplotlib: pip install 'pgm_engine[plot]'") from None
-    return Figure(figsize=(6.4, 4), dpi=130, layout="constrained")
 
 
 def _margin(errors: Any) -> Any:

@@ -44,13 +44,14 @@ def compare(
 
     Example: pgm compare votes.csv --target party -c naive-bayes -c tree --plot curves.svg
     """
-    from pgm_engine.classifiers.curves import figure_for
+    from pgm_engine.drawing.plots import require_plotting
 
     for path in (output, plot):
         opt.protect_inputs(path, force, data)
     if plot and output and plot.resolve() == output.resolve():
         raise PGMError(f"the table and the plot cannot both be written to {plot}")
-    figure = figure_for(plot) if plot else None
+    if plot:
+        require_plotting(plot)
     if sizes is not None and not all(size.strip().isdecimal() for size in sizes.split(",")):
         raise PGMError(f"--sizes is whole numbers with commas between them, not {sizes!r}")
     names = [name.strip() for word in classifier or ["naive-bayes,logistic"] for name in word.split(",")]
@@ -78,6 +79,6 @@ def compare(
         print("", *map(plain, curves.verdicts()), sep="\n")
     if output:
         write_table(curves.table, output)
-    if figure:
-        curves.plot(plot, ax=figure.subplots())
+    if plot:
+        curves.plot(plot)
         note(f"wrote {plot}")

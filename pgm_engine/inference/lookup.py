@@ -38,4 +38,4 @@ class Lookup:
     def statistics(self, codes: Ints, weights: Floats) -> Floats:
         counts = np.zeros(self._logs.shape)
         tally.sized(weights.size)(np.ascontiguousarray(weights), codes.astype(np.int32), counts)
-        return (counts[:-1].T + counts[-1][:, None] * self._rows).reshape(self.table.shape)
+        return np.reshape(counts[:-1].T + counts[-1][:, None] * self._rows, self.table.shape)
