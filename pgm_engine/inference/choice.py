@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 from pgm_engine.errors import ModelError, PGMError, TooLargeError, unknown
 from pgm_engine.inference.flat_dynamic import FlatDynamic
-from pgm_engine.inference.hierarchy_engines import FlatHierarchy, LayeredPlan
+from pgm_engine.inference.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
 from pgm_engine.inference.sequence_engine import SequenceEngine
 from pgm_engine.inference.slice_engine import SlicePlan
 from pgm_engine.inference.two_slice import site_cpds
-from pgm_engine.model import HierarchicalHMM, Model
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import format_bytes, format_time, memory_budget, require_memory
 
@@ -67,19 +67,25 @@ def sequence_plan(model: Model, memory_limit: float | None = None) -> SequencePl
     return SequencePlan(_cheapest(model, 0, memory_limit).name, flat.states, costs, sizes)
 
 
-def choose_form(model: Model, engine: str, rows: int, memory_limit: float | None) -> Form:
-    """The form for the `engine` argument. `rows` is how many steps' messages must be kept at once."""
-    if not require_model(model).sequential:
+def require_sequential(model: Model) -> DynamicNetwork | HierarchicalHMM:
+    require_model(model)
+    if not isinstance(model, DynamicNetwork | HierarchicalHMM):
         raise ModelError(
             f"this takes a dynamic or hierarchical model, and this model's kind is {model.kind!r}"
         )
+    return model
+
+
+def choose_form(model: Model, engine: str, rows: int, memory_limit: float | None) -> Form:
+    """The form for the `engine` argument. `rows` is how many steps' messages must be kept at once."""
+    require_sequential(model)
     if engine not in ("auto", *ENGINES):
         raise PGMError(unknown("engine", engine, ("auto", *ENGINES)))
     form = _cheapest(model, rows, memory_limit) if engine == "auto" else _form(model, engine)
     size = f" with {getattr(form, 'states', 0):,} flat states" if form.name == "hmm" else ""
-    advice = "engine='auto' may need less." * (engine != "auto") or "score keeps nothing for each step." * (
-        rows > 1
-    )
+    advice = "Shorter sequences need less." if form.bytes < _needed(form, rows) / 2 else ""
+    if engine != "auto" and rows:
+        advice = "engine='auto' may need less."
     require_memory(_needed(form, rows), memory_limit, f"the {form.name} engine{size}", advice)
     return form
 
@@ -119,12 +125,11 @@ def _needed(form: Form, rows: int) -> int:
 
 def _cheapest(model: Model, rows: int, memory_limit: float | None) -> Form:
     flat, limit = _form(model, "hmm"), memory_budget(memory_limit)
-    if flat.cost < _LEAST_TREE_COST and _needed(flat, rows) <= limit:
+    least = model.derived(least_layered_cost) if isinstance(model, HierarchicalHMM) else 0
+    if flat.cost < max(least, _LEAST_TREE_COST) and _needed(flat, rows) <= limit:
         return flat
     forms = [flat, *filter(None, [_form_or_none(model, "junction_tree")])]
     fitting = [form for form in forms if _needed(form, rows) <= limit]
-    return (
-        min(fitting, key=lambda form: form.cost)
-        if fitting
-        else min(forms, key=lambda form: _needed(form, rows))
-    )
+    if fitting:
+        return min(fitting, key=lambda form: form.cost)
+    return min(forms, key=lambda form: _needed(form, rows))

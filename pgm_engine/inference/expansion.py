@@ -53,11 +53,9 @@ class Expansion:
         """(levels, flat states) the code of each level."""
         self.starts, self.exits = np.full(shape, self.cells.unit), np.full(shape, self.cells.unit)
         """(levels, flat states) the cells whose product starts, or ends, a sequence in each flat state."""
-        sizes: dict[str | None, int] = {None: 1}
-        for name in model.order:
-            sizes[name] = sum(sizes[callee] for callee in machines[name].calls)
         callers = sum(model.copies[name] * (len(m.states) - len(m.emitters)) for name, m in machines.items())
         self.silent, numbered = 2 * callers, 0
+        middle = self.states + callers  # the "exited" nodes count down from here, and the "entered" ones up
         arcs: list[Ints] = []
 
         def add(sources: Any, targets: Any, cells: Any, level: int, crosses: Any) -> None:
@@ -74,7 +72,7 @@ class Expansion:
             for name, parts in copies.items():
                 machine, (first, caller, looped) = machines[name], np.hstack(parts)[:, :, None]
                 start, moves = self.cells.of[f"{name}.start"], self.cells.of[f"{name}.next"]
-                widths = np.array([sizes[callee] for callee in machine.calls])
+                widths = np.array([model.flat_sizes[callee] if callee else 1 for callee in machine.calls])
                 leaf, own = first + np.cumsum(widths) - widths, np.repeat(np.arange(len(widths)), widths)
                 flat = first + np.arange(len(own))
                 self.positions[d, flat] = codes[d][Position(name, 0)] + own
@@ -83,10 +81,7 @@ class Expansion:
                 for k, callee in enumerate(machine.calls):
                     if callee:
                         numbers, numbered = numbered + np.arange(len(leaf)), numbered + len(leaf)
-                        done[:, k], entered[:, k] = (
-                            self.states + callers - 1 - numbers,
-                            self.states + callers + numbers,
-                        )
+                        done[:, k], entered[:, k] = middle - 1 - numbers, middle + numbers
                         below[callee].append(
                             np.stack([leaf[:, k], numbers, looped[:, 0] | machine.may_move[k, k]])
                         )
@@ -97,8 +92,8 @@ class Expansion:
                 add(done[:, i], entered[:, j], moves[i, j], d + 1, (i != j) & (looped == 0))
                 if d:
                     i, j = np.flatnonzero(machine.may_move[:, -1]), np.flatnonzero(machine.may_start)
-                    add(done[:, i], self.states + callers - 1 - caller, moves[i, -1], 0, False)
-                    add(self.states + callers + caller, entered[:, j], start[j], 0, False)
+                    add(done[:, i], middle - 1 - caller, moves[i, -1], 0, False)
+                    add(middle + caller, entered[:, j], start[j], 0, False)
             copies = below
         self.sources, self.targets, self.arc_cells, self.levels, only_route = np.hstack(arcs)
         """For each arc. `levels` is the level of a move, and 0 for an exit or a start."""
@@ -112,9 +107,9 @@ class Expansion:
         )
 
     def summed_arcs(self, logs: Floats) -> Arcs:
-        """One step for a maximum over flat states: a pair that several routes join gets an arc with their sum.
+        """One step for a maximum over flat states: a pair that several routes join gets an arc of their sum.
 
-        That happens only under a caller that can follow itself. The sum beats each route, so those can stay.
+        That needs a caller that can follow itself. The sum beats each route, so those can stay.
         """
         plain, (sources, targets, sums) = self.arcs(logs), self.join_routes(logs, ~self._only_route)
         return plain._replace(
@@ -126,14 +121,26 @@ class Expansion:
 
     def join_routes(self, logs: Floats, used: Any = slice(None)) -> tuple[Ints, Ints, Floats]:
         """Each pair of flat states that some of the arcs connect, and the log of the sum over its routes."""
-        from scipy import sparse
+        order = np.argsort(self.sources[used], kind="stable")
+        sources, targets, cells = (x[used][order] for x in (self.sources, self.targets, self.arc_cells))
+        first_after, size = self.states + self.silent, 2 * self.states + self.silent
+        pointers = sources.searchsorted(np.arange(size + 1))
+        # Routes grow an arc at a time, and in logarithms, as a product of rare moves can underflow.
+        origins, heads, sums = np.arange(self.states), np.arange(self.states), np.zeros(self.states)
+        arrived = []
+        while len(heads):
+            fans = pointers[heads + 1] - pointers[heads]
+            routes = np.repeat(np.arange(len(heads)), fans)
+            arcs = np.arange(len(routes)) + (pointers[heads] - np.cumsum(fans) + fans)[routes]
+            keys, sums = _summed(origins[routes] * size + targets[arcs], sums[routes] + logs[cells[arcs]])
+            origins, heads = np.divmod(keys, size)
+            arrived.append((keys[heads >= first_after], sums[heads >= first_after]))
+        keys, sums = _summed(*map(np.concatenate, zip(*arrived, strict=True)))
+        return keys // size, keys % size - first_after, sums
 
-        size = 2 * self.states + self.silent
-        step = sparse.csr_array(
-            (np.exp(logs[self.arc_cells[used]]), (self.sources[used], self.targets[used])), (size, size)
-        )
-        reached, total = step[: self.states], sparse.csr_array((self.states, self.states))
-        while reached.nnz:
-            total, reached = total + reached[:, -self.states :], reached @ step
-        pairs = total.tocoo()
-        return pairs.row.astype(np.intp), pairs.col.astype(np.intp), log(pairs.data)
+
+def _summed(keys: Ints, logs: Floats) -> tuple[Ints, Floats]:
+    """The distinct keys, and the log of each one's total."""
+    order = np.argsort(keys, kind="stable")
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    return keys[order[firsts]], np.logaddexp.reduceat(logs[order], firsts)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.chain import Chain, Emissions, Weights, from_logs
-from pgm_engine.inference.leaf import Leaf
+from pgm_engine.inference.leaf import Leaf, has_outlier
 from pgm_engine.inference.sequence_engine import (
     Marginals,
     SequenceEngine,
@@ -75,7 +76,7 @@ class FlatEngine(SequenceEngine):
 
     def marginals(self, data: Dataset, smooth: bool) -> tuple[Floats, Marginals]:
         log_p, posteriors, *_ = (self.chain.smooth if smooth else self.chain.filter)(
-            self.emissions(data), sequence_bounds(data)
+            self.emissions(data, whole=smooth), sequence_bounds(data)
         )
         return log_p, lambda name: self.views[name].project(posteriors)
 
@@ -105,11 +106,14 @@ class FlatEngine(SequenceEngine):
         return {name: flat if view.is_identity else view.codes.take(flat) for name, view in hidden.items()}
 
     def advance(self, step: Dataset, log_belief: Floats | None) -> tuple[float, Floats, Marginals]:
-        log_p, belief = self.chain.advance(self.emissions(step), log_belief)
+        log_p, belief = self.chain.advance(self.emissions(step, False, log_belief), log_belief)
         return log_p, belief, lambda name: self.views[name].project(np.exp(belief)[None])
 
-    def emissions(self, data: Dataset) -> Emissions:
-        """The weight of each step's values in each flat state."""
+    def emissions(self, data: Dataset, whole: bool = True, log_belief: Floats | None = None) -> Emissions:
+        """The weight of each step's values in each flat state.
+
+        Unless `whole`, they are for filtering: from the start, or on from `log_belief`.
+        """
         names = [
             name for name in self.views if name in data.columns or name in data.values or name in data.soft
         ]
@@ -125,24 +129,45 @@ class FlatEngine(SequenceEngine):
                 self._lookup(names[0], ring), codes[block.rows].astype(np.int32)
             )
 
-        def weights(ring: Semiring, block: Block) -> Weights:
-            if len(names) == 1 and names[0] in self.leaves and self.views[names[0]].is_identity:
-                return from_logs(ring, block, self.leaves[names[0]].log_likelihood(data, block))
-            logs = np.zeros((block.size, states))
-            for name in names:
-                view = self.views[name]
-                if name in self.leaves:
-                    spread.sized(3 * logs.size)(
-                        self.leaves[name].log_likelihood(data, block), view.codes, logs
-                    )
-                    continue
-                codes = data.column(name)[block.rows, None]
-                np.copyto(logs, -np.inf, where=(codes != view.codes) & (codes >= 0))
-                if name in data.soft:
-                    logs += data.soft[name][:, view.codes]
-            return from_logs(ring, block, logs)
+        plain = partial(self._weights, data, names, None)
+        if not data.values:
+            return plain
+        reachable = cache(lambda: self.chain.reachable(plain, sequence_bounds(data), whole, log_belief))
+        return partial(self._weights, data, names, reachable)
 
-        return weights
+    def _weights(
+        self,
+        data: Dataset,
+        names: list[str],
+        reachable: Callable[[], Flags] | None,
+        ring: Semiring,
+        block: Block,
+    ) -> Weights:
+        """Given `reachable`, an outlier is measured against only the states that a path can be in."""
+        lone = len(names) == 1 and names[0] in self.leaves and self.views[names[0]].is_identity
+        logs, shifts = (
+            np.zeros((0 if lone else block.size, self.chain.states)),
+            np.zeros(len(block.bounds) - 1),
+        )
+        for name in names:
+            view = self.views[name]
+            if name in self.leaves:
+                own = self.leaves[name].log_likelihood(data, block)
+                if reachable and name in data.values and not (lone and is_linear(ring)) and has_outlier(own):
+                    shifts += _level(
+                        own, view.project(reachable()[block.rows].astype(float)) > 0, block.bounds
+                    )
+                if lone:
+                    logs = own
+                else:
+                    spread.sized(3 * logs.size)(own, view.codes, logs)
+                continue
+            codes = data.column(name)[block.rows, None]
+            np.copyto(logs, -np.inf, where=(codes != view.codes) & (codes >= 0))
+            if name in data.soft:
+                logs += data.soft[name][:, view.codes]
+        found = from_logs(ring, block, logs)
+        return found._replace(shifts=found.shifts + shifts)
 
     def _lookup_rows(self, name: str) -> float:
         leaf = self.leaves.get(name)
@@ -188,3 +213,11 @@ class FlatEngine(SequenceEngine):
         return log_p, add_up(
             [self.hidden_statistics(starts, moves, ends), *parallel_map(leaf_statistics, blocks)]
         )
+
+
+def _level(logs: Floats, possible: Flags, bounds: Ints) -> Floats:
+    """Raise each row until its best possible entry is 0, and return (sequences,) what that took out."""
+    logs[~possible] = -np.inf
+    peaks = np.nan_to_num(logs.max(axis=1), neginf=0)
+    logs -= peaks[:, None]
+    return np.add.reduceat(peaks, bounds[:-1])

@@ -99,7 +99,7 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
                 )
             nodes[name] = _leaf(node, stack([first, cpd]) if twice else cpd)
         elif (
-            not node.hidden or node.ends
+            node.ends or not node.hidden
         ):  # it may be in the data, so it stays as a copy of part of the state
             nodes[name] = _leaf(node, Table(np.eye(len(node.states))[np.tile(view, 1 + twice)]))
     return nodes

@@ -54,9 +54,7 @@ class FlatHierarchy:
             for (name, labels), codes in zip(model.level_labels.items(), positions, strict=True)
         }
         emitters = np.array(emitter_rows(model, model.levels[-1]))[positions[-1]]
-        return views | dict.fromkeys(
-            model.observations, View.of(emitters, sum(len(m.emitters) for m in model.machines.values()))
-        )
+        return views | dict.fromkeys(model.observations, View.of(emitters, len(model.emitters)))
 
     def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> FlatHierarchyEngine:
         return FlatHierarchyEngine(self, cpds)
@@ -81,12 +79,10 @@ class FlatHierarchyEngine(FlatEngine):
 
     @cached_property
     def best_path_chain(self) -> Chain:
-        """Routes that join the same two flat states are summed, where `chain` would take the best of them."""
-        model, sizes = self.model, dict[str | None, int]({None: 1})
-        pairs: dict[str | None, int] = {None: 0}
+        """Routes that join the same two flat states are summed, where `chain` would take the best."""
+        model, sizes, pairs = self.model, self.model.flat_sizes, dict[str, int]()
         for name in model.order:
             machine = model.machines[name]
-            sizes[name] = sum(sizes[callee] for callee in machine.calls)
             pairs[name] = sum(
                 sizes[c] ** 2 if machine.may_move[k, k] else pairs[c]
                 for k, c in enumerate(machine.calls)
@@ -110,6 +106,13 @@ class FlatHierarchyEngine(FlatEngine):
         return log_p, _by_machine(self.model, statistics)
 
 
+def least_layered_cost(model: HierarchicalHMM) -> int:
+    """A floor on `LayeredPlan.cost`, with no planning: a step reads each level's table, and their joint."""
+    sizes = [len(level) for level in model.levels]
+    tables = sum(2 * above * n * n for above, n in zip([1, *sizes], sizes, strict=False))
+    return tables + 10 * math.prod(sizes)
+
+
 class LayeredPlan:
     """The shapes of the layered form: the plan of the dynamic network that `to_dbn` gives."""
 
@@ -118,7 +121,8 @@ class LayeredPlan:
     def __init__(self, model: HierarchicalHMM) -> None:
         self.model, outline = model, DynamicNetwork(layered_outline(model))
         index = outline.derived(TwoSlice).index
-        self.plan = SlicePlan(outline, {STATE: tuple(index[name] for name in model.level_labels)})
+        joints = {STATE: tuple(index[name] for name in model.level_labels)}
+        self.plan = SlicePlan(outline, joints, effort=1)  # a ladder of levels leaves little to search for
         self.bytes, self.cost, self.row_cells = self.plan.bytes, self.plan.cost, self.plan.row_cells
 
     def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> LayeredEngine:
@@ -133,7 +137,8 @@ class LayeredEngine(SequenceEngine):
         self.network = to_dbn(model)
         self.inner = form.plan.bind(site_cpds(self.network))
         self.leaves, self.shape = self.inner.leaves, [len(level) for level in model.levels]
-        self.cells = np.ravel_multi_index(tuple(form.model.derived(Expansion).positions), self.shape)
+        positions = form.model.derived(Expansion).positions
+        self.cells = np.asarray(np.ravel_multi_index(tuple(positions), self.shape))
         """Each flat state's cell in the joint table of the levels."""
 
     def score(self, data: Dataset) -> Floats:
@@ -165,9 +170,7 @@ class LayeredEngine(SequenceEngine):
                     counted.append((moves[:-1], table[k, NO, k - state :][: len(moves) - 1]))
         statistics, rows = cells.statistics(*counted), emitter_rows(model, model.levels[-1])
         for name in model.observations:
-            statistics[name] = np.zeros(
-                (sum(len(m.emitters) for m in model.machines.values()), *found[name].shape[1:])
-            )
+            statistics[name] = np.zeros((len(model.emitters), *found[name].shape[1:]))
             np.add.at(statistics[name], rows, found[name])
         return log_p, _by_machine(model, statistics)
 
@@ -204,8 +207,6 @@ def _by_machine(model: HierarchicalHMM, statistics: dict[str, Floats]) -> dict[s
     for name in model.observations if statistics else ():
         pooled, start = statistics.pop(name), 0
         for key, machine in model.machines.items():
-            statistics[f"{key}.{name}"], start = (
-                pooled[start : start + len(machine.emitters)],
-                start + len(machine.emitters),
-            )
+            statistics[f"{key}.{name}"] = pooled[start : start + len(machine.emitters)]
+            start += len(machine.emitters)
     return statistics

@@ -15,6 +15,13 @@ from pgm_engine.kernels.emissions import tally
 from pgm_engine.model import Node
 from pgm_engine.model.node import FIRST
 
+_OUTLIER = -1e8
+
+
+def has_outlier(logs: Floats) -> bool:
+    """Whether some log-density is so low that it would round away the other terms of a sum."""
+    return bool(logs.min(initial=0) < _OUTLIER and logs.min(initial=0, where=logs > -np.inf) < _OUTLIER)
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -41,9 +48,8 @@ class Leaf:
         """(rows, configurations)"""
         logs = self._log_likelihood(data, block.rows)
         if self.first and len(block.openings):
-            logs[np.ix_(block.openings, self.opening)] = self.first._log_likelihood(
-                data, block.rows.start + block.openings
-            )  # type: ignore[arg-type]
+            first = self.first._log_likelihood(data, block.rows.start + block.openings)
+            logs[block.openings[:, None], self.opening] = first
         return logs
 
     def statistics(self, data: Dataset, block: Block, weights: Floats) -> dict[str, Floats]:
@@ -81,7 +87,7 @@ class Leaf:
             return np.asarray(self.cpd.log_likelihood(self._values(data, rows)))
         if self.node.name in data.soft:
             return np.asarray(np.logaddexp.reduce(self.log_table[:-1].T + self._soft(data), axis=1)[None])
-        return self.log_table.take(data.column(self.node.name)[rows], axis=0, mode="wrap")
+        return np.asarray(self.log_table.take(data.column(self.node.name)[rows], axis=0, mode="wrap"))
 
     def _statistics(self, data: Dataset, rows: Any, weights: Floats) -> Floats:
         if not self.node.discrete:

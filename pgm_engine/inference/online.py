@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from pgm_engine.arrays import Floats
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.errors import DataError, ImpossibleEvidenceError
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, unknown
 from pgm_engine.inference.choice import choose_engine, choose_form, own_cpds
-from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError, unknown
-from pgm_engine.inference.sequence_engine import Marginals, SequenceEngine
+from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
+from pgm_engine.inference.sequence_engine import SequenceEngine
 from pgm_engine.inference.sequences import answers
 from pgm_engine.model import Model
 
@@ -55,19 +56,22 @@ class OnlineFilter:
         )
         engine = self._engine(findings, step)
         log_p, belief, marginals = engine.advance(step, self._log_belief)
-        if not log_p > -np.inf or any(
-            findings.hard.get(name, code) != code for name, code in findings.do.items()
-        ):
+        contradicted = any(findings.hard.get(name, code) != code for name, code in findings.do.items())
+        if contradicted or not log_p > -np.inf:
             described = findings.describe(vocabulary) or "the model cannot take another step"
             raise ImpossibleEvidenceError(
                 f"step {self.steps} has probability zero, given the steps before it: {described}"
             )
-        self._log_belief, self.steps, self.log_likelihood = (
-            belief,
-            self.steps + 1,
-            self.log_likelihood + log_p,
+        openings = _ONE_STEP[: self.steps == 0]
+        self._log_belief = belief
+        self.steps += 1
+        self.log_likelihood += log_p
+        return _StepPosterior(
+            self.model,
+            lambda name: answers(engine, step, openings, marginals, name)[0],
+            self.log_likelihood,
+            findings,
         )
-        return _StepPosterior(self, engine, step, marginals, findings)
 
     def _engine(self, findings: Findings, step: Dataset) -> SequenceEngine:
         engine = choose_engine(self.model, self.engine, 1, self.memory_limit)
@@ -88,38 +92,33 @@ class OnlineFilter:
 class _StepPosterior(Posterior):
     """Works out each variable's answer only when it is read."""
 
-    __slots__ = ("_answer", "_vocabulary")
+    __slots__ = ("_answer", "_model")
 
     def __init__(
-        self,
-        source: OnlineFilter,
-        engine: SequenceEngine,
-        step: Dataset,
-        marginals: Marginals,
-        findings: Findings,
+        self, model: Model, answer: Callable[[str], Floats], log_evidence: float, findings: Findings
     ) -> None:
-        nodes: Any = source.model.nodes
-        super().__init__(nodes, np.empty(0), source.log_likelihood, findings)
-        openings = _ONE_STEP[: source.steps == 1]
-        self._vocabulary = source.model.derived(Vocabulary)
-        self._answer = lambda name: answers(engine, step, openings, marginals, name)[0]
+        names: Any = model.nodes
+        super().__init__(names, np.empty(0), log_evidence, findings)
+        self._model, self._answer = model, answer
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise UnknownKeyError(unknown("variable", name, self))
-        node, findings = self._vocabulary.nodes[name], self.findings
+        node, findings = self._model.nodes[name], self.findings
         if node.discrete:
             row = (
-                1.0 * (np.arange(len(node.states)) == findings.do[name])
+                np.eye(1, len(node.states), findings.do[name])[0]
                 if name in findings.do
                 else self._answer(name)
             )
-            return Distribution(name, self._vocabulary.states[name], row)
+            return Distribution(name, self._model.derived(Vocabulary).states[name], row)
         mean, variance = np.split(self._answer(name), 2)
         if name in findings.set_values:
             mean, variance = findings.set_values[name], 0 * variance
-        return (
-            Moments(name, mean, variance, node.columns)
-            if node.columns
-            else Moments(name, mean.item(), variance.item())
-        )
+        if node.columns:
+            return Moments(name, mean, variance, node.columns)
+        return Moments(name, mean.item(), variance.item())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = {name: self._answer(name) for name in self}
+        return _StepPosterior, (self._model, rows.__getitem__, self.log_evidence, self.findings)

@@ -106,7 +106,8 @@ def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
         )
     if options.get("engine", "auto") not in ("auto", "hmm"):
         raise ModelError("parse runs on the hmm engine, whose arcs are the hierarchy's routes")
-    job = Job(model, data, **{**options, "engine": "hmm"})
+    options["engine"] = "hmm"
+    job = Job(model, data, **options)
     engine, bounds = job.engine(len(job.data)), sequence_bounds(job.data)
     assert isinstance(engine, FlatHierarchyEngine)
     log_p, flat, moves = engine.chain.path(engine.emissions(job.data), bounds)

@@ -15,14 +15,14 @@ from pgm_engine.errors import DataError, ImpossibleEvidenceError, PGMError, TooL
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.choice import choose_engine
 from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
-from pgm_engine.inference.sequence_engine import closed
+from pgm_engine.inference.sequence_engine import can_end, closed
 from pgm_engine.kernels.chain import walk
 from pgm_engine.kernels.semiring import SUM_PRODUCT
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.hierarchical import STATE
 
 Draw = Callable[[Flags, Ints | None], Ints]
-"""From the marks of the rows that open a sequence, which it adds to, and the row before: codes (columns, rows)."""
+"""Codes (columns, rows), from marks on the rows that open a sequence (it adds more) and the row before."""
 
 _CHUNK_CELLS = 1 << 18
 
@@ -37,13 +37,14 @@ def draw_sequences(
     memory_limit: float | None,
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
     """The codes and values of `count` sequences that lie end to end, and which rows open one."""
-    ends = model.finite if isinstance(model, HierarchicalHMM) else bool(getattr(model, "ending", None))
+    ends = can_end(model)
     if steps is None and not ends:
         raise PGMError("this model runs for ever, so say how many steps to draw")
-    if (findings.do or findings.set_values) and (isinstance(model, HierarchicalHMM) or (ends and steps)):
-        raise DataError(
-            "an intervention needs a dynamic network, and one that ends its sequences must be left to"
-        )
+    if findings.do or findings.set_values:
+        if isinstance(model, HierarchicalHMM):
+            raise DataError("to intervene in a hierarchical model, make it a dynamic network with to_dbn")
+        if ends and steps:
+            raise DataError("this model ends its own sequences, so under an intervention leave n out")
     if isinstance(model, HierarchicalHMM):
         return _from_hierarchy(model, steps, count, rng, most_rows, memory_limit)
     assert isinstance(model, DynamicNetwork)
@@ -61,11 +62,8 @@ def draw_sequences(
             count,
             most_rows,
         )
-    return (
-        dict(zip(sampler.columns, codes, strict=True)),
-        sampler.leaves(codes, opening, rng, findings.set_values),
-        opening,
-    )
+    values = sampler.leaves(codes, opening, rng, findings.set_values)
+    return dict(zip(sampler.columns, codes, strict=True)), values, opening
 
 
 def _from_hierarchy(
@@ -78,19 +76,13 @@ def _from_hierarchy(
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
     engine = choose_engine(model, "hmm", 0, memory_limit)
     assert isinstance(engine, FlatHierarchyEngine)
-    leaving, start = (
-        engine.chain.transitions.moves(SUM_PRODUCT, backward=True),
-        np.exp(engine.chain.log_start),
-    )
+    leaving = engine.chain.transitions.moves(SUM_PRODUCT, backward=True)
+    start = np.exp(engine.chain.log_start)
 
     def draw(opening: Flags, before: Ints | None) -> Ints:
-        path, uniforms = (
-            np.empty(len(opening), dtype=np.int32),
-            rng.random((len(opening), 2 * len(model.levels))),
-        )
-        walk.sized(10 * uniforms.size)(
-            leaving, start, -1 if before is None else int(before[0]), uniforms, path, opening
-        )
+        path, state = np.empty(len(opening), dtype=np.int32), -1 if before is None else int(before[0])
+        uniforms = rng.random((len(opening), 2 * len(model.levels)))
+        walk.sized(10 * uniforms.size)(leaving, start, state, uniforms, path, opening)
         return path[None]
 
     if model.finite and steps and count:
@@ -122,9 +114,7 @@ def _run_on(draw: Draw, width: int, steps: int | None, count: int, most_rows: in
         parts.append(draw(marks[-1], parts[-1][:, -1] if parts else None))
         rows, opened = rows + size, opened + int(marks[-1].sum())
         if steps is None and rows > most_rows:
-            raise TooLargeError(
-                f"after {rows:,} steps, which is the limit of memory, only {opened - 1:,} sequences have ended"
-            )
+            raise TooLargeError(f"memory ran out after {rows:,} steps, with {opened - 1:,} sequences ended")
     opening = np.concatenate(marks)
     stop = np.flatnonzero(opening)[count] if steps is None else rows
     return np.hstack(parts)[:, :stop], opening[:stop]

@@ -11,7 +11,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.leaf import Leaf
-from pgm_engine.model import DynamicNetwork, Model
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 
 Marginals = Callable[[str], Floats]
 """From a name to its (rows, cells) posterior: over its states, or for a leaf its parents' configurations."""
@@ -42,11 +42,11 @@ class SequenceEngine(ABC):
     def paths(
         self, data: Dataset, draws: int = 1, rng: np.random.Generator | None = None
     ) -> tuple[Floats, dict[str, Ints]]:
-        """Each hidden variable's codes (draws, rows): on the best path, or given `rng` drawn from the posterior."""
+        """Each hidden variable's codes (draws, rows): on the best path, or with `rng` from the posterior."""
 
     @abstractmethod
     def advance(self, step: Dataset, log_belief: Floats | None) -> tuple[float, Floats, Marginals]:
-        """One step after a belief, or step 0 after None: its log-probability, the new belief, its posteriors."""
+        """One step after a belief, or step 0 after None: its log-probability, belief and posteriors."""
 
 
 def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
@@ -58,8 +58,15 @@ def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
     return total
 
 
+def can_end(model: Model) -> bool:
+    """Whether a model ends its own sequences."""
+    if isinstance(model, HierarchicalHMM):
+        return model.finite
+    return isinstance(model, DynamicNetwork) and model.ending is not None
+
+
 def closed(model: Model, data: Dataset) -> Dataset:
-    """The data of whole sequences: a node that ends them does so at each last step, unless the data denies it."""
+    """The data of whole sequences: a node that ends them does so at each last step, unless seen not to."""
     ending = model.ending if isinstance(model, DynamicNetwork) else None
     if ending is None:
         return data

@@ -152,7 +152,7 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
             return engine.leaves[name].answer(
                 longer, rows, np.flatnonzero(numbers == 0), marginals(name)[rows]
             )
-        return marginals(name)[rows]
+        return marginals(name).take(rows, axis=0)
 
     return Beliefs(model, answer, index, log_p, engine.name)
 

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.engine import Arenas
 from pgm_engine.inference.layout import Layout, Shapes
+from pgm_engine.inference.leaf import has_outlier
 from pgm_engine.inference.schedule import Scope
 from pgm_engine.inference.sequence_engine import (
     Marginals,
@@ -32,6 +33,8 @@ from pgm_engine.resources import parallel_map
 T = TypeVar("T")
 
 _NO_ROWS = np.empty((0, 0))
+_COUNTED_ROWS = 16
+"""Over so few steps, no cell's share of the possible paths can underflow."""
 
 
 class SlicePlan:
@@ -39,13 +42,15 @@ class SlicePlan:
 
     name = "junction_tree"
 
-    def __init__(self, model: DynamicNetwork, joints: Mapping[str, Scope] | None = None) -> None:
+    def __init__(
+        self, model: DynamicNetwork, joints: Mapping[str, Scope] | None = None, effort: float = 30
+    ) -> None:
         self.slice = step = model.derived(TwoSlice)
         self.scopes = {name: (v,) for v, name in enumerate(step.state)} | step.leaves | dict(joints or {})
         shapes = Shapes(
             step.cards, (step.before, *self.scopes.values()), tuple(step.scopes), keep=step.interface
         )
-        self.layout = layout = Layout(shapes, shapes.order(30))  # the plan runs at every step, so search hard
+        self.layout = layout = Layout(shapes, shapes.order(effort))  # it runs at every step, so search hard
         self.arenas, self.bytes = Arenas(layout), layout.bytes
         self.belief_cells, *sizes = layout.sizes[: len(shapes.likelihoods)]
         starts = np.cumsum([0, *sizes]).tolist() if sum(sizes) < 2**62 else [0] * (len(sizes) + 1)
@@ -155,6 +160,7 @@ class _Run:
             plan.layout.addresses[: len(self.slots)],
             plan.layout.sizes[: len(self.slots)],
         )
+        self._ruled_out: dict[int, Flags] = {}
         self.softened, start = [], 0
         for slot, (name, place) in zip(self.slots[1:], plan.places.items(), strict=True):
             slot[POSTERIOR] = place.start
@@ -226,6 +232,10 @@ class _Run:
         soft = np.hstack([*parts, np.empty((block.size, 0))])
         codes = data.codes[:, block.rows].astype(np.int32, order="C")
         tables = self.engine.tables[is_linear(self.ring)]
+        if self.data.values and not is_linear(self.ring) and has_outlier(soft):
+            if block.rows.start not in self._ruled_out:  # on the way forwards, so the beliefs are the block's
+                self._ruled_out[block.rows.start] = self._unreachable(block, codes, soft)
+            soft[self._ruled_out[block.rows.start]] = -np.inf
         return (
             self.ring,
             self.plan.layout.program,
@@ -237,3 +247,18 @@ class _Run:
             block.bounds,
             block.opens,
         )
+
+    def _unreachable(self, block: Block, codes: Ints, soft: Floats) -> Flags:
+        """The cells of `soft` that no path leads to. An outlier must not be measured against those."""
+
+        def flags(logs: Floats) -> Floats:
+            return log(np.ascontiguousarray(logs > -np.inf, dtype=np.float64))
+
+        step = LOG_SUM, self.plan.layout.program, self.arena, flags(self.engine.tables[False]), self.slots
+        possible, shares = flags(soft), np.zeros((block.size, self.plan.width))
+        for belief, start, stop in zip(self.beliefs[:, None], block.bounds, block.bounds[1:], strict=False):
+            for first in range(start, stop, _COUNTED_ROWS):
+                rows, belief = np.array([first, min(first + _COUNTED_ROWS, stop)]), flags(belief)
+                given = codes, possible, rows, block.opens and bool(first == start)
+                slices.forward.sized(self.work)(*step, *given, belief, _NO_ROWS, shares, np.zeros(1), 0.0)
+        return np.hstack([shares[:, self.plan.places[name]] == 0 for name in self.softened])

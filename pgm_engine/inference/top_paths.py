@@ -41,7 +41,8 @@ def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> li
         raise ModelError(
             "top_paths runs on the hmm engine; for a larger model, unroll it and use top_explanations"
         )
-    job, k = Job(model, data, **{**options, "engine": "hmm"}), whole_number(k, "k", 1)
+    options["engine"] = "hmm"
+    job, k = Job(model, data, **options), whole_number(k, "k", 1)
     if len(sequence_bounds(job.data)) != 2:
         raise DataError("top_paths takes one sequence")
     job.sum_out_static_leaves()
@@ -72,7 +73,7 @@ def _matrix(engine: FlatEngine, memory_limit: float | None) -> Floats:
         matrix[sources, targets] = sums
         return matrix
     assert engine.chain.transitions.matrix is not None
-    return engine.chain.transitions.matrix
+    return np.asarray(engine.chain.transitions.matrix)
 
 
 def _search(
@@ -87,7 +88,9 @@ def _search(
     last = int((best[-1] + end).argmax())
 
     # An offer: its negated log-probability, a tie-breaker, the path that it leaves, the step, and the state.
-    offers = [(-float(best[-1, last] + end[last]), 0, np.zeros(steps, dtype=np.int32), steps - 1, last)]
+    offers: list[Any] = [
+        (-float(best[-1, last] + end[last]), 0, np.zeros(steps, dtype=np.int32), steps - 1, last)
+    ]
     found: list[tuple[float, Ints]] = []
     while offers and len(found) < k:
         require_memory(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -15,6 +15,17 @@ from pgm_engine.model.node import PREVIOUS
 
 Labels = int | Iterable[Any]
 """Labels, or how many there are: 3 stands for "0", "1" and "2"."""
+_FAMILIES = {"categorical": "table", "gaussian": "gaussian", "poisson": "poisson"}
+
+
+class Options(TypedDict, total=False):
+    """What the builders of blank models take, to describe the emission."""
+
+    observed: str
+    symbols: Labels
+    columns: Labels
+    covariance: str
+    components: Labels
 
 
 def hmm(
@@ -35,41 +46,36 @@ def hmm(
     >>> hmm([0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]], {"mean": [0, 5], "variance": [1, 2]}).states["state"]
     ('0', '1')
     """
-    if not isinstance(emission, Mapping):
-        leaf = {
-            "states": _labels(_shape(emission, "emission")[-1] if symbols is None else symbols),
-            "table": emission,
-        }
-    elif "rate" in emission:
-        leaf = {"type": "poisson", **emission}
+    if isinstance(emission, Mapping) and emission.keys() & {"rate", "mean"}:
+        leaf = _continuous(dict(emission), columns, observed)
+    elif len(_shape(emission, "emission")) == 2:
+        leaf = {"states": _labels(_own_labels(emission) if symbols is None else symbols), "table": emission}
     else:
-        shape = _shape(emission.get("mean", [0]), "mean")
-        leaf = {
-            "type": "gaussian",
-            **emission,
-            "columns": _columns(shape[1] if columns is None and shape[1:] else columns, observed),
-        }
-    chain = _chain(STATE, _shape(start, "start")[0] if states is None else states) | {
-        "initial": start,
-        "table": transition,
-    }
-    return DynamicNetwork({STATE: chain, **_only(observed, {**leaf, "parents": [STATE]})})
+        raise ModelError("emission is a (states, symbols) table, or a mapping with a 'rate' or a 'mean'")
+    chain = _chain(STATE, _own_labels(start) if states is None else states)
+    count, shape = len(chain["states"]), _shape(transition, "transition")
+    if not isinstance(transition, Mapping) and shape != (count, count):
+        raise ModelError(f"transition has shape {shape}, and {count} states need {(count, count)}")
+    nodes = {STATE: chain | {"initial": start, "table": transition}}
+    model = _with_leaf(nodes, observed, leaf | {"parents": [STATE]})
+    model.require_parameters()
+    return model
 
 
-def blank_hmm(states: Labels, emission: str = "categorical", **options: Any) -> DynamicNetwork:
+def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[Options]) -> DynamicNetwork:
     """An HMM for `fit` to learn, with "categorical", "gaussian" or "poisson" emissions.
 
-    The options are `observed` (the emission's name, "y"); `symbols` (by default, those in the data); and
-    for Gaussians `columns`, `covariance` ("full" or "diagonal") and `components`, which makes a mixture.
+    The options are `observed` (the emission's name, "y"); `symbols` (by default, those in the data);
+    `components`, which makes a mixture; and for Gaussians `columns` and `covariance` ("full" or "diagonal").
 
     >>> blank_hmm(3, "gaussian", columns=2, components=2).parents["y"]
     ('state', 'component')
     """
-    return DynamicNetwork({STATE: _chain(STATE, states), **_emission([STATE], emission, **options)})
+    return _with_emission({STATE: _chain(STATE, states)}, emission, options)
 
 
 def left_to_right_hmm(
-    states: Labels, emission: str = "categorical", *, jump: int = 1, **options: Any
+    states: Labels, emission: str = "categorical", *, jump: int = 1, **options: Unpack[Options]
 ) -> DynamicNetwork:
     """As `blank_hmm`, for a chain that starts in its first state and moves on by at most `jump` states.
 
@@ -80,17 +86,15 @@ def left_to_right_hmm(
     """
     chain, jump = _chain(STATE, states), whole_number(jump, "jump", 1)
     count = len(chain["states"])
-    check_size(f"an HMM of {count:,} states", [count, count])
     ahead = np.triu(np.tril(np.ones((count, count)), jump), 1)
-    table = 0.1 * ahead / np.maximum(ahead.sum(axis=1, keepdims=True), 1) + np.diag(
-        np.where(ahead.any(axis=1), 0.9, 1)
-    )
+    stay = np.diag(np.where(ahead.any(axis=1), 0.9, 1))
+    table = stay + 0.1 * ahead / np.maximum(ahead.sum(axis=1, keepdims=True), 1)
     chain |= {"initial": np.arange(count) == 0, "table": table}
-    return DynamicNetwork({STATE: chain, **_emission([STATE], emission, **options)})
+    return _with_emission({STATE: chain}, emission, options)
 
 
 def factorial_hmm(
-    chains: Sequence[Labels] | Mapping[str, Labels], emission: str = "categorical", **options: Any
+    chains: Sequence[Labels] | Mapping[str, Labels], emission: str = "categorical", **options: Unpack[Options]
 ) -> DynamicNetwork:
     """As `blank_hmm`, with independent chains that share one emission (Ghahramani and Jordan, 1997).
 
@@ -99,49 +103,58 @@ def factorial_hmm(
     >>> factorial_hmm([2, 3], "poisson").parents["y"]
     ('state0', 'state1')
     """
-    if not isinstance(chains, Iterable):
+    if not isinstance(chains, Sized) or not len(chains):
         raise ModelError(f"chains lists each chain's states, such as [2, 2, 3], and is not {chains!r}")
     named = (
         chains if isinstance(chains, Mapping) else {f"{STATE}{k}": states for k, states in enumerate(chains)}
     )
-    nodes = {name: _chain(name, states) for name, states in named.items()}
-    return DynamicNetwork(nodes | _emission(list(named), emission, **options))
+    return _with_emission({name: _chain(name, states) for name, states in named.items()}, emission, options)
 
 
 def _chain(name: str, states: Labels) -> dict[str, Any]:
+    if isinstance(states, int):
+        check_size(f"a chain of {states:,} states", [states, states])
     return {"states": _labels(states), "parents": [name + PREVIOUS], "hidden": True}
 
 
-def _emission(
-    parents: list[str],
-    family: str,
-    *,
-    observed: str = "y",
-    symbols: Labels | None = None,
-    columns: Labels | None = None,
-    covariance: str | None = None,
-    components: Labels | None = None,
-) -> dict[str, Any]:
-    families = {"categorical": "table", "gaussian": "gaussian", "poisson": "poisson"}
-    if family not in families:
-        raise ModelError(unknown("emission", family, families))
-    nodes = (
-        {}
-        if components is None
-        else {"component": {"states": _labels(components), "parents": parents, "hidden": True}}
-    )
-    leaf = {"type": families[family], "parents": [*parents, *nodes], "columns": _columns(columns, observed)}
-    leaf |= {
-        "states": None if symbols is None else _labels(symbols),
-        "covariance": None if columns is None else covariance,
-    }  # type: ignore[dict-item]
-    return nodes | _only(observed, leaf, *parents, *nodes)
+def _continuous(numbers: dict[str, Any], columns: Labels | None, observed: str) -> dict[str, Any]:
+    if "rate" in numbers:
+        if _shape(numbers["rate"], "rate")[1:] == (1,):
+            numbers["rate"] = np.ravel(numbers["rate"])
+        return {"type": "poisson", **numbers}
+    if columns is None and (vector := _shape(numbers["mean"], "mean")[1:]):
+        columns = vector[0]
+    return {"type": "gaussian", **numbers, "columns": _columns(columns, observed)}
 
 
-def _only(observed: str, leaf: dict[str, Any], *taken: str) -> dict[str, Any]:
-    if observed in (taken or (STATE,)):
+def _with_emission(chains: dict[str, Any], family: str, options: Options) -> DynamicNetwork:
+    if not isinstance(family, str) or family not in _FAMILIES:
+        raise ModelError(unknown("emission", family, _FAMILIES))
+    for option in options:
+        if option not in Options.__annotations__:
+            raise ModelError(unknown("option", option, Options.__annotations__))
+    if (form := options.get("covariance")) not in (None, "full", "diagonal"):
+        raise ModelError(unknown("covariance", form, ("full", "diagonal")))
+    nodes, observed = dict(chains), options.get("observed", "y")
+    if (components := options.get("components")) is not None:
+        nodes["component"] = {"states": _labels(components), "parents": list(chains), "hidden": True}
+    leaf: dict[str, Any] = {"type": _FAMILIES[family], "parents": list(nodes)}
+    if (symbols := options.get("symbols")) is not None:
+        leaf["states"] = _labels(symbols)
+    if (columns := options.get("columns")) is not None:
+        leaf |= {"columns": _columns(columns, observed), "covariance": form}
+    return _with_leaf(nodes, observed, leaf)
+
+
+def _with_leaf(hidden: dict[str, Any], observed: str, leaf: dict[str, Any]) -> DynamicNetwork:
+    if observed in hidden:
         raise ModelError(f"the observed node cannot be named {observed!r}, as a hidden one is")
-    return {observed: leaf}
+    return DynamicNetwork(hidden | {observed: leaf})
+
+
+def _own_labels(numbers: Any) -> Labels:
+    """Those of the last axis: a mapping's keys, a pandas object's labels, or else how many there are."""
+    return list(numbers.keys()) if hasattr(numbers, "keys") else np.shape(np.atleast_1d(numbers))[-1]
 
 
 def _labels(given: Labels) -> list[Any]:

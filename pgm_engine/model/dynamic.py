@@ -22,7 +22,7 @@ class DynamicNetwork(DirectedModel):
 
     @cached_property
     def interface(self) -> tuple[str, ...]:
-        """The nodes that the next step depends on: its parents, static nodes, and one that can end the sequence."""
+        """The nodes that the next step depends on: its parents, static nodes, and one that can end it all."""
         parents = {parent for node in self.nodes.values() for parent in node.parents}
         return tuple(
             name
@@ -43,7 +43,8 @@ def unroll(model: Model, steps: int) -> Network:
     """
     require_model(model)
     if not isinstance(model, DynamicNetwork):
-        raise ModelError(f"unroll takes a dynamic network, and this model's kind is {model.kind!r}")
+        advice = "; to_dbn makes one" if model.sequential else ""
+        raise ModelError(f"unroll takes a dynamic network, and this model's kind is {model.kind!r}{advice}")
     steps = whole_number(steps, "steps", 1)
     require_memory(steps * len(model.nodes) * _BYTES_PER_NODE, None, f"unrolling {steps:,} steps")
 

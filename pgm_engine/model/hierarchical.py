@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import graphlib
-import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from pgm_engine.cpds import CPD, Gaussian, Table
+from pgm_engine.cpds import CPD
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.base import Model
 from pgm_engine.model.entry import Entry
+from pgm_engine.model.hierarchy_checks import check_calls, read_observations, with_common_form
 from pgm_engine.model.machine import Machine, read_machine, write_machine
 from pgm_engine.model.node import Node
-from pgm_engine.model.nodes import read_nodes, write_node
+from pgm_engine.model.nodes import write_node
 from pgm_engine.resources import require_memory
 
 STATE = "state"
 """The variable whose labels are whole paths from the root, such as `training/sprint`."""
-MAX_DEPTH = 100
 _BYTES_PER_FLAT_STATE = 1000
 
 
@@ -59,7 +54,7 @@ class HierarchicalHMM(Model):
         description: str | None = None,
     ) -> None:
         """Build a model from those three sections of a document."""
-        nodes = _read_observations(Entry(observations, ("observations",)))
+        nodes = read_observations(Entry(observations, ("observations",)))
         section = Entry(machines, ("machines",))
         entries = {
             key: entry.about(f"machine {key!r}") for key, entry in section.mapping(what="machine").items()
@@ -75,9 +70,9 @@ class HierarchicalHMM(Model):
             else read_machine(key, entry, entries, nodes, key == root)
             for key, entry in entries.items()
         }
-        order = _check_calls(read, entries)
+        order = check_calls(read, entries)
         for key, node in nodes.items():
-            nodes[key] = _with_common_form(node, read, entries)
+            nodes[key] = with_common_form(node, read, entries)
         super().__init__(
             name,
             description,
@@ -101,10 +96,26 @@ class HierarchicalHMM(Model):
                 paths[callee] += paths[name]
         return MappingProxyType({name: paths[name] for name in self.machines})
 
+    @cached_property
+    def flat_sizes(self) -> Mapping[str, int]:
+        """The number of flat states in one copy of each machine, found without listing them."""
+        sizes: dict[str, int] = {}
+        for name in self.order:
+            sizes[name] = sum(sizes[callee] if callee else 1 for callee in self.machines[name].calls)
+        return MappingProxyType(sizes)
+
     @property
     def flat_size(self) -> int:
-        """The number of flat states, found without listing them."""
-        return sum(self.copies[name] * len(machine.emitters) for name, machine in self.machines.items())
+        """The number of flat states."""
+        return self.flat_sizes[self.root]
+
+    @cached_property
+    def emitters(self) -> tuple[Position, ...]:
+        """The emitting states of all machines."""
+        calls = {name: machine.calls for name, machine in self.machines.items()}
+        return tuple(
+            Position(name, k) for name in calls for k, callee in enumerate(calls[name]) if not callee
+        )
 
     @cached_property
     def levels(self) -> tuple[tuple[Position, ...], ...]:
@@ -118,10 +129,8 @@ class HierarchicalHMM(Model):
             ended = [
                 position._replace(carried=True) for position, call in zip(own, calls, strict=True) if not call
             ]
-            callees, carried = (
-                list(dict.fromkeys(filter(None, calls))),
-                list(dict.fromkeys([*carried, *ended])),
-            )
+            callees = list(dict.fromkeys(filter(None, calls)))
+            carried = list(dict.fromkeys([*carried, *ended]))
         return tuple(levels)
 
     @cached_property
@@ -170,34 +179,17 @@ class HierarchicalHMM(Model):
         return {
             f"{name}.{key}": cpd
             for name, machine in self.machines.items()
-            for key, cpd in {"start": machine.start, "next": machine.moves, **machine.emissions}.items()
+            for key, cpd in machine.cpds.items()
         }
 
     def with_cpds(self, cpds: Mapping[str, Any]) -> Self:
         """A copy with a new CPD at every site."""
-        machines = {}
-        for name, old in self.machines.items():
-            start, moves = cpds[f"{name}.start"], cpds[f"{name}.next"]
-            emissions = MappingProxyType({key: cpds[f"{name}.{key}"] for key in old.emissions})
-            new = Machine(
-                name,
-                old.states,
-                old.calls,
-                start,
-                moves,
-                start.table > 0,
-                moves.table > 0,
-                emissions,
-                old.fixed,
-            )
-            if (
-                old.can_exit() and not new.can_exit()
-            ):  # the data never left it, but it must stay a machine that can
-                moves = Table(np.maximum(moves.table, 1e-300 * old.may_move))
-                start = Table(np.maximum(start.table, 1e-300 * old.may_start))
-                new = replace(new, start=start, moves=moves, may_start=old.may_start, may_move=old.may_move)
-            machines[name] = new
-        return self.with_machines(machines)
+        return self.with_machines(
+            {
+                name: machine.with_cpds({key: cpds[f"{name}.{key}"] for key in machine.cpds})
+                for name, machine in self.machines.items()
+            }
+        )
 
     def with_machines(self, machines: Mapping[str, Any]) -> Self:
         """A copy with some machines added or replaced, each given as in a model file."""
@@ -215,9 +207,9 @@ class HierarchicalHMM(Model):
         """Refuse a model that still has something to learn."""
         for name, machine in self.machines.items():
             if not machine.complete:
-                raise ModelError(
-                    f"machine {name!r} lacks numbers: write them in the model, or learn them with fit"
-                )
+                lacking = listing(key for key, cpd in machine.cpds.items() if not cpd.complete)
+                advice = "write them in the model, or learn them with fit"
+                raise ModelError(f"machine {name!r} has no numbers for {lacking}: {advice}")
 
     def write_sections(self, keyed: bool) -> dict[str, Any]:
         return {
@@ -232,62 +224,3 @@ class HierarchicalHMM(Model):
         return (
             f"<HierarchicalHMM{title}: {len(self.machines)} machines ({listing(self.machines, 6)}), {sizes}>"
         )
-
-
-def _read_observations(section: Entry) -> dict[str, Node]:
-    for name, entry in section.mapping(what="observation").items():
-        entry = entry.about(f"observation {name!r}")
-        if re.fullmatch(rf"{STATE}|start|next|end|(level|finish)\d+", name):
-            entry.refuse("that name is taken by one of the model's own variables or parameters")
-        fields = (
-            {}
-            if isinstance(entry.value, Node)
-            else entry.fields(["type", "states", "columns", "covariance", "description"])
-        )
-        if "covariance" in fields and not isinstance(fields["covariance"].value, str):
-            fields["covariance"].refuse(
-                "here 'covariance' is 'full' or 'diagonal'; numbers go under each state's 'emit'"
-            )
-    nodes = read_nodes(section, dynamic=False)[0]
-    if not nodes:
-        section.refuse("a hierarchical model needs 'observations'")
-    return nodes
-
-
-def _check_calls(machines: Mapping[str, Machine], entries: Mapping[str, Entry]) -> tuple[str, ...]:
-    calls = {name: list(filter(None, machine.calls)) for name, machine in machines.items()}
-    try:
-        order = tuple(graphlib.TopologicalSorter(calls).static_order())
-    except graphlib.CycleError as error:
-        cycle = error.args[1][::-1]
-        state = machines[cycle[0]].states[machines[cycle[0]].calls.index(cycle[1])]
-        call = entries[cycle[0]].child("states", None).child(state, None).child("call", None)
-        call.refuse(f"its state {state!r} starts a recursion: {' calls '.join(cycle[:20])}")
-    called, depths = {callee for callees in calls.values() for callee in callees}, dict[str, int]()
-    for name in order:
-        depths[name] = 1 + max((depths[callee] for callee in calls[name]), default=0)
-        if depths[name] > MAX_DEPTH:
-            entries[name].refuse(f"calls nest more than {MAX_DEPTH} levels deep")
-        if (name in called or machines[name].may_move[:, -1].any()) and not machines[name].can_exit():
-            why = "is called" if name in called else "has an 'exit'"
-            entries[name].refuse(
-                f"it {why}, but can never exit: no state with an 'exit' can be reached from its start"
-            )
-    return order
-
-
-def _with_common_form(node: Node, machines: dict[str, Machine], entries: Mapping[str, Entry]) -> Node:
-    """A vector is diagonal in every machine or full in every one. Those that leave it out follow the rest."""
-    cpds = {
-        key: cpd for key, m in machines.items() if isinstance(cpd := m.emissions.get(node.name), Gaussian)
-    }
-    form = next((cpd.form for cpd in cpds.values() if cpd.complete), None)
-    for key, cpd in cpds.items() if form else ():
-        if cpd.complete and cpd.form != form:
-            entries[key].refuse(
-                f"{node.name!r} has a 'variance' in one machine and a 'covariance' in another"
-            )
-        if not cpd.complete:
-            emissions = {**machines[key].emissions, node.name: replace(cpd, form=form)}  # type: ignore[arg-type]
-            machines[key] = replace(machines[key], emissions=MappingProxyType(emissions))
-    return replace(node, cpd=Gaussian(form=form)) if form else node

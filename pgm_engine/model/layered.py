@@ -71,9 +71,8 @@ def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
 
 def emitter_rows(model: HierarchicalHMM, positions: tuple[Position, ...]) -> list[int]:
     """Where some emitting states come among those of all machines."""
-    emitters = [(name, k) for name, m in model.machines.items() for k, call in enumerate(m.calls) if not call]
-    rows = {emitter: row for row, emitter in enumerate(emitters)}
-    return [rows[name, k] for name, k, _ in positions]
+    rows = {emitter: row for row, emitter in enumerate(model.emitters)}
+    return [rows[Position(name, k)] for name, k, _ in positions]
 
 
 def _level_tables(model: HierarchicalHMM, d: int) -> tuple[Floats, Floats, Floats]:

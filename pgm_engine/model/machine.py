@@ -38,13 +38,32 @@ class Machine:
     """For each observation, a CPD with one configuration for each emitting state. Empty if none emits."""
     fixed: bool = False
 
+    def __post_init__(self) -> None:
+        self.may_start.flags.writeable = self.may_move.flags.writeable = False
+
     @property
     def emitters(self) -> tuple[str, ...]:
         return tuple(state for state, callee in zip(self.states, self.calls, strict=True) if callee is None)
 
     @property
+    def cpds(self) -> dict[str, CPD]:
+        return {"start": self.start, "next": self.moves, **self.emissions}
+
+    @property
     def complete(self) -> bool:
-        return all(cpd.complete for cpd in (self.start, self.moves, *self.emissions.values()))
+        return all(cpd.complete for cpd in self.cpds.values())
+
+    def with_cpds(self, cpds: Mapping[str, Any]) -> Machine:
+        """A copy with all new numbers, keyed as `cpds` is."""
+        start, moves = cpds["start"].table, cpds["next"].table
+        emissions = MappingProxyType({key: cpds[key] for key in self.emissions})
+        new = replace(self, may_start=start > 0, may_move=moves > 0, emissions=emissions)
+        if self.can_exit() and not new.can_exit():  # the data never left it, but it must stay able to
+            start, moves = (
+                np.maximum(start, 1e-300 * self.may_start),
+                np.maximum(moves, 1e-300 * self.may_move),
+            )
+        return replace(new, start=Table(start), moves=Table(moves), may_start=start > 0, may_move=moves > 0)
 
     def can_exit(self) -> bool:
         """Whether some run from a start reaches an exit."""
@@ -88,29 +107,28 @@ def read_machine(
             keys["call"].refuse(unknown("machine", calls[-1], machines))
         rows.append(_read_moves(spec, states, is_root))
 
-    numbered = [row.dtype != bool for row in rows]
-    for spec, row in zip(specs.values(), rows, strict=True) if any(numbered) else ():
-        if row.dtype == bool and row.sum() > 1:
-            spec.refuse(
-                "the machine's other states have numbers for 'next' and 'exit', so this needs them too"
-            )
-    moves, start = (
-        np.array(rows),
-        _read_choice(fields["start"], states) if "start" in fields else np.ones(len(states), bool),
-    )
+    # A row with one possible outcome fits in either way: among numbers, or among rows to be learned.
+    choices = [(spec, row) for spec, row in zip(specs.values(), rows, strict=True) if (row > 0).sum() > 1]
+    blank = [spec for spec, row in choices if row.dtype == bool]
+    if 0 < len(blank) < len(choices):
+        blank[0].refuse(
+            "the machine's other states have numbers for 'next' and 'exit', so this needs them too"
+        )
+    moves = np.array(rows) > 0 if blank else np.array(rows)
+    start = _read_choice(fields["start"], states) if "start" in fields else np.ones(len(states), dtype=bool)
     if start.dtype != bool:
         start = _normalised(start, fields["start"], "'start' sums")
     machine = Machine(
         name,
         states,
         tuple(calls),
-        *(Table(x) if x.dtype != bool or (x.sum(axis=-1) == 1).all() else Table() for x in (start, moves)),  # type: ignore[arg-type]
+        _table(start),
+        _table(moves),
         may_start=start > 0,
         may_move=moves > 0,
         emissions=MappingProxyType(_read_emissions(emits, observations)),
         fixed="fixed" in fields and fields["fixed"].flag(),
     )
-    machine.may_start.flags.writeable = machine.may_move.flags.writeable = False
     if machine.fixed and not machine.complete:
         fields["fixed"].refuse("a fixed machine needs all its numbers")
     return machine
@@ -134,6 +152,11 @@ def write_machine(machine: Machine) -> dict[str, Any]:
         states[state] = spec
     head: dict[str, Any] = {"fixed": True} if machine.fixed else {}
     return head | {"start": choice(machine.start.table, machine.may_start), "states": states}
+
+
+def _table(rows: Any) -> Table:
+    """Numbers; or flags, which leave the numbers to be learned unless no row has a choice."""
+    return Table(rows) if rows.dtype != bool or (rows.sum(axis=-1) == 1).all() else Table()
 
 
 def _read_choice(entry: Entry, states: tuple[str, ...]) -> Any:
@@ -203,7 +226,7 @@ def _read_emissions(emits: list[Entry], observations: Mapping[str, Node]) -> dic
             found[name].append(cpd)
             if cpd.parameters.keys() != found[name][0].parameters.keys():
                 emit.refuse(
-                    f"the states of one machine must all give the same numbers for {name!r}, or all leave them out"
+                    f"a machine's states must all give {name!r} the same kind of numbers, or all none"
                 )
     return {name: stack(cpds, np.stack) for name, cpds in found.items()}
 

@@ -1,0 +1,80 @@
+"""The rules of a hierarchical document that no single machine can check."""
+
+from __future__ import annotations
+
+import graphlib
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+
+from pgm_engine.cpds import Gaussian
+from pgm_engine.model.entry import Entry
+from pgm_engine.model.machine import Machine
+from pgm_engine.model.node import Node
+from pgm_engine.model.nodes import read_nodes
+
+MAX_DEPTH = 100
+_RESERVED = r"state|start|next|end|(level|finish)\d+"
+
+
+def read_observations(section: Entry) -> dict[str, Node]:
+    for name, entry in section.mapping(what="observation").items():
+        entry = entry.about(f"observation {name!r}")
+        if re.fullmatch(_RESERVED, name):
+            entry.refuse("that name is taken by one of the model's own variables or parameters")
+        fields = (
+            {}
+            if isinstance(entry.value, Node)
+            else entry.fields(["type", "states", "columns", "covariance", "description"])
+        )
+        if "covariance" in fields and not isinstance(fields["covariance"].value, str):
+            fields["covariance"].refuse(
+                "here 'covariance' is 'full' or 'diagonal'; numbers go under each state's 'emit'"
+            )
+    nodes = read_nodes(section, dynamic=False)[0]
+    if not nodes:
+        section.refuse("a hierarchical model needs 'observations'")
+    return nodes
+
+
+def check_calls(machines: Mapping[str, Machine], entries: Mapping[str, Entry]) -> tuple[str, ...]:
+    """The machines, each after all those that it calls."""
+    calls = {name: list(filter(None, machine.calls)) for name, machine in machines.items()}
+    try:
+        order = tuple(graphlib.TopologicalSorter(calls).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        state = machines[cycle[0]].states[machines[cycle[0]].calls.index(cycle[1])]
+        call = entries[cycle[0]].child("states", None).child(state, None).child("call", None)
+        call.refuse(f"its state {state!r} starts a recursion: {' calls '.join(cycle[:20])}")
+    called, depths = {callee for callees in calls.values() for callee in callees}, dict[str, int]()
+    for name in order:
+        depths[name] = 1 + max((depths[callee] for callee in calls[name]), default=0)
+        if depths[name] > MAX_DEPTH:
+            entries[name].refuse(f"calls nest more than {MAX_DEPTH} levels deep")
+        if (name in called or machines[name].may_move[:, -1].any()) and not machines[name].can_exit():
+            why = "is called" if name in called else "has an 'exit'"
+            entries[name].refuse(
+                f"it {why}, but can never exit: no state with an 'exit' can be reached from its start"
+            )
+    return order
+
+
+def with_common_form(node: Node, machines: dict[str, Machine], entries: Mapping[str, Entry]) -> Node:
+    """A vector is diagonal in every machine or full in every one. Those that leave it out follow the rest."""
+    cpds = {
+        key: cpd for key, m in machines.items() if isinstance(cpd := m.emissions.get(node.name), Gaussian)
+    }
+    form = next((cpd.form for cpd in cpds.values() if cpd.complete), None)
+    if form is None:
+        return node
+    for key, cpd in cpds.items():
+        if cpd.complete and cpd.form != form:
+            entries[key].refuse(
+                f"{node.name!r} has a 'variance' in one machine and a 'covariance' in another"
+            )
+        if not cpd.complete:
+            emissions = {**machines[key].emissions, node.name: replace(cpd, form=form)}
+            machines[key] = replace(machines[key], emissions=MappingProxyType(emissions))
+    return replace(node, cpd=Gaussian(form=form))
