@@ -16,6 +16,8 @@ SUITES = [
     "formats",
     "analysis",
     "classifiers",
+    "shell",
+    "growth",
     "cluster",
 ]
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
