@@ -117,7 +117,7 @@ def code_classes(y: Any) -> tuple[Any, Ints]:
     classes, positions = np.unique(labels, return_inverse=True)
     if classes.dtype.kind == "U":
         classes = classes.astype(y.dtype if isinstance(y, np.ndarray) else object)
-    elif len(classes):
+    elif len(classes) and classes.dtype.kind not in "iub":
         with np.errstate(invalid="ignore"):
             check_classification_targets(np.repeat(classes, 2))  # twice, or it warns that all labels differ
     table = np.full(len(values), MISSING, dtype=code_type(len(classes)))

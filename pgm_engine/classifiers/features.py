@@ -36,6 +36,8 @@ class Rows(NamedTuple):
     numbers: Floats
     """(rows, numeric features), in either memory order, and perhaps the user's own array."""
     where: Where
+    complete: bool = False
+    """Whether the numbers are already known to have no NaN."""
 
     def take(self, rows: Ints) -> Rows:
         return Rows(self.codes.take(rows, axis=1), self.numbers[rows], lambda row: self.where(int(rows[row])))
@@ -75,8 +77,11 @@ class Features:
             encode(columns[text[k]], Lenient(self.categories[text[k]]), text[k], source.where, codes[k])
 
         _each(code, range(len(text)), len(source))
-        if array is not None and not text and not np.isinf(array).any():
-            return Rows(codes, array, source.where)
+        if array is not None and not text:
+            halves = np.array_split(array.ravel("K"), 2)
+            complete = all(_each(lambda half: np.isfinite(half).all(), halves, len(array)))
+            if complete or not np.isinf(array).any():
+                return Rows(codes, array, source.where, complete)
         numbers = np.empty((len(self.numeric), len(source)))
         for k, name in enumerate(self.numeric):
             numbers[k] = to_floats(columns[name], name, source.where)

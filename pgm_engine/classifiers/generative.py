@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats, log
-from pgm_engine.classifiers.base import ProbabilisticClassifier
+from pgm_engine.classifiers.base import Examples, ProbabilisticClassifier
 from pgm_engine.classifiers.features import read_rows
 from pgm_engine.classifiers.graphical import (
     dataset,
@@ -43,15 +43,16 @@ class Generative(ProbabilisticClassifier):
     def predict_log_proba(self, X: Any) -> Floats:
         return log(self.predict_proba(X))
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, dict[str, Any]]:
-        """The coded rows, and the class's node."""
-        rows, classes, weights = self._examples(X, y, sample_weight)
+    def _training_data(self, examples: Examples, y: Any) -> tuple[Dataset, dict[str, Any]]:
+        """The rows as the engine takes them, and the class's node."""
+        rows, classes, weights = examples
         self.target_ = free_name(
             getattr(y, "name", None), [*self.features_.names, vector_name(self.features_)]
         )
         # A column that never varied says nothing, and another value there would drown the rest in rounding.
         self._idle = ~_varies(rows.numbers[:200])
-        self._idle[self._idle] = ~_varies(rows.numbers[:, self._idle])
+        if self._idle.any():
+            self._idle[self._idle] = ~_varies(rows.numbers[:, self._idle])
         data = dataset(self.features_, rows, {self.target_: classes}, weights)
         return data, {self.target_: {"states": [str(label) for label in self.classes_]}}
 

@@ -152,7 +152,7 @@ class MixtureClassifier(Generative, _Mixture):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        data, nodes = self._training_data(X, y, None)
+        data, nodes = self._training_data(self._examples(X, y), y)
         target, labels = self.target_, data.codes[data.columns[self.target_]]
         hub = _component(self.features_, target)
         members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]

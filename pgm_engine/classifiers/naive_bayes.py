@@ -40,15 +40,15 @@ class NaiveBayes(Generative):
         self.tol = tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        data, nodes = self._training_data(X, y, sample_weight)
+        examples = self._examples(X, y, sample_weight)
+        data, nodes = self._training_data(examples, y)
         blank = Network(nodes | feature_nodes(self.features_, [self.target_], "diag"))
         labels = data.codes[data.columns[self.target_]]
         partly = labels.min() < 0
         # A zero would stay zero under EM, though unlabelled rows may speak against it.
         alpha = self.alpha or float(partly)
-        self._model = self._from_labels(
-            blank, data.take(np.flatnonzero(labels >= 0)) if partly else data, alpha
-        )
+        labelled = data.take(np.flatnonzero(labels >= 0)) if partly else data
+        self._model = self._from_labels(blank, labelled, alpha, examples.rows.complete)
         self.n_iter_, self.converged_ = 1, True
         if partly:
             self._climb(data, self._variance_prior())
@@ -60,11 +60,11 @@ class NaiveBayes(Generative):
         check_is_fitted(self)
         return self._model.derived(_one_node_each)
 
-    def _from_labels(self, blank: Network, data: Dataset, alpha: float) -> Network:
+    def _from_labels(self, blank: Network, data: Dataset, alpha: float, complete: bool) -> Network:
         """Features are independent given the class, so one with gaps is fitted to the rows that have it."""
         vector, nodes = vector_name(self.features_), blank.nodes
         gappy: dict[str, Any] = {name: data.codes[data.columns[name]] >= 0 for name in data.gappy}
-        if vector in data.values and np.isnan(data.values[vector]).any():
+        if vector in data.values and not complete and np.isnan(data.values[vector]).any():
             numbers = dict(zip(self.features_.numeric, data.values[vector].T, strict=True))
             gappy |= {name: ~np.isnan(column) for name, column in numbers.items() if np.isnan(column).any()}
             nodes = _one_node_each(blank).nodes

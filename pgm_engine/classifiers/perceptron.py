@@ -64,7 +64,7 @@ class MistakeDriven(Classifier):
             X.check_format()
             return Vectors(np.empty((X.shape[0], 0)), X)
         rows = read_rows(self, X, reset)
-        if (gaps := np.isnan(rows.numbers)).any():
+        if not rows.complete and (gaps := np.isnan(rows.numbers)).any():
             row, column = np.argwhere(gaps)[0]
             raise DataError(
                 f"Input X contains NaN: {rows.where(row)}, column {self.features_.numeric[column]!r}. "
