@@ -62,6 +62,14 @@ def random_network(rng, size=None, leaves=None, tiny=True):
     return pgm.Network({name: nodes[name] for name in rng.permutation(list(nodes)).tolist()})
 
 
+def with_wide_leaf(rng, net):
+    """One more node, with more states than a byte can code."""
+    table = rough_numbers(rng, [len(net.states["v0"]), 130], tiny=False)
+    return net.with_node(
+        "wide", states=range(130), parents=["v0"], table=table / table.sum(-1, keepdims=True)
+    )
+
+
 def random_markov_network(rng):
     states = {f"v{i}": random_states(rng) for i in range(rng.integers(1, 8))}
     factors = []

@@ -113,6 +113,8 @@ def test_how_a_value_finds_its_label(states, value, expected):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "\n,,\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", ",\n").replace("price,", "price"),
+        CLEAN.replace("12", "12,,"),
         ' Wine , STARS,"price "\nROSÉ , 1.0, 9.5\n"NA",?,1.2e1\n?,3.0,NA\n',
         ',price,note,stars,wine\n0,9.5,"a\nb",1,rosé\n1,12,,,NA\n2,,"c,""d""",3,\n',
     ],
@@ -190,13 +192,15 @@ def test_a_bad_table_is_refused(data, message):
 
 
 def test_ignoring_a_column_settles_a_near_miss():
-    assert_allclose(np.exp(pgm.score(NET, {"wine": ["NA"], "star": [9]}, ignore=["star"])), [0.2])
+    frame = pd.DataFrame({"wine": ["NA"], "star": [9], "prices": ["low"]})
+    assert_allclose(np.exp(pgm.score(NET, frame, ignore=frame.columns[1:])), [0.2])
 
 
 @pytest.mark.parametrize(
     ("column", "states"),
     [
         (["b", " a", None, "?", "a"], ("a", "b")),
+        (["e\u0301", "f", "é"], ("f", "é")),
         ([10, 9.0, np.nan], ("9", "10")),
         (pd.Categorical(["low"], ["low", "high"]), ("low", "high")),
         (pd.Categorical(["Aa", "AA"]), ("AA", "Aa")),

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from networks import CASES, Enumeration, conditional, gappy_rows, random_network, row_evidence
+from networks import CASES, Enumeration, conditional, gappy_rows, random_network, row_evidence, with_wide_leaf
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
@@ -26,6 +26,7 @@ def mixture(count=2, **leaf):
 def random_problem(seed, rows):
     rng = np.random.default_rng(seed)
     net, hidden = random_network(rng, rng.integers(2, 6), tiny=False), ["v0"][: seed % 2]
+    net = with_wide_leaf(rng, net) if seed % 7 == 6 else net
     frame = gappy_rows(rng, net, rows, hidden)
     return net.with_nodes({name: {"hidden": True} for name in hidden}), frame, rng.uniform(0.5, 3, rows)
 
@@ -63,7 +64,8 @@ def check_update(seed):
             counts = sum(w * t.joint([*node.parents, name]) for t, w in zip(truths, weights, strict=True))
             totals = counts.sum(axis=-1, keepdims=True)
             expected = np.divide(counts, totals, out=node.cpd.table.copy(), where=totals > 0)
-            assert_allclose(found.model.cpds[name].table, expected, atol=1e-10)
+            reached = found.cases[name] > 0  # any other row is put back as it was given
+            assert_allclose(found.model.cpds[name].table[reached], expected[reached], atol=1e-10)
         else:
             assert_leaf_update(name, found.model.cpds[name], truths, weights)
     assert found.log_likelihood == pytest.approx(weights @ pgm.score(found.model, frame), abs=1e-5)
@@ -181,6 +183,17 @@ def test_a_weight_counts_as_repeats():
     weighted = pgm.fit(CLINIC, frame, weights="n", max_iter=5, tol=0)
     repeated = pgm.fit(CLINIC, frame.loc[frame.index.repeat(frame["n"])], max_iter=5, tol=0)
     assert_allclose([*weighted.trace, weighted.bic], [*repeated.trace, repeated.bic])
+
+
+def test_a_row_of_no_weight_has_no_say_even_in_the_start():
+    values = np.random.default_rng(0).normal([[0], [6]], 1, (2, 100)).ravel()
+    weighted = pgm.fit(mixture(), np.append(values, 1e12), weights=[1] * 200 + [0])
+    assert_allclose(weighted.trace, pgm.fit(mixture(), values).trace)
+
+
+def test_a_value_too_large_to_square_is_refused():
+    with pytest.raises(pgm.DataError, match=r"'x' has the value -1e\+308"):
+        pgm.fit(mixture(), [1, 2, -1e308])
 
 
 def test_tied_nodes_pool_their_counts_and_fixed_ones_are_not_free():

@@ -137,6 +137,18 @@ def test_two_batches_equal_one(net, data, prior):
             assert_allclose(second.cpds[name].parameters[key], values, atol=1e-12)
 
 
+def test_a_posterior_is_not_laid_over_other_states():
+    net = pgm.Network({"v": {}})
+    with pytest.raises(pgm.PGMError, match=r"learned for the states \('a', 'b'\), not \('b', 'c'\)"):
+        pgm.fit(net, list("bc"), pgm.fit(net, list("aab")).posterior)
+
+
+def test_an_expert_s_zero_adds_nothing_but_the_data_may_fill_it():
+    expert = EXPERT.with_node("y", table=[1, 0, 0])
+    table = pgm.fit(PAIR, ROWS, pgm.Expert(4, expert)).model.cpds["y"].table
+    assert table[0].tolist() == [7 / 8, 1 / 8, 0]
+
+
 def test_the_marginal_likelihood_of_tables_predicts_each_row_from_those_before():
     x, y, total = np.full(2, 3 / 2), np.full((2, 3), 3 / 6), 0
     for i, j in zip([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 2, 2], strict=True):

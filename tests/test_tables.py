@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from networks import CASES, Enumeration, conditional, gappy_rows, random_network, row_evidence
+from networks import CASES, Enumeration, conditional, gappy_rows, random_network, row_evidence, with_wide_leaf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -39,6 +39,7 @@ def assert_best_filling(net, truth, before, after):
 def check_table(seed):
     rng = np.random.default_rng(seed)
     net = random_network(rng, rng.integers(2, 8))
+    net = with_wide_leaf(rng, net) if seed % 7 == 6 else net
     hidden = [f"v{rng.integers(2)}"][: seed % 2]
     frame = gappy_rows(rng, net, rng.choice([1, 7, 65, 130, 700]), hidden)
     frame.index = rng.permutation(len(frame)) + 100

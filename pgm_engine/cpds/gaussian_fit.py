@@ -66,7 +66,7 @@ def bind(prior: Prior | None, parents: tuple[int, ...], form: str, floor: Floats
         )
         if (np.linalg.eigvalsh(_square(covariance)) <= 0).any():
             raise PGMError("its covariance must be positive definite")
-        mean, precision = spread_over(prior.mean, *columns), np.linalg.inv(_square(covariance))
+        mean, precision = spread_over(prior.mean, *columns), _inverse(_square(covariance))
         return flat._replace(mean=mean, precision=precision, known_variance=prior.known_variance)
     return flat
 
@@ -152,8 +152,8 @@ def _mean_given_spread(
     means: Floats, spreads: Floats, statistics: Floats, prior: GaussianPrior, precision: Floats
 ) -> tuple[Floats, Floats]:
     """The shift to the mean's posterior mean, and its posterior covariance."""
-    own = np.linalg.inv(_square(spreads))
-    covariance = np.linalg.inv(precision + statistics[:, :1, :1] * own)
+    own = _inverse(_square(spreads))
+    covariance = _inverse(precision + statistics[:, :1, :1] * own)
     pull = precision @ (prior.mean - means)[..., None] + own @ statistics[..., 1:2]
     return (covariance @ pull)[..., 0], covariance
 
@@ -182,6 +182,10 @@ def _spreads(scatter: Floats, cases: Floats, old: Floats, floor: Floats) -> Floa
 
 def _outer(a: Floats, b: Floats, width: int) -> Floats:
     return (a * b)[..., None] if width == 1 else a[..., None] * b[:, None, :]
+
+
+def _inverse(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrices), dtype=np.float64)
 
 
 def _square(spreads: Floats) -> Floats:

@@ -23,6 +23,8 @@ class Prior:
 
     estimate: Estimate = field(default="map", kw_only=True, repr=False)
     """What `fit` takes from the posterior unless told otherwise: its mode or its mean."""
+    labels: tuple[tuple[str, ...], ...] | None = field(default=None, kw_only=True, repr=False)
+    """For a fit's posterior, the states along its axes, which the next fit must share."""
 
     def __post_init__(self) -> None:
         check_estimate(self.estimate)

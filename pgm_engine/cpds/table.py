@@ -12,6 +12,9 @@ from pgm_engine.cpds.base import CPD
 from pgm_engine.cpds.priors import Dirichlet
 from pgm_engine.kernels.families import draw_rows, families
 
+NEGLIGIBLE = float(np.finfo(float).tiny)
+"""The alpha of a cell that gets nothing from the prior, and yet is not a structural zero."""
+
 
 @dataclass(frozen=True, eq=False)
 class Table(CPD):
@@ -65,4 +68,4 @@ class Table(CPD):
 def _pseudo_counts(prior: Dirichlet) -> Floats:
     """What the estimate adds to the counts. An alpha of 0 marks a structural zero, which gets nothing."""
     alpha: Floats = prior.alpha
-    return alpha if prior.estimate == "mean" else np.maximum(alpha - 1, 0)
+    return alpha * (alpha > NEGLIGIBLE) if prior.estimate == "mean" else np.maximum(alpha - 1, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -36,12 +37,12 @@ def factorize(column: Any) -> tuple[Ints, Sequence[Any]]:
         return found
     if isinstance(column, np.ndarray | pd.arrays.NumpyExtensionArray):
         column = np.asarray(column)
+        if column.dtype.kind in "iu" and column.dtype.isnative:
+            highest = int(column.view(f"u{column.itemsize}").max(initial=0))  # a negative one now looks large
+            if highest < min(len(column), 1000, 2 ** (8 * column.itemsize - 1)):
+                return column, range(highest + 1)
         if len(column) <= _FEW_ROWS:
             return np.arange(len(column)), list(column) if column.dtype == np.float32 else column.tolist()
-        if column.dtype.kind in "iu" and column.dtype.isnative:
-            highest = int(column.view(f"u{column.itemsize}").max())  # a negative number now looks large
-            if highest < min(len(column), 1000, np.iinfo(column.dtype).max):
-                return column, range(highest + 1)
         if quick and column.dtype.kind in "OUSiufb":
             # Objects are compared by address, which equal labels nearly always share.
             offsets = np.arange(len(column) + 1) * column.itemsize
@@ -125,6 +126,8 @@ def find_states(columns: Sequence[Any], name: str, ordered: bool = True, cells: 
         raise DataError(
             f"the column {name!r} is empty, so it cannot give the node's states; list them in the model"
         )
+    if not ordered:  # some systems save an accent as a character of its own
+        labels = dict.fromkeys(unicodedata.normalize("NFC", label) for label in labels)
     sizes = {label: as_number(label) for label in labels}
     numeric = None not in sizes.values()
     fractional = numeric and any("." in label for label in labels)

@@ -60,30 +60,16 @@ class CsvFile:
         """The cells, as typed, except in the columns that `is_number` picks and that hold only numbers."""
         width = len(self.header)
         numbers = [k for k, name in enumerate(self.header) if is_number(name)]
-        # A last row of "?" stops pandas from reading categories such as 007 or TRUE as 7 or True.
-        text = self._text + "\n" + self._separator.join("?" * width)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", pd.errors.ParserWarning)
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                frame = pd.read_csv(
-                    io.BytesIO(text.encode()),
-                    sep=self._separator,
-                    header=0,
-                    names=range(width),
-                    index_col=False,
-                    dtype={k: "category" for k in range(width) if k not in numbers},
-                    keep_default_na=False,
-                    na_values={k: ["", "?", "NA"] for k in numbers},
-                    skip_blank_lines=width > 1,
-                    skipinitialspace=True,
-                )
-        except (ValueError, pd.errors.ParserWarning) as error:
-            self._check_widths()
-            raise DataError(f"{self.path}: not a table: {error}") from None
-        frame = frame.iloc[:-1]
+            frame = self._parse(numbers, None)
+        except (ValueError, pd.errors.ParserWarning):
+            self._check_widths()  # if it passes, rows are too long only by empty cells
+            try:
+                frame = self._parse(numbers, range(width))
+            except ValueError as error:
+                raise DataError(f"{self.path}: not a table: {error}") from None
         # pandas pads a short row, though a cell may have been dropped anywhere in it.
-        even = '"' not in text and self._text.count(self._separator) == (len(frame) + 1) * (width - 1)
+        even = '"' not in self._text and self._text.count(self._separator) == (len(frame) + 1) * (width - 1)
         if not even and (frame[width - 1].isna() | frame[width - 1].isin([""])).any():
             self._check_widths()
         columns = {k: cells if k in numbers else _as_typed(cells.array) for k, cells in frame.items()}
@@ -92,6 +78,28 @@ class CsvFile:
     def line(self, row: int) -> int:
         """The line on which a row of the table starts."""
         return next(islice(self._rows(), row + 1, None), (0,))[0]
+
+    def _parse(self, numbers: list[int], kept: range | None) -> pd.DataFrame:
+        """With `kept`, cells beyond those columns are dropped. Without, they are an error."""
+        width = len(self.header)
+        # A last row of "?" stops pandas from reading categories such as 007 or TRUE as 7 or True.
+        text = self._text + "\n" + self._separator.join("?" * width)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            return pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=self._separator,
+                header=0,
+                names=range(width),
+                usecols=kept,
+                index_col=False,
+                dtype={k: "category" for k in range(width) if k not in numbers},
+                keep_default_na=False,
+                na_values={k: ["", "?", "NA"] for k in numbers},
+                skip_blank_lines=width > 1,
+                skipinitialspace=True,
+            ).iloc[:-1]
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         for line, cells in self._records(self._text, self._separator):

@@ -91,6 +91,12 @@ class Dataset:
             part = Dataset(self.columns, codes, values, lambda row: f"step {steps[row]}")
         return replace(part, bounds=bounds, weights=None if self.weights is None else self.weights[numbers])
 
+    def without_weightless(self) -> Dataset:
+        """Without the rows or sequences whose weight is 0."""
+        if self.weights is None or self.weights.all():
+            return self
+        return (self.take if self.bounds is None else self.take_sequences)(np.flatnonzero(self.weights))
+
     def without(self, name: str) -> Dataset:
         columns = {other: column for other, column in self.columns.items() if other != name}
         return replace(self, columns=columns, values={k: v for k, v in self.values.items() if k != name})
@@ -122,6 +128,11 @@ def stack(parts: Sequence[Dataset], where: Where) -> Dataset:
     return data
 
 
+def name_list(names: Any) -> list[Any]:
+    """An option that names no column, one, or several."""
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
 def match_columns(
     source: Source, nodes: Mapping[str, Node], ignore: Any = (), spare: Collection[str] = ()
 ) -> dict[str, int]:
@@ -132,7 +143,7 @@ def match_columns(
     wanted = [column for node in nodes.values() for column in node.data_columns]
     if source.names == wanted and not ignore:
         return {name: k for k, name in enumerate(wanted)}
-    ignored = {source.position(name) for name in ([ignore] if isinstance(ignore, str) else ignore or ())}
+    ignored = {source.position(name) for name in name_list(ignore)}
     given = {k: str(name) for k, name in enumerate(source.names) if k not in ignored}
     names, present = Matcher(wanted), set(given.values())
     matched: dict[str, int] = {}

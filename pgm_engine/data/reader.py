@@ -13,7 +13,7 @@ import pandas as pd
 
 from pgm_engine.arrays import Ints
 from pgm_engine.data.columns import factorize, find_states
-from pgm_engine.data.dataset import Dataset, code_table, match_columns, read_weights, stack
+from pgm_engine.data.dataset import Dataset, code_table, match_columns, name_list, read_weights, stack
 from pgm_engine.data.labels import Vocabulary, is_missing
 from pgm_engine.data.source import Source, is_table, read_source
 from pgm_engine.errors import DataError
@@ -57,7 +57,7 @@ class Reader:
                 source.title or f"{'sequence' if sequential and sequence is None else 'table'} {k}, "
             )
         self._starts = [0, *accumulate(map(len, self.sources))]
-        skipped = [ignore] if isinstance(ignore, str) else list(ignore or ())
+        skipped = name_list(ignore)
         skipped += [name for name in (sequence, weights) if isinstance(name, str) and name not in nodes]
         self.matches = [match_columns(source, nodes, skipped, spare) for source in self.sources]
         self.order: Ints | None = None

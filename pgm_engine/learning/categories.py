@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.data.columns import held_labels
-from pgm_engine.data.dataset import Dataset, match_columns
+from pgm_engine.data.dataset import Dataset, match_columns, name_list
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import Source
@@ -22,8 +22,8 @@ _FEW_ROWS = 8
 
 def read_categories(data: Any, weights: Any, ignore: Any) -> tuple[Network, Dataset]:
     """A network with a node for each column and no arcs, and the rows that have weight."""
-    reader = Reader(data, {}, ignore=ignore, weights=weights)
-    skipped = [ignore] if isinstance(ignore, str) else list(ignore or ())
+    skipped = name_list(ignore)
+    reader = Reader(data, {}, ignore=skipped, weights=weights)
     skipped += [weights] if isinstance(weights, str) else []
     names = _names(reader.sources[0], skipped)
     if not names or not any(map(len, reader.sources)):

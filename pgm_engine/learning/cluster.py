@@ -44,20 +44,19 @@ def fit_partitions(model: Model, data: Any, prior: Any, settings: Settings, **op
         found = gather(partitions.map(lambda part: Columns.of(part.reader, part.model.nodes), model))
         model = with_states(model, Survey(found, partitions.is_frame))
     coded = dask.persist(*partitions.map(partial(Shard, settings=settings), model))
-    outlines = dask.compute(*(dask.delayed(_outline)(shard) for shard in coded))
-    numbers = [k for k, outline in enumerate(outlines) if outline and outline.rows]
-    if not numbers:
+    outlines = {k: outline for k, outline in enumerate(_on_each(coded, _outline)) if outline}
+    with_states(model, Survey([outline.columns for outline in outlines.values()], partitions.is_frame))
+    require_whole([outline.ids for outline in outlines.values()])
+    filled = {k: outline for k, outline in outlines.items() if outline.rows}
+    if not filled:
         raise DataError("the data has no values to learn from")
-    with_states(model, Survey([outline.columns for outline in outlines if outline], partitions.is_frame))
-    shards, outlines = [coded[k] for k in numbers], [outlines[k] for k in numbers]
-    require_whole([outline.ids for outline in outlines])
-    rows: Any = RemoteRows(shards, outlines)
+    rows: Any = RemoteRows([coded[k] for k in outlines], list(outlines.values()))
     summary = Summary(
         rows if len(rows) > _FEW_ROWS else rows.take(np.arange(len(rows))),
-        sum(outline.observations for outline in outlines),
-        all(outline.complete for outline in outlines),
+        sum(outline.observations for outline in filled.values()),
+        all(outline.complete for outline in filled.values()),
     )
-    step = ClusterStep(partitions, dict(zip(numbers, shards, strict=True)), settings)
+    step = ClusterStep(partitions, {k: coded[k] for k in filled}, settings)
     return run_em(model, parameters_of(model), step, summary, prior, settings)
 
 
@@ -77,8 +76,8 @@ class Shard:
     """A coded partition. It keeps nothing of the table that it came from."""
 
     def __init__(self, part: Partition, settings: Settings) -> None:
-        data = part.reader.code(part.model.derived(Vocabulary))
-        summary = summarise(part.model, data)
+        summary = summarise(part.model, part.reader.code(part.model.derived(Vocabulary)))
+        data = summary.sample
         self.model, self.settings = part.model, settings
         self.data = replace(data, where=partial("a row of {}".format, part.title))
         self.outline = Outline(

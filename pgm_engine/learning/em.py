@@ -55,8 +55,8 @@ def evaluate(problem: Problem, cpds: dict[str, CPD], trace: tuple[float, ...] = 
     log_likelihood, found = problem.expect(
         {site: cpds[p.key] for p in problem.parameters for site in p.sites}
     )
-    if log_likelihood == -np.inf:
-        return Point(cpds, {}, log_likelihood, (*trace, log_likelihood))
+    if not log_likelihood > -np.inf:  # a square that overflows gives NaN
+        return Point(cpds, {}, -np.inf, (*trace, -np.inf))
     statistics = {
         p.key: sum((found[site] for site in p.sites[1:]), found[p.sites[0]])
         for p in problem.parameters

@@ -132,18 +132,16 @@ def with_states(model: Any, reader: Reader | Survey) -> Any:
 
 
 def summarise(model: Model, data: Dataset) -> Summary:
-    seen = data.observed_rows()
-    weights = (
-        data.weights
-        if data.weights is None or data.bounds is None
-        else np.repeat(data.weights, np.diff(data.bounds))
-    )
+    data = data.without_weightless()  # or they would shape the starts and the floors
+    seen, weights = data.observed_rows(), data.weights
+    if weights is not None and data.bounds is not None:
+        weights = np.repeat(weights, np.diff(data.bounds))
     complete = (
         not data.gappy
         and len(data.columns) + len(data.values) == len(model.nodes)
         and model.kind != "hierarchical"
+        and not any(np.isnan(values).any() for values in data.values.values())
     )
-    complete = complete and not any(np.isnan(values).any() for values in data.values.values())
     return Summary(data, float(np.count_nonzero(seen) if weights is None else weights[seen].sum()), complete)
 
 
@@ -252,6 +250,8 @@ def _result(model: Model, problem: em.Problem, runs: list[em.Point]) -> Fit:
             rest = (p.given if p.given.complete else plain).refit(np.zeros(cpd.table.shape), prior)
             assert isinstance(rest, Table)
             cpds[p.key] = Table(np.where(cases[p.key][..., None] > 0, cpd.table, rest.table))
+    axes = {p.key: (*p.parents, Axis(p.owner, p.own)) for p in learned}
+    posterior = {key: best.cpds[key].posterior(best.statistics[key], problem.priors[key]) for key in axes}
     return Fit(
         model=with_parameters(model, cpds),
         log_likelihood=best.log_likelihood,
@@ -259,12 +259,9 @@ def _result(model: Model, problem: em.Problem, runs: list[em.Point]) -> Fit:
         converged=best.converged,
         free_parameters=sum(cpds[key].free_parameters(prior) for key, prior in problem.priors.items()),
         observations=problem.observations,
-        posterior={
-            key: best.cpds[key].posterior(best.statistics[key], prior)
-            for key, prior in problem.priors.items()
-        },
+        posterior={p.key: replace(posterior[p.key], labels=p.labels) for p in learned},
         cases=cases,
-        axes={p.key: (*p.parents, Axis(p.owner, p.own)) for p in learned},
+        axes=axes,
         priors=problem.priors,
         starts=tuple(run.trace[-1] for run in runs),
     )

@@ -41,6 +41,12 @@ class Parameter:
         return tuple(len(axis.labels) for axis in self.parents)
 
     @property
+    def labels(self) -> tuple[tuple[str, ...], ...]:
+        """Along the parents' axes, and along a table's own."""
+        parents = tuple(axis.labels for axis in self.parents)
+        return (*parents, self.own) if isinstance(self.given, Table) else parents
+
+    @property
     def support(self) -> Flags:
         """The cells of a table that are not structural zeros."""
         if isinstance(self.given, Table) and self.given.complete:

@@ -12,6 +12,7 @@ import numpy as np
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Gaussian, Table, gaussian_fit
 from pgm_engine.cpds.priors import BDeu, Dirichlet, Estimate, Expert, Gamma, Normal, Prior, check_estimate
+from pgm_engine.cpds.table import NEGLIGIBLE
 from pgm_engine.errors import ModelError, PGMError, listing, unknown
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.model.entry import Entry
@@ -76,6 +77,9 @@ def bind(
     `floor` is a Gaussian's least variance, and `expert(model, p)` finds an expert's table.
     """
     try:
+        if prior and prior.labels is not None and prior.labels != p.labels:
+            before, now = (listing(labels) for labels in (prior.labels, p.labels))
+            raise PGMError(f"it was learned for the states {before}, not {now}; list the states in the model")
         if isinstance(p.given, Table):
             return _dirichlet(p, prior or Dirichlet(1), expert)
         if isinstance(p.given, Gaussian):
@@ -131,7 +135,7 @@ def _dirichlet(p: Parameter, prior: Prior, expert: Callable[[Any, Parameter], Fl
     alpha = np.where(support, alpha, 0.0)
     # Under the mean an alpha of 0 adds nothing, but the cell stays free, so it must not look structural.
     if prior.estimate == "mean":
-        return Dirichlet(np.where(support, np.maximum(alpha, np.finfo(float).tiny), 0), estimate="mean")
+        return Dirichlet(np.where(support, np.maximum(alpha, NEGLIGIBLE), 0), estimate="mean")
     if (least := alpha[support].min()) < 1 - 1e-12:
         raise PGMError(
             f"with an alpha below 1 ({least:.3g}) the posterior may have no mode; use estimate='mean'"

@@ -12,11 +12,13 @@ import numpy as np
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD, Gaussian, Poisson, Table
 from pgm_engine.data.dataset import Dataset
+from pgm_engine.errors import DataError
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.model.node import PREVIOUS
 
 _SAMPLE_ROWS = 4000
 _LLOYD_ROUNDS = 8
+_LARGEST = 1e150
 
 
 class Starts:
@@ -102,8 +104,13 @@ class Starts:
     def floor(self, p: Parameter) -> Floats:
         """(columns,) a Gaussian's least variance. It scales with the data, so units do not matter."""
         floors = []
-        for column in np.sort(np.ascontiguousarray(self._values(p).T)):
+        for name, column in zip(p.own, np.sort(np.ascontiguousarray(self._values(p).T)), strict=True):
             seen = column[: column.searchsorted(np.nan)]
+            if len(seen) and abs(extreme := max(seen[0], seen[-1], key=abs)) > _LARGEST:
+                raise DataError(
+                    f"{name!r} has the value {extreme:g}, whose square no float can hold. "
+                    "If it marks a missing value, leave the cell empty"
+                )
             gaps = np.sort(seen[1:] - seen[:-1])
             gaps = gaps[gaps.searchsorted(0, "right") :]
             if not len(gaps):

@@ -53,7 +53,7 @@ def read_rows(entry: Entry, parents: Sequence[Axis], own: Axis) -> Floats:
     sums = table.sum(axis=-1, keepdims=True)
     errors = np.abs(sums - 1)
     if table.min() < 0:
-        refuse_first((table < 0).any(axis=-1), entry, parents, "has a negative probability")
+        refuse_first(table < 0, entry, parents, "has a negative probability")
     if errors.max() <= 1e-12:
         return table
     wrong = errors[..., 0] > ROW_TOLERANCE + 1e-12
