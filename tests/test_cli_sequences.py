@@ -76,6 +76,9 @@ def test_a_hierarchy_is_sampled_parsed_and_fitted(run):
     model = pgm.example("workout")
     tree = pgm.parse(model, "runs.csv", sequence="sequence").tree()
     assert run("parse workout.yaml runs.csv --sequence sequence").rstrip() == tree
+    assert "'state', 'level1', 'level2' will be taken as known" in run(
+        "filter workout.yaml runs.csv", fails=True
+    )
     run("parse workout.yaml runs.csv --sequence sequence -o parsed.csv")
     assert pd.read_csv("parsed.csv")["state"].equals(pd.read_csv("runs.csv")["state"])
     run("fit workout.yaml runs.csv --sequence sequence -o fitted.yaml")

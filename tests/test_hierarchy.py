@@ -79,6 +79,7 @@ def blank(model):
         ("{foot: 0.4, train: 0.6}", "[foot, train]", 16, "so this needs them too"),
         ("0.05, 0.05, 0.05, 0.85", "0.05, 0.05, 0.05, 0.8", 17, "sums to 0.95"),
         ("train: {emit: {noise", "train: {emit: {nose", 17, "Did you mean 'noise'"),
+        ("{states: [hush, hum, step, roar]}", "{type: gaussian, columns: [state]}", 4, "column name 'state'"),
         ("  noise: {states", "  state: {states", 4, "name is taken"),
     ],
 )
@@ -93,6 +94,10 @@ def test_a_row_with_one_outcome_fits_among_numbers_and_among_blanks(load):
     machine = pgm.HierarchicalHMM("m", {"y": {"states": [0, 1]}}, {"m": {"states": states}}).machines["m"]
     assert machine.may_move.tolist() == [[True, True, False], [False, False, True]]
     assert not machine.moves.complete
+
+
+def test_numbers_may_be_listed_in_the_order_of_the_states(load):
+    assert load("{foot: 0.4, train: 0.6}", "[0.4, 3/5]") == load("{foot: 1}", "[1, 0]") == load()
 
 
 def test_a_blank_machine_is_saved_as_it_is_and_says_what_it_lacks(load, tmp_path):
@@ -110,8 +115,9 @@ def test_the_examples_flatten_smaller_and_larger():
         assert len(pgm.flatten(model).states["state"]) == model.flat_size == flat
 
 
-def test_a_huge_hierarchy_is_sized_and_refused_without_being_built():
-    model = doubling(60)
+def test_a_huge_hierarchy_is_sized_and_refused_without_being_built(tmp_path):
+    pgm.save(doubling(60), tmp_path / "huge.yaml")
+    model = pgm.load(tmp_path / "huge.yaml")
     assert pgm.plan(model).flat_states == 2**60
     assert len(pgm.to_dbn(model).nodes) == 2 * 61 + 1
     for job in (pgm.flatten, pgm.sample, pgm.OnlineFilter, lambda model: pgm.smooth(model, [0])):

@@ -13,6 +13,7 @@ from pgm_engine.cli.models import write_model
 from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence, write_table
 from pgm_engine.cli.terminal import note, plain, working
 from pgm_engine.data.labels import Vocabulary
+from pgm_engine.errors import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,10 +36,13 @@ class _Run:
         self.source = read_source(given["data"], self.model.nodes)
         self.output, self.sequence = given.get("output"), given["sequence"]
         self.targets = self.model.derived(Vocabulary).targets(given.get("targets") or ())
-        self.options = {
-            "ignore": given["ignore"] or (),
-            **{k: given[k] for k in ("sequence", "engine", "memory_limit") if k in given},
+        self.options: dict[str, Any] = {
+            k: given[k] for k in ("sequence", "engine", "memory_limit") if k in given
         }
+        self.options["ignore"] = given["ignore"] or ()
+        used = set(self.source.names).difference(self.options["ignore"])
+        if labelled := [name for name, node in self.model.nodes.items() if node.hidden and name in used]:
+            note(f"the data's {listing(labelled)} will be taken as known; --ignore leaves a column out")
 
     def __call__(self, verb: Any, *arguments: Any, **more: Any) -> Any:
         with working("Running through the sequences"):

@@ -40,7 +40,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     module = _format(path := Path(path))
     if not hasattr(module, "write"):
         raise ModelError(f"{path}: Netica files can only be read; Netica itself opens Hugin's .net files")
-    if not model.nodes:
+    if model.kind != "hierarchical" and not model.nodes:  # a hierarchy's would list every flat state
         raise ModelError(f"{path}: the model has no nodes")
     try:
         write_text(path, module.write(model))

@@ -152,7 +152,7 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
             return engine.leaves[name].answer(
                 longer, rows, np.flatnonzero(numbers == 0), marginals(name)[rows]
             )
-        return marginals(name).take(rows, axis=0)
+        return np.asarray(marginals(name)[rows])
 
     return Beliefs(model, answer, index, log_p, engine.name)
 
@@ -163,11 +163,12 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
     A missing value of a childless node that is not `hidden` is summed out, and stays missing.
 
     >>> import pgm_engine as pgm
-    >>> pgm.viterbi(pgm.example("umbrella"), {"umbrella": ["yes", None, "no"]}).states
+    >>> pgm.viterbi(pgm.example("umbrella"), {"umbrella": ["yes", None, "yes", "no"]}).states
       rain umbrella
     0  yes      yes
-    1   no      NaN
-    2   no       no
+    1  yes      NaN
+    2  yes      yes
+    3   no       no
     """
     if isinstance(model, HierarchicalHMM) and options.get("engine", "auto") == "auto":
         options["engine"] = "hmm"  # the other engine would need the whole flat table

@@ -90,7 +90,10 @@ class SequenceStep:
 
     def first_impossible(self, model: Any) -> str | None:
         engine = self.form.bind(own_cpds(model))
-        return first_impossible(engine, self.data, engine.score(self.whole))
+        place = first_impossible(engine, self.data, engine.score(self.whole))
+        if place and model.kind == "hierarchical":
+            return f"{place} (a machine keeps its arcs even with fresh=True; only its numbers are forgotten)"
+        return place
 
 
 def _without_repeats(data: Dataset, model: Model) -> Dataset:

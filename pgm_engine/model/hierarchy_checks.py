@@ -15,13 +15,13 @@ from pgm_engine.model.node import Node
 from pgm_engine.model.nodes import read_nodes
 
 MAX_DEPTH = 100
-_RESERVED = r"state|start|next|end|(level|finish)\d+"
+_VARIABLES = r"state|end|(level|finish)\d+"
 
 
 def read_observations(section: Entry) -> dict[str, Node]:
     for name, entry in section.mapping(what="observation").items():
         entry = entry.about(f"observation {name!r}")
-        if re.fullmatch(_RESERVED, name):
+        if re.fullmatch(f"{_VARIABLES}|start|next", name):
             entry.refuse("that name is taken by one of the model's own variables or parameters")
         fields = (
             {}
@@ -33,6 +33,9 @@ def read_observations(section: Entry) -> dict[str, Node]:
                 "here 'covariance' is 'full' or 'diagonal'; numbers go under each state's 'emit'"
             )
     nodes = read_nodes(section, dynamic=False)[0]
+    for name, node in nodes.items():
+        if taken := [column for column in node.columns if re.fullmatch(_VARIABLES, column)]:
+            section.child(name, None).refuse(f"the column name {taken[0]!r} is one of the model's own")
     if not nodes:
         section.refuse("a hierarchical model needs 'observations'")
     return nodes

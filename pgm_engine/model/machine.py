@@ -160,8 +160,9 @@ def _table(rows: Any) -> Table:
 
 
 def _read_choice(entry: Entry, states: tuple[str, ...]) -> Any:
-    """(states,) numbers from a mapping, or flags from a list of the states that are possible."""
-    if entry.is_mapping:
+    """(states,) numbers, by name or in order; or flags, from a list of the states that are possible."""
+    entry = entry.by_label()
+    if entry.is_mapping or (entry.is_list and any(_is_number(item, states) for item in entry.items())):
         numbers = read_nested(entry, (), [Axis("state", states)])
         if numbers.min() < 0:
             entry.refuse(f"{entry.place[-1]!r} has a negative probability")
@@ -173,6 +174,12 @@ def _read_choice(entry: Entry, states: tuple[str, ...]) -> Any:
     if not names and entry.place[-1] == "start":
         entry.refuse("'start' is empty")
     return np.isin(states, names)
+
+
+def _is_number(entry: Entry, states: tuple[str, ...]) -> bool:
+    with suppress(ModelError):
+        return entry.text() not in states and 0 <= entry.number() <= 1
+    return False
 
 
 def _read_moves(spec: Entry, states: tuple[str, ...], is_root: bool) -> Any:
