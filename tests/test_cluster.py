@@ -35,7 +35,12 @@ MIXTURE = pgm.from_dict(
 def address(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("dask"))
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, local_directory=folder
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        local_directory=folder,
     ) as workers:
         yield workers.scheduler_address
 
@@ -47,7 +52,7 @@ def cluster(address):
         yield client
 
 
-def mixed_rows(count=12_000):
+def mixed_rows(count=18_000):
     """More rows than starts look at, with a colour that only the last has, and a column at its floor."""
     rng = np.random.default_rng(0)
     kind = rng.random(count) < 0.4
@@ -118,6 +123,14 @@ def test_few_rows_and_many_or_empty_partitions(count):
     assert_same_fit(pgm.fit(MIXTURE, kept, **options), pgm.fit(MIXTURE, frame[frame.visits != 0], **options))
 
 
+def test_a_fit_converges_alike_and_reports_the_same_rows_unreached():
+    model = pgm.from_dict({"nodes": {"kind": {}, "answer": {"parents": ["kind"]}}})
+    frame = pd.DataFrame({"kind": list("aaab") * 3000, "answer": ["yes", "no", "no", None] * 3000})
+    found, expected = pgm.fit(model, dd.from_pandas(frame, npartitions=3)), pgm.fit(model, frame)
+    assert_same_fit(found, expected)
+    assert found.converged and found.unreached == expected.unreached == {"answer": [{"kind": "b"}]}
+
+
 def test_complete_rows_take_one_update_and_keep_the_order_of_categories():
     frame = pgm.sample(pgm.example("asia"), 500, seed=0)
     model = pgm.from_dict({"nodes": {"smoke": {}, "lung": {"parents": ["smoke"]}}})
@@ -161,7 +174,7 @@ def test_a_split_sequence_is_refused(verb):
     frame = dd.from_pandas(rows, npartitions=3)
     with pytest.raises(pgm.DataError, match="'b' is split between partition 0 and partition 1"):
         verb(model, frame, sequence="id")
-    for one_series in (frame, frame.umbrella, db.from_sequence(rows.umbrella, npartitions=2)):
+    for one_series in (frame, frame.umbrella, db.from_sequence([True, False], npartitions=2)):
         with pytest.raises(pgm.DataError, match="one sequence, split between partitions"):
             verb(model, one_series)
     with pytest.raises(pgm.DataError, match="'lengths' cannot cut"):
@@ -212,6 +225,10 @@ def test_errors_name_the_partition_and_the_row():
         pgm.fit(model, frame[frame.lung == "never"])
     with pytest.raises(pgm.DataError, match="weights is a column's name"):
         pgm.fit(model, frame, weights=np.ones(40))
+    with pytest.raises(FileNotFoundError, match="absent.csv"):
+        pgm.fit(model, db.from_sequence(["absent.csv"]))
+    with pytest.raises(pgm.DataError, match="as one frame or bag"):
+        pgm.fit(model, frame.to_delayed())
     with pytest.raises(pgm.DataError, match="only fit, score and predict_proba"):
         pgm.impute(model, frame)
 
@@ -228,8 +245,11 @@ def test_the_shell_reads_a_glob_of_messy_files(address, tmp_path, capsys, monkey
             capsys, "fit", "asia.yaml", "part*.csv", "--max-iter=3", "--tol=0", "-o", "f.yaml", *where
         )[0]
         assert_same_model(pgm.load("f.yaml"), pgm.fit(model, rows, **UPDATES).model)
-        assert not run(capsys, "score", "asia.yaml", "part*.csv", "-o", "out.csv", *where)[0]
-        np.testing.assert_allclose(pd.read_csv("out.csv").log_probability, pgm.score(model, rows), rtol=1e-9)
+        assert not run(capsys, "score", "asia.yaml", "part*.csv", "--ignore", "tub", "-o", "out.csv", *where)[
+            0
+        ]
+        scores = pgm.score(model, rows.drop(columns="tub"))
+        np.testing.assert_allclose(pd.read_csv("out.csv").log_probability, scores, rtol=1e-9)
         assert not run(
             capsys, "predict", "asia.yaml", "part?.csv", "part10.csv", "tub", "-o", "out.csv", *where
         )[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Floats
+from pgm_engine.data.dataset import name_list
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import is_path, is_table, read_source
 from pgm_engine.errors import DataError, PGMError
@@ -55,7 +57,7 @@ def answer_rows(verb: Callable[..., Any], model: Model, data: Any, **options: An
     if _is_frame(data):
         meta = answer(data._meta, model)  # this refuses bad columns or options now, and not on a worker
         return data.map_partitions(answer, shared, meta=meta)
-    meta = answer(pd.DataFrame(), model)
+    meta = answer(pd.DataFrame(), model, ignore=())  # a bag does not know its columns
     task = dask.delayed(partial(_answer_tables, answer, meta), pure=False)
     tasks = [task(part, shared, number) for number, part in enumerate(data.to_delayed())]
     return dask.dataframe.from_delayed(tasks, meta, verify_meta=False)
@@ -110,8 +112,12 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
         raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
     if not isinstance(options.get("weights"), str | None):
         raise DataError("with a Dask collection, weights is a column's name")
-    ignore = options.get("ignore") or ()
-    return options | {"ignore": [ignore] if isinstance(ignore, str) else list(ignore)}
+    return options | {"ignore": name_list(options.get("ignore"))}
+
+
+def _items(partition: Any) -> list[Any]:
+    """In a bag text is a path, so that a file which a worker cannot see is reported as such."""
+    return [Path(item) if isinstance(item, str) else item for item in partition]
 
 
 def _shared(model: Model) -> Any:
@@ -129,7 +135,7 @@ def _read_partition(
 ) -> Any:
     title, files = f"partition {number}", False
     if not isinstance(tables, pd.DataFrame | pd.Series):
-        if not (tables := list(tables)):
+        if not (tables := _items(tables)):
             return None
         if files := all(map(is_path, tables)):
             title = str(tables[0]) if len(tables) == 1 else title
@@ -148,18 +154,20 @@ def _read_partition(
         raise
 
 
-def _answer(verb: Callable[..., Any], table: Any, model: Model, partition_info: Any = None) -> Any:
+def _answer(
+    verb: Callable[..., Any], table: Any, model: Model, partition_info: Any = None, **more: Any
+) -> Any:
     source = read_source(table, model.nodes)
     if partition_info and not source.title:  # Dask fills in an argument of this name
         source.title = f"partition {partition_info['number']}: "
-    found = verb(model, source)
+    found = verb(model, source, **more)
     return (
         found if isinstance(found, pd.DataFrame) else pd.Series(found, source.index, name="log_probability")
     )
 
 
 def _answer_tables(answer: Callable[..., Any], empty: Any, items: Any, model: Model, number: int) -> Any:
-    if not (items := list(items)):
+    if not (items := _items(items)):
         return empty
     tables = items if is_table(items[0]) else [items]  # the items may be single rows
     return pd.concat([answer(table, model, {"number": number}) for table in tables])

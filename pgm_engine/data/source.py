@@ -64,6 +64,8 @@ class Source:
 
 def is_table(data: Any) -> bool:
     """Whether an item of a list is a table in its own right, and not one row's value."""
+    if is_dask(data):
+        return True
     if isinstance(data, Mapping):
         return any(np.ndim(column) for column in data.values())
     return is_path(data) or len(getattr(data, "shape", ())) > 0 or isinstance(data, list | tuple | Source)
@@ -83,7 +85,7 @@ def read_source(data: Any, nodes: Mapping[str, Node] | None = None) -> Source:
     if isinstance(data, Source):
         return data
     if is_dask(data):
-        raise DataError("only fit, score and predict_proba take a Dask collection; here, pass data.compute()")
+        raise DataError("only fit, score and predict_proba take Dask data, as one frame or bag; compute it")
     if isinstance(data, pd.DataFrame):
         return Source(list(data.columns), [column.array for _, column in data.items()], data.index)
     if isinstance(data, str | os.PathLike):

@@ -6,7 +6,7 @@ Every value on a worker has a recipe in Dask's graph, so the scheduler remakes w
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -134,7 +134,8 @@ class RemoteRows:
         self._shards, self._starts = shards, np.cumsum([0, *(outline.rows for outline in outlines)])
         empty = self.take(np.arange(0))
         self.columns = empty.columns
-        self.gappy = frozenset(self.columns) - frozenset.intersection(*(each.gapless for each in outlines))
+        gapless = frozenset.intersection(*(outline.gapless for outline in outlines if outline.rows))
+        self.gappy = frozenset(self.columns) - gapless
         self.values = _RemoteValues(shards, list(empty.values))
 
     def __len__(self) -> int:
@@ -180,7 +181,7 @@ class _RemoteValues(Mapping[str, Floats]):
         return len(self._fetched)
 
 
-def _on_each(shards: Any, work: Callable[[Shard], Any]) -> tuple[Any, ...]:
+def _on_each(shards: Iterable[Any], work: Callable[[Any], Any]) -> tuple[Any, ...]:
     return tuple(dask.compute(*map(dask.delayed(work, pure=False), shards)))
 
 
