@@ -108,6 +108,19 @@ def test_a_wild_value_does_not_round_the_other_steps_away(engine, step):
     assert_allclose(oil, pgm.filter(model, large)["oil"], atol=1e-8)
 
 
+@engines
+def test_a_wild_value_that_favours_a_state_which_later_data_rules_out(engine):
+    model = pgm.example("machine_wear")
+    large = pgm.sample(model, 400, seed=1)[["vibration", "heat"]].assign(wear=[None] * 399 + ["worn"])
+    large.loc[150, "vibration"] = 500
+    wild = large.replace(500, 1e12)
+    with blocks_of(100):
+        assert_allclose(
+            pgm.smooth(model, wild, engine=engine)["oil"], pgm.smooth(model, large)["oil"], atol=1e-8
+        )
+        assert pgm.viterbi(model, wild, engine=engine).states.equals(pgm.viterbi(model, large).states)
+
+
 @pytest.mark.parametrize("name", ["machine_wear", "phrases"])
 def test_results_do_not_depend_on_the_thread_count(name):
     model = pgm.example(name)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,8 +35,6 @@ from pgm_engine.resources import parallel_map
 T = TypeVar("T")
 
 _NO_ROWS = np.empty((0, 0))
-_COUNTED_ROWS = 16
-"""Over so few steps, no cell's share of the possible paths can underflow."""
 
 
 class SlicePlan:
@@ -100,7 +100,7 @@ class SliceEngine(SequenceEngine):
     ) -> tuple[Floats, dict[str, Ints]]:
         names = self.plan.slice.state
         paths = np.zeros((draws, len(data), len(names)), dtype=np.int32)
-        seed = rng and int(rng.integers(2**63))
+        seed = int(rng.integers(2**63)) if rng else None
         log_p = self._each(data, SUM_PRODUCT if rng else MAX_SUM, lambda run: run.retrace(paths, seed))[0]
         return log_p, {name: paths[:, :, v] for v, name in enumerate(names)}
 
@@ -160,7 +160,6 @@ class _Run:
             plan.layout.addresses[: len(self.slots)],
             plan.layout.sizes[: len(self.slots)],
         )
-        self._ruled_out: dict[int, Flags] = {}
         self.softened, start = [], 0
         for slot, (name, place) in zip(self.slots[1:], plan.places.items(), strict=True):
             slot[POSTERIOR] = place.start
@@ -171,7 +170,7 @@ class _Run:
                 slot[SOFT], start = start, start + place.stop - place.start
 
     def forward(self, history: Floats = _NO_ROWS, filtered: Floats = _NO_ROWS) -> tuple[Floats, None]:
-        log_p = np.zeros(len(self.beliefs))
+        log_p, self._outset = np.zeros(len(self.beliefs)), (self.beliefs.copy(), filtered is _NO_ROWS)
         for block in self.span.blocks:
             kept = (self.beliefs, self._rows(history, block), filtered[block.rows])
             if not slices.forward.sized(self.work)(*self._inputs(block), *kept, log_p, self.engine.log_least):
@@ -206,7 +205,7 @@ class _Run:
         rng = None if seed is None else np.random.default_rng([seed, self.first])
         states = np.zeros((len(self.beliefs), len(paths), len(step.cards) + 1), dtype=np.int64)
         for draw in range(len(paths)):
-            last = draw_states(self.ring, self.beliefs, rng and rng.random(len(self.beliefs)))
+            last = draw_states(self.ring, self.beliefs, rng.random(len(self.beliefs)) if rng else None)
             for v in reversed(step.interface):
                 last, states[:, draw, v] = np.divmod(last, step.cards[v])
         for block in reversed(self.span.blocks):
@@ -220,45 +219,60 @@ class _Run:
             paths[:, block.rows] = found
         return log_p, None
 
-    def _rows(self, history: Floats, block: Block) -> Floats:
+    def _rows(self, history: Any, block: Block) -> Any:
         return history[block.rows.start - self.first : block.rows.stop - self.first]
 
     def _inputs(self, block: Block) -> tuple[Semiring, Any, Floats, Floats, Ints, Ints, Floats, Ints, bool]:
+        codes, soft = self._evidence(block)
+        if self.data.values and not is_linear(self.ring) and has_outlier(soft):
+            # An outlier keeps its digits only if it is measured against cells that some path goes through.
+            soft[self._rows(self._ruled_out, block)] = -np.inf
+        step = self.ring, self.plan.layout.program, self.arena, self.engine.tables[is_linear(self.ring)]
+        return *step, self.slots, codes, soft, block.bounds, block.opens
+
+    def _evidence(self, block: Block) -> tuple[Ints, Floats]:
         data, leaves = self.data, self.engine.leaves
         parts = [
             leaves[name].log_likelihood(data, block) if name in leaves else data.soft[name]
             for name in self.softened
         ]
-        soft = np.hstack([*parts, np.empty((block.size, 0))])
-        codes = data.codes[:, block.rows].astype(np.int32, order="C")
-        tables = self.engine.tables[is_linear(self.ring)]
-        if self.data.values and not is_linear(self.ring) and has_outlier(soft):
-            if block.rows.start not in self._ruled_out:  # on the way forwards, so the beliefs are the block's
-                self._ruled_out[block.rows.start] = self._unreachable(block, codes, soft)
-            soft[self._ruled_out[block.rows.start]] = -np.inf
-        return (
-            self.ring,
-            self.plan.layout.program,
-            self.arena,
-            tables,
-            self.slots,
-            codes,
-            np.ascontiguousarray(soft),
-            block.bounds,
-            block.opens,
-        )
+        soft = np.ascontiguousarray(np.hstack([*parts, np.empty((block.size, 0))]))
+        return data.codes[:, block.rows].astype(np.int32, order="C"), soft
 
-    def _unreachable(self, block: Block, codes: Ints, soft: Floats) -> Flags:
-        """The cells of `soft` that no path leads to. An outlier must not be measured against those."""
+    @cached_property
+    def _ruled_out(self) -> Flags:
+        """(rows, cells of `soft`) found by counting paths, in stretches too short to underflow."""
+        plan, (beliefs, whole) = self.plan, self._outset
+        size = int(600 / math.log(2 * math.prod(plan.slice.cards))) + 1
+        step = LOG_SUM, plan.layout.program, self.arena, _flags(self.engine.tables[False]), self.slots
+        edges = [*(self.first + self.span.blocks[0].bounds[:-1]).tolist(), self.stop]
+        cells = np.r_[tuple(plan.places[name] for name in self.softened)]
+        found = np.empty((self.stop - self.first, len(cells)), dtype=bool)
 
-        def flags(logs: Floats) -> Floats:
-            return log(np.ascontiguousarray(logs > -np.inf, dtype=np.float64))
+        def count(block: Block, belief: Floats, pulls: Floats | None = None) -> Floats:
+            (codes, soft), belief = self._evidence(block), _flags(belief)
+            given = *step, codes, _flags(soft), block.bounds, block.opens
+            history, shares = np.empty((block.size, belief.size)), np.zeros((block.size, plan.width))
+            log_p = np.zeros(1)
+            slices.forward.sized(self.work)(*given, belief, history, shares, log_p, 0.0)
+            if pulls is not None and log_p[0] > -np.inf:
+                slices.backward.sized(self.work)(*given, pulls, history, shares, np.ones(1), np.empty((2, 0)))
+            self._rows(found, block)[:] = shares[:, cells] == 0
+            return belief
 
-        step = LOG_SUM, self.plan.layout.program, self.arena, flags(self.engine.tables[False]), self.slots
-        possible, shares = flags(soft), np.zeros((block.size, self.plan.width))
-        for belief, start, stop in zip(self.beliefs[:, None], block.bounds, block.bounds[1:], strict=False):
-            for first in range(start, stop, _COUNTED_ROWS):
-                rows, belief = np.array([first, min(first + _COUNTED_ROWS, stop)]), flags(belief)
-                given = codes, possible, rows, block.opens and bool(first == start)
-                slices.forward.sized(self.work)(*step, *given, belief, _NO_ROWS, shares, np.zeros(1), 0.0)
-        return np.hstack([shares[:, self.plan.places[name]] == 0 for name in self.softened])
+        for belief, start, stop in zip(beliefs[:, None], edges, edges[1:], strict=False):
+            cuts, opens = [*range(start, stop, size), stop], self.span.blocks[0].opens
+            blocks = [
+                Block(slice(a, b), np.array([0, b - a]), opens and a == start) for a, b in pairwise(cuts)
+            ]
+            entering, pulls = [belief], np.zeros(belief.shape)
+            for block in blocks:
+                entering.append(count(block, entering[-1]))
+            for block, before in reversed(list(zip(blocks, entering, strict=False))) if whole else ():
+                count(block, before, pulls := _flags(pulls))
+        return found
+
+
+def _flags(logs: Floats) -> Floats:
+    """The logarithm of 1 wherever something is possible."""
+    return np.ascontiguousarray(np.where(logs > -np.inf, 0.0, -np.inf))
