@@ -39,7 +39,7 @@ def by_nodes(size: int) -> dict[str, Job]:
         "`mpe`": lambda: pgm.mpe(net, seen),
         "`top_explanations`": lambda: pgm.top_explanations(net, 10, seen),
         "`marginal_map`": lambda: pgm.marginal_map(net, ["n1", last], seen),
-        "`explain`": lambda: pgm.explain(net, last, seen),
+        "`explain`": lambda: pgm.explain(net, last, evidence=seen),
         "`sensitivity`": lambda: pgm.sensitivity(net, last, "a", seen),
         "`value_of_information`": lambda: pgm.value_of_information(net, last, seen),
         "`draw`, to DOT": lambda: pgm.draw(net).to_string(),

@@ -22,7 +22,7 @@ MILLION = 1_000_000
 
 
 def load(data: Path, name: str) -> tuple[Any, Any]:
-    """Our model and pyAgrum's, with plain labels, which pyAgrum needs, and no zeros, which its EM would move."""
+    """Our model and pyAgrum's. pyAgrum needs plain labels, and its EM would move zeros, so there are none."""
     with unpacked(data / "networks" / f"{name}.bif.gz") as path:
         source = pgm.load(path)
     bn, nodes = gum.BayesNet(), {}

@@ -161,3 +161,16 @@ def test_a_seed_repeats_a_sample():
 def test_a_sample_too_large_to_hold_is_refused():
     with pytest.raises(pgm.TooLargeError, match="1,000,000,000,000,000 rows needs"):
         pgm.sample(ASIA, 10**15)
+
+
+def test_a_long_table_is_answered_in_slabs(monkeypatch):
+    net = pgm.example("asia")
+    rows = pgm.sample(net, 500, seed=0).astype(object)
+    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.3)
+    scores, posteriors = pgm.score(net, rows), pgm.predict_proba(net, rows, "lung")
+    monkeypatch.setattr("pgm_engine.data.reader._SLAB_CELLS", 1000)
+    np.testing.assert_allclose(pgm.score(net, rows), scores, atol=1e-12)
+    np.testing.assert_allclose(pgm.predict_proba(net, rows, "lung"), posteriors, atol=1e-12)
+    rows.loc[400, "smoke"] = "maybe"
+    with pytest.raises(pgm.DataError, match="row 400"):
+        pgm.score(net, rows)

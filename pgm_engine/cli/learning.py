@@ -15,7 +15,7 @@ from pgm_engine.cli.models import write_model
 from pgm_engine.cli.tables import Engine, Ignore, Sequence
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
-from pgm_engine.formats import _format
+from pgm_engine.formats import format_of
 
 if TYPE_CHECKING:
     from pgm_engine.learning.result import Fit
@@ -57,7 +57,7 @@ def fit(
     opt.protect_inputs(output, force, model_file, *files)
     check_plot(plot, output, force, model_file, *files)
     if output:
-        _format(output)  # a name that cannot be saved is better refused before a long fit than after it
+        format_of(output)  # a name that cannot be saved is better refused before a long fit than after it
     model = pgm.load(model_file)
     options: dict[str, Any] = {"estimate": estimate, "max_iter": max_iter, "tol": tol, "restarts": restarts}
     options |= {

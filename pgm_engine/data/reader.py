@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -18,6 +18,8 @@ from pgm_engine.data.labels import Vocabulary, is_missing
 from pgm_engine.data.source import Source, is_table, read_source
 from pgm_engine.errors import DataError
 from pgm_engine.model import Node
+
+_SLAB_CELLS = 1 << 23
 
 
 class Reader:
@@ -103,6 +105,21 @@ class Reader:
             sequence, step = self.index[row]
             return f"sequence {sequence}, row {step}"
         return self.sources[k].where(row - self._starts[k])
+
+    def slabs(self, vocabulary: Vocabulary) -> Iterator[tuple[slice, Dataset]]:
+        """Independent rows, coded a stretch at a time, so that a long table is never held twice."""
+        source, size = self.sources[0], max(_SLAB_CELLS // (len(self.matches[0]) + 8), 1)
+        if self.several or len(source) <= size:
+            yield slice(None), self.code(vocabulary)
+            return
+        for start in range(0, len(source), size):
+            rows = slice(start, start + size)
+            part = Source(source.names, [column[rows] for column in source.columns])
+            part.where = lambda row, start=start: source.where(start + row)  # type: ignore[method-assign,misc]
+            yield rows, code_table(part, vocabulary, self.matches[0])
+
+    def __len__(self) -> int:
+        return self._starts[-1]
 
     def code(self, vocabulary: Vocabulary) -> Dataset:
         """All rows, coded. Each sequence's steps lie together, in order."""

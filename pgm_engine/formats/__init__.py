@@ -30,14 +30,14 @@ _MODULES = {
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model file, which may be compressed as `.gz`."""
     path = Path(path)
-    return _format(path).read(read_bytes(path), str(path))
+    return format_of(path).read(read_bytes(path), str(path))
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model file. If that fails, a file already there is left whole."""
     if not isinstance(model, Model):
         raise ModelError(f"save takes a model and then a path, and was given a {type(model).__name__} first")
-    module = _format(path := Path(path))
+    module = format_of(path := Path(path))
     if not hasattr(module, "write"):
         raise ModelError(f"{path}: Netica files can only be read; Netica itself opens Hugin's .net files")
     if model.kind != "hierarchical" and not model.nodes:  # a hierarchy's would list every flat state
@@ -48,7 +48,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise ModelError(f"{path}: {error}") from None
 
 
-def _format(path: Path) -> ModuleType:
+def format_of(path: Path) -> ModuleType:
     extension = Path(path.name.lower().removesuffix(".gz")).suffix
     if extension not in _MODULES:
         raise ModelError(f"{path}: {unknown('model file extension', extension, _MODULES)}")

@@ -80,7 +80,7 @@ def choose_loops(
 def scattered(cards: Sequence[int], a: Sequence[int], b: Sequence[int], kept: Collection[int]) -> Loops:
     """The loops that suit any operands: the row is simply the last few axes."""
     middle = [v for v in b if v not in a]
-    outer, row, length = list(a), [], 1
+    outer, row, length = list(a), list[int](), 1
     for axes in (outer, middle):
         while axes and length < _ROW:
             row.insert(0, axes.pop())

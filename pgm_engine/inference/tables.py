@@ -56,7 +56,10 @@ def score(
         return score_sequences(model, data, **options)
     factors = network_factors(model)
     reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
-    return infer_rows(factors, reader.code(factors.vocabulary), None, memory_limit)[0]
+    log_p = np.empty(len(reader))
+    for rows, coded in reader.slabs(factors.vocabulary):
+        log_p[rows] = infer_rows(factors, coded, None, memory_limit)[0]
+    return log_p
 
 
 def predict_proba(
@@ -88,12 +91,15 @@ def predict_proba(
     node = model.nodes[factors.vocabulary.names.name(target)]
     reader = Reader(data, model.nodes, ignore=ignore, spare=node.data_columns)
     reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
-    coded = reader.code(factors.vocabulary)
-    log_p, answers = infer_rows(factors, coded, factors.index[node.name], memory_limit)
-    if isinstance(node.cpd, Continuous):
-        answers = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), answers))
-    answers[_ruled_out(log_p, coded, impossible)] = np.nan
-    return pd.DataFrame(answers, index=reader.index, columns=answer_columns(node), copy=False)
+    columns = answer_columns(node)
+    answers = np.empty((len(reader), len(columns)))
+    for rows, coded in reader.slabs(factors.vocabulary):
+        log_p, found = infer_rows(factors, coded, factors.index[node.name], memory_limit)
+        if isinstance(node.cpd, Continuous):
+            found = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), found))
+        found[_ruled_out(log_p, coded, impossible)] = np.nan
+        answers[rows] = found
+    return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
 
 
 def impute(
@@ -176,7 +182,7 @@ def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
     ruled_out: Flags = log_p == -np.inf
     if impossible == "raise" and ruled_out.any():
         raise ImpossibleEvidenceError(
-            f"{data.where(int(ruled_out.argmax()))}: the model gives this row probability zero "
-            f"({ruled_out.sum():,} of {len(data):,} rows). To leave such rows blank, pass impossible='blank'"
+            f"{data.where(int(ruled_out.argmax()))}: the model gives this row probability zero. "
+            "To leave such rows blank, pass impossible='blank'"
         )
     return ruled_out

@@ -99,4 +99,4 @@ def _pick_cells(tables: Families, f: int, codes: Ints, first: int, cells: Ints) 
     start = np.uint64(tables.starts[f])
     for n in range(used):
         cells[n] += start
-    return used  # type: ignore[no-any-return]
+    return int(used)

@@ -21,6 +21,7 @@ Expect = Callable[[Mapping[str, CPD]], tuple[float, Mapping[str, Floats]]]
 
 _ROUNDS = (20, 60, 180)
 """After this many updates, the worse half of the starts is dropped."""
+HELD_UPDATES = 180
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Point(NamedTuple):
     log_likelihood: float
     trace: tuple[float, ...]
     converged: bool = False
+    held: tuple[str, ...] = ()
+    """Parameters that are left as they are until the others stall, or for HELD_UPDATES updates."""
 
     @property
     def updates(self) -> int:
@@ -68,7 +71,8 @@ def evaluate(problem: Problem, cpds: dict[str, CPD], trace: tuple[float, ...] = 
 
 def update(problem: Problem, point: Point, tol: float) -> Point:
     """One M-step, and the E-step that measures it."""
-    after = evaluate(problem, _maximise(problem, point), point.trace)
+    cpds = _maximise(problem, point) | {key: point.cpds[key] for key in point.held}
+    after = evaluate(problem, cpds, point.trace)
     if problem.complete:  # only a Gaussian's centring can have cost digits
         again = _maximise(problem, after, Gaussian)
         settled = all(
@@ -76,9 +80,10 @@ def update(problem: Problem, point: Point, tol: float) -> Point:
         )
         if settled:
             return after._replace(converged=True)
-    return after._replace(
-        converged=tol > 0 and after.trace[-1] - after.trace[-2] <= tol * problem.observations
-    )
+    stalled = tol > 0 and after.trace[-1] - after.trace[-2] <= tol * problem.observations
+    if point.held:
+        return after if stalled or after.updates >= HELD_UPDATES else after._replace(held=point.held)
+    return after._replace(converged=stalled)
 
 
 def climb(

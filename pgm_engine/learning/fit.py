@@ -32,6 +32,7 @@ from pgm_engine.learning.steps import EStep, e_step, refuse_start
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 from pgm_engine.model.nesting import Axis
+from pgm_engine.model.node import FIRST
 
 DEFAULT_STARTS = 16
 """When hidden states have to be found from random numbers."""
@@ -181,12 +182,16 @@ def run_em(
     count = DEFAULT_STARTS if starts.luck_matters and not data.complete else 1
     count = count if settings.restarts is None else whole_number(settings.restarts, "restarts", 1)
 
+    # One sequence's step 0 would settle on a state for good before the states have found their meanings.
+    patient = count > 1 and settings.tol > 0 and max_iter > 2 * em.HELD_UPDATES
+    held = tuple(p.key for p in parameters if patient and p.key == p.owner + FIRST and not p.given.complete)
+
     runs: list[em.Point] = []
     try:
         with watcher(settings.progress, max_iter, count) as watch:
             for attempt in range(count):
                 cpds = starts.make(rng, attempt, priors)
-                runs.append(em.evaluate(problem, cpds))
+                runs.append(em.evaluate(problem, cpds)._replace(held=held))
                 if runs[-1].log_likelihood == -np.inf:
                     refuse_start(step.first_impossible(with_parameters(model, cpds)))
             em.climb(problem, runs, max_iter, settings.tol, watch)
