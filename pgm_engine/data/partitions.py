@@ -42,7 +42,7 @@ class Partitions:
     def map(self, work: Callable[[Partition], Any], model: Model) -> list[Any]:
         """For each partition, a delayed `work` of it, or None if it holds no table."""
         task = dask.delayed(partial(_read_partition, work, self.options, len(self._parts) == 1), pure=False)
-        shared = _shared(model)
+        shared = dask.delayed(model, traverse=False)  # one copy a worker, whose partitions then share plans
         return [task(shared, number, part) for number, part in enumerate(self._parts)]
 
 
@@ -53,13 +53,13 @@ def gather(tasks: Sequence[Any]) -> list[Any]:
 
 def answer_rows(verb: Callable[..., Any], model: Model, data: Any, **options: Any) -> Any:
     """`verb(model, table, **options)` on a network's rows, as a lazy Dask frame or series."""
-    answer, shared = partial(_answer, partial(verb, **_checked(options))), _shared(model)
+    answer = partial(_answer, partial(verb, **_checked(options)), model)
     if _is_frame(data):
-        meta = answer(data._meta, model)  # this refuses bad columns or options now, and not on a worker
-        return data.map_partitions(answer, shared, meta=meta)
-    meta = answer(pd.DataFrame(), model, ignore=())  # a bag does not know its columns
+        meta = answer(data._meta)  # this refuses bad columns or options now, and not on a worker
+        return data.map_partitions(answer, meta=meta)
+    meta = answer(pd.DataFrame(), ignore=())  # a bag does not know its columns
     task = dask.delayed(partial(_answer_tables, answer, meta), pure=False)
-    tasks = [task(part, shared, number) for number, part in enumerate(data.to_delayed())]
+    tasks = [task(part, number) for number, part in enumerate(data.to_delayed())]
     return dask.dataframe.from_delayed(tasks, meta, verify_meta=False)
 
 
@@ -120,11 +120,6 @@ def _items(partition: Any) -> list[Any]:
     return [Path(item) if isinstance(item, str) else item for item in partition]
 
 
-def _shared(model: Model) -> Any:
-    """One copy for each worker, so that its partitions share their plans."""
-    return dask.delayed(model, traverse=False, pure=False)
-
-
 def _read_partition(
     work: Callable[[Partition], Any],
     options: dict[str, Any],
@@ -155,7 +150,7 @@ def _read_partition(
 
 
 def _answer(
-    verb: Callable[..., Any], table: Any, model: Model, partition_info: Any = None, **more: Any
+    verb: Callable[..., Any], model: Model, table: Any, partition_info: Any = None, **more: Any
 ) -> Any:
     source = read_source(table, model.nodes)
     if partition_info and not source.title:  # Dask fills in an argument of this name
@@ -166,8 +161,8 @@ def _answer(
     )
 
 
-def _answer_tables(answer: Callable[..., Any], empty: Any, items: Any, model: Model, number: int) -> Any:
+def _answer_tables(answer: Callable[..., Any], empty: Any, items: Any, number: int) -> Any:
     if not (items := _items(items)):
         return empty
     tables = items if is_table(items[0]) else [items]  # the items may be single rows
-    return pd.concat([answer(table, model, {"number": number}) for table in tables])
+    return pd.concat([answer(table, {"number": number}) for table in tables])
