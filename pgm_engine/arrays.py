@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[Any]
 """Integers of any width or sign, or records of them."""
 Flags = NDArray[np.bool_]
+
+Index = int | np.integer[Any]
 
 MISSING = -1
 """The code of a discrete value that was not observed."""
@@ -29,6 +32,12 @@ def aligned_zeros(*shape: int) -> Floats:
     space = np.zeros(size + 8)
     start = -space.__array_interface__["data"][0] // 8 % 8
     return space[start : start + size].reshape(shape)
+
+
+def sum_by(cells: Ints, weights: Floats, shape: Sequence[int]) -> Floats:
+    """An array in which each weight has been added at its flat index in `cells`."""
+    total = np.bincount(cells.ravel(), weights.ravel(), math.prod(shape))
+    return total.astype(np.float64, copy=False).reshape(shape)
 
 
 def frozen(values: Any) -> Floats:

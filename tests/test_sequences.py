@@ -255,3 +255,20 @@ def test_a_forecast_is_indexed_by_id_and_step_and_tends_to_the_long_run():
     assert [ahead.index[0], ahead.index[900]] == [("b", 2), ("a", 1)]
     mean = 0.8 * 0.06 - 0.2 * 0.1
     assert_allclose(ahead.iloc[-1], [mean, 0.8 * (0.4 + 0.06**2) + 0.2 * (4 + 0.1**2) - mean**2])
+
+
+@pytest.mark.parametrize("engine", ["hmm", "junction_tree"])
+def test_a_state_that_only_fades_needs_no_logarithms(engine, monkeypatch):
+    model = pgm.hmm([1, 0], [[0.9, 0.1], [0, 1]], [[0.99, 0.01], [0.01, 0.99]])
+    data = np.array([0] * 10 + [1] * 990)
+    # The path is fixed by the step at which it moves on, if it ever does.
+    stays = np.arange(1, 1001)
+    right = np.minimum(stays, 10) + 1000 - np.maximum(stays, 10)
+    logs = (stays - 1) * np.log(0.9) + (stays < 1000) * np.log(0.1)
+    logs = logs + right * np.log(0.99) + (1000 - right) * np.log(0.01)
+    total = np.logaddexp.reduce(logs)
+    monkeypatch.setattr("pgm_engine.inference.underflow.LOG_SUM", None)
+    beliefs = pgm.smooth(model, data, engine=engine)
+    assert beliefs.log_likelihood == pytest.approx(total, abs=1e-9)
+    np.testing.assert_allclose(beliefs["state"]["0"], np.exp(logs - total)[::-1].cumsum()[::-1], atol=1e-12)
+    assert pgm.filter(model, data, engine=engine).log_likelihood == pytest.approx(total, abs=1e-9)

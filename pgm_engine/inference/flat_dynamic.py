@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Floats, Ints, log, sum_by
 from pgm_engine.inference.chain import Chain
 from pgm_engine.inference.flat_engine import FlatEngine, View
 from pgm_engine.inference.schedule import Scope
@@ -69,10 +69,8 @@ class FlatDynamic:
         found = Tables([], [])
         for scope, (rows, columns) in zip(self.slice.scopes, self._cells, strict=True):
             shape = self.slice.shape(scope)
-            found.opening.append(np.bincount(columns, starts, math.prod(shape)).reshape(shape))
-            found.later.append(
-                np.bincount((rows[:, None] + columns).ravel(), moves.ravel(), math.prod(shape)).reshape(shape)
-            )
+            found.opening.append(sum_by(columns, starts, shape))
+            found.later.append(sum_by(rows[:, None] + columns, moves, shape))
         return found
 
     @cached_property
@@ -94,7 +92,7 @@ class FlatDynamic:
 
     @cached_property
     def _cells(self) -> list[tuple[Ints, Ints]]:
-        """For each table, the two parts of the cell that a move picks: from the old flat state, and the new."""
+        """For each table, the parts of a move's cell that the old flat state and the new one pick."""
         step = self.slice
         before, now = (
             {v: self._codes_before(v) for v in step.before},

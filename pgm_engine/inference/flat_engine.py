@@ -11,7 +11,7 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.chain import Chain, Emissions, Weights, from_logs
+from pgm_engine.inference.chain import Chain
 from pgm_engine.inference.leaf import Leaf, has_outlier
 from pgm_engine.inference.sequence_engine import (
     Marginals,
@@ -21,6 +21,7 @@ from pgm_engine.inference.sequence_engine import (
     sequence_weights,
 )
 from pgm_engine.inference.spans import Block, block_rows, spans
+from pgm_engine.inference.sweeps import Emissions, Weights, from_logs
 from pgm_engine.inference.transitions import in_ring
 from pgm_engine.kernels.emissions import project, spread
 from pgm_engine.kernels.semiring import Semiring, is_linear

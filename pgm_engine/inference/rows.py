@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
-from pgm_engine.cpds import Gaussian
-from pgm_engine.cpds.gaussian_groups import Groups
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.engine import Cases, Engine
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.lookup import Lookup, worth_looking_up
 from pgm_engine.inference.row_plan import RowPlan
-from pgm_engine.kernels.families import add_counts, add_scores
+from pgm_engine.kernels.families import add_scores
 from pgm_engine.resources import memory_budget, parallel_map, require_memory
 
 T = TypeVar("T")
@@ -74,152 +71,67 @@ class Rows:
         self.values = {factors.index[name]: values for name, values in data.values.items()}
         certain = frozenset(self.columns).difference(factors.index[name] for name in data.gappy)
         nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
-        self._looked_up = looked_up
+        self.looked_up = looked_up
         wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, self.columns, certain)
-        self._quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
+        self.quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
         """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
-        self.values |= {v: data.codes[self.columns[v]] for v in self._looked_up}
-        shape = nodes, certain, summed, many, self._looked_up
+        self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
+        shape = nodes, certain, summed, many, self.looked_up
         plan = factors.compiled(("rows", *shape), lambda: RowPlan(factors, *shape))
         require_memory(
             plan.layout.bytes, memory_limit, f"exact inference for {data.where(0)}" if len(data) else ""
         )
         self.plan = plan
         self._most_tasks = _MAX_TASKS if _MAX_TASKS * plan.layout.bytes < memory_budget(memory_limit) else 1
-        self._seen = [v for v in plan.open_leaves if v in self.values]
-        self._closed = plan.closed_families(self.columns)
-        self._groups: dict[int, list[Groups]] | None = None
+        self.seen = [v for v in plan.open_leaves if v in self.values]
+        self.closed = plan.closed_families(self.columns)
 
     def infer(self, tables: Mapping[int, Floats], target: int | None = None) -> tuple[Floats, Floats]:
         """log P(row) (rows,), and the target's posterior (rows, its states or a leaf's parents' ones)."""
-        if self._quicker and target not in self._quicker._looked_up:
-            return self._quicker.infer(tables, target)
+        if self.quicker and target not in self.quicker.looked_up:
+            return self.quicker.infer(tables, target)
         plan, factors = self.plan, self.factors
         cpds: dict[int, Any] = {v: factors.nodes[v].cpd for v in (*plan.open_leaves, *plan.closed_leaves)}
-        cpds |= {v: Lookup(tables[v]) for v in self._looked_up}
-        slots, places = plan.slots(self.columns, self._seen, [target])  # type: ignore[list-item]
+        cpds |= {v: Lookup(tables[v]) for v in self.looked_up}
+        slots, places = plan.slots(self.columns, self.seen, [target])  # type: ignore[list-item]
         width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
         log_p, posteriors = np.zeros(len(self.data)), np.zeros((len(self.data), width))
-        engine, closed = self._engine(tables), self._closed_logs(tables)
+        engine, closed = self.engine(tables), self.closed_logs(tables)
 
         def work(chunks: Iterator[slice]) -> None:
             for rows in chunks:
-                cases = self._cases(slots, cpds, rows)
+                cases = self.cases(slots, cpds, rows)
                 if plan.uncertain:
                     log_p[rows], found = engine.propagate(cases, width if places else 0)
                     if places:
                         posteriors[rows] = found
-                add_scores.sized(cases.codes.size * 4)(self._closed, cases.codes, closed, log_p[rows])
+                add_scores.sized(cases.codes.size * 4)(self.closed, cases.codes, closed, log_p[rows])
                 for v in plan.closed_leaves:
-                    chosen = np.arange(len(cases.soft)), self._configurations(v, cases.codes)
+                    chosen = np.arange(len(cases.soft)), self.configurations(v, cases.codes)
                     if v in self.values:
                         log_p[rows] += cpds[v].log_likelihood(self.values[v][rows])[chosen]
                     if v == target:
                         posteriors[rows][chosen] = 1
 
-        self._run(work)
+        self.run(work)
         return log_p, posteriors
 
     def explain(self, tables: Mapping[int, Floats]) -> Ints:
         """The codes, with each row's missing ones at their most probable joint values."""
         plan, filled = self.plan, self.data.codes.copy()
         cpds = {v: self.factors.nodes[v].cpd for v in plan.open_leaves}
-        slots, engine = plan.slots(self.columns, self._seen, ())[0], self._engine(tables)
+        slots, engine = plan.slots(self.columns, self.seen, ())[0], self.engine(tables)
         gappy = [v for v in plan.uncertain if v in self.columns]
 
         def work(chunks: Iterator[slice]) -> None:
             for rows in chunks if gappy else ():
-                states = engine.maximise(self._cases(slots, cpds, rows))[1]
+                states = engine.maximise(self.cases(slots, cpds, rows))[1]
                 filled[[self.columns[v] for v in gappy], rows] = states[:, gappy].T
 
-        self._run(work)
+        self.run(work)
         return filled
 
-    def expect(self, cpds: Mapping[int, Any]) -> tuple[float, dict[int, Floats]]:
-        """The E-step: the weighted log-likelihood, and every node's expected statistics."""
-        if self._quicker:
-            return self._quicker.expect(cpds)
-        plan, cpds = self.plan, {**cpds, **{v: Lookup(cpds[v].table) for v in self._looked_up}}
-        tables = {k: cpds[k].table for k in (*plan.open_tables, *plan.closed_tables)}
-        (slots, places), engine = self._asking_leaves, self._engine(tables)
-        width = sum(place.stop - place.start for place in places.values())
-        grouped = self._closed_gaussians(cpds)
-        leaves = [v for v in (*plan.open_leaves, *plan.closed_leaves) if v not in grouped]
-
-        def work(chunks: Iterator[slice]) -> tuple[float, Floats, dict[int, Any]]:
-            total, counts = 0.0, np.zeros(plan.layout.table_cells)
-            sums: dict[int, Any] = dict.fromkeys(leaves, 0)
-            for rows in chunks:
-                cases, weights = self._cases(slots, cpds, rows), self._weights(rows)
-                if plan.uncertain:
-                    log_p, posteriors = engine.propagate(cases, width, weights, counts)
-                    total += float((weights * log_p).sum())
-                for v in sums:
-                    unseen = (len(weights), len(self.factors.nodes[v].data_columns))
-                    values = self.values[v][rows] if v in self.values else np.full(unseen, np.nan)
-                    if v in places:
-                        shares = posteriors[:, places[v]]
-                    else:
-                        likelihood = cpds[v].log_likelihood(values)
-                        chosen = np.arange(len(weights)), self._configurations(v, cases.codes)
-                        total += float((weights * likelihood[chosen]).sum())
-                        shares = np.zeros(likelihood.shape)
-                        shares[chosen] = weights
-                    sums[v] = sums[v] + cpds[v].statistics(values, shares)
-            return total, counts, sums
-
-        statistics: dict[int, Floats] = {}
-        used = self._closed_counts > 0
-        log_likelihood = float((self._closed_counts[used] * self._closed_logs(tables)[used]).sum())
-        for k, start, stop in zip(
-            plan.closed_tables, self._closed.starts, self._closed.starts[1:], strict=False
-        ):
-            statistics[k] = self._closed_counts[start:stop].reshape(tables[k].shape)
-        for v, parts in grouped.items():
-            scores, found = zip(*(part.expect(cpds[v]) for part in parts), strict=True)
-            log_likelihood, statistics[v] = log_likelihood + sum(scores), sum(found)
-        if plan.uncertain or leaves:
-            totals, counts, sums = zip(*self._run(work), strict=True)
-            log_likelihood += sum(totals)
-            statistics.update(zip(plan.open_tables, plan.layout.unpack(sum(counts)), strict=True))
-            statistics.update({v: sum(part[v] for part in sums) for v in sums[0]})
-        return log_likelihood, statistics
-
-    @cached_property
-    def _asking_leaves(self) -> tuple[Ints, dict[int, slice]]:
-        return self.plan.slots(self.columns, self._seen, self.plan.open_leaves)
-
-    @cached_property
-    def _closed_counts(self) -> Floats:
-        """Counted once, as they do not depend on the parameters."""
-
-        def work(chunks: Iterator[slice]) -> Floats:
-            counts = np.zeros(self._closed.starts[-1])
-            for rows in chunks if len(counts) else ():
-                codes = self.data.codes[:, rows].astype(np.int32, order="C")
-                add_counts.sized(codes.size * 4)(self._closed, codes, self._weights(rows), counts)
-            return counts
-
-        return np.asarray(sum(self._run(work)))
-
-    def _closed_gaussians(self, cpds: Mapping[int, Any]) -> dict[int, list[Groups]]:
-        """Summed once, for the closed Gaussians that have no missing value."""
-
-        def sums(v: int, rows: slice) -> Groups:
-            configurations = self._configurations(v, self.data.codes[:, rows])
-            return Groups.of(cpds[v], self.values[v][rows], configurations, np.array(self._weights(rows)))
-
-        if self._groups is None:
-            count, self._groups = len(self.data), {}
-            for v in self.plan.closed_leaves:
-                if v in self.values and isinstance(cpds[v], Gaussian):
-                    cuts = [0, count // 2, count] if self.values[v].size > 200_000 else [0, count]
-                    parts = parallel_map(partial(sums, v), map(slice, cuts, cuts[1:]))
-                    if not any(np.isnan(part.sums).any() for part in parts):
-                        self._groups[v] = parts
-        return self._groups
-
-    def _run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
+    def run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
         """Share the rows among tasks. The shares ignore the thread count, and so the sums do too."""
         count, layout, factors = len(self.data), self.plan.layout, self.factors
         leaves = (*self.plan.open_leaves, *self.plan.closed_leaves)
@@ -227,7 +139,7 @@ class Rows:
             math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
         )
         cost = count * (layout.cost / layout.lanes + 4 * width)
-        roomy = (256 << 20) // (8 * (layout.table_cells + int(self._closed.starts[-1])) + 1)
+        roomy = (256 << 20) // (8 * (layout.table_cells + int(self.closed.starts[-1])) + 1)
         tasks = 2 ** int(math.log2(max(min(cost / _TASK_COST, self._most_tasks, roomy), 1)))
         share = max(-(-count // (tasks * layout.lanes)), 1) * layout.lanes
         chunk = max(_CHUNK_CELLS // (width * layout.lanes), 1) * layout.lanes
@@ -238,21 +150,18 @@ class Rows:
 
         return parallel_map(lambda start: work(chunks(start)), range(0, max(count, 1), share))
 
-    def _engine(self, tables: Mapping[int, Floats]) -> Engine:
+    def engine(self, tables: Mapping[int, Floats]) -> Engine:
         return Engine(self.plan.arenas, [tables[k] for k in self.plan.open_tables])
 
-    def _closed_logs(self, tables: Mapping[int, Floats]) -> Floats:
+    def closed_logs(self, tables: Mapping[int, Floats]) -> Floats:
         return log(np.concatenate([*(tables[k].ravel() for k in self.plan.closed_tables), np.empty(0)]))
 
-    def _cases(self, slots: Ints, cpds: Mapping[int, Any], rows: slice) -> Cases:
-        parts = [cpds[v].log_likelihood(self.values[v][rows]) for v in self._seen]
+    def cases(self, slots: Ints, cpds: Mapping[int, Any], rows: slice) -> Cases:
+        parts = [cpds[v].log_likelihood(self.values[v][rows]) for v in self.seen]
         soft = parts[0] if len(parts) == 1 else np.hstack([*parts, np.empty((rows.stop - rows.start, 0))])
         return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
 
-    def _weights(self, rows: slice) -> Floats:
-        return np.ones(rows.stop - rows.start) if self.data.weights is None else self.data.weights[rows]
-
-    def _configurations(self, leaf: int, codes: Ints) -> Ints:
+    def configurations(self, leaf: int, codes: Ints) -> Ints:
         index = np.zeros(codes.shape[1], dtype=np.intp)
         for parent in self.factors.parents[leaf]:
             index = index * self.factors.cards[parent] + codes[self.columns[parent]]

@@ -14,10 +14,6 @@ _BLOCK_COST = 5e5
 _BLOCK_CELLS = 1 << 18
 
 
-class OutOfRangeError(Exception):
-    """Plain probabilities would lose something that matters, so the span must be run in logarithms."""
-
-
 class Block(NamedTuple):
     """Rows that one kernel call takes: some whole sequences, or a stretch of one."""
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, aligned_zeros
+from pgm_engine.arrays import Floats, Ints, aligned_zeros, sum_by
 from pgm_engine.kernels.moves import Moves
 from pgm_engine.kernels.semiring import TINY, Semiring, is_linear
 
@@ -36,7 +36,7 @@ def in_ring(ring: Semiring, logs: Floats) -> Floats:
 
 
 def draw_states(ring: Semiring, beliefs: Floats, uniforms: Floats | None) -> Ints:
-    """For each row of (sequences, states) weights, the best state, or one drawn with `uniforms` (sequences,)."""
+    """The best state in each row of (sequences, states) weights, or one drawn with a uniform for each."""
     if uniforms is None:
         return np.asarray(beliefs.argmax(axis=1))
     cumulative = np.cumsum(
@@ -64,12 +64,13 @@ class Transitions:
     """
 
     def __init__(self, given: Floats | Arcs) -> None:
-        self.matrix, self.arcs = (None, given) if isinstance(given, Arcs) else (given, None)
+        self.matrix: Floats | None = None if isinstance(given, Arcs) else given
+        self.arcs: Arcs | None = given if isinstance(given, Arcs) else None
         self.states = given.states if isinstance(given, Arcs) else len(given)
         self._cells: Ints | None = None
         if self.matrix is not None and self.states > 16:
             possible = self.matrix > -np.inf
-            if sparse_cost(self.states, np.count_nonzero(possible)) < dense_cost(self.states):
+            if sparse_cost(self.states, int(possible.sum())) < dense_cost(self.states):
                 self._cells = np.flatnonzero(possible)
                 sources, targets = np.divmod(self._cells, self.states)
                 self.arcs = Arcs(
@@ -98,9 +99,7 @@ class Transitions:
         total = np.zeros(self.size)
         for direction, order in self._orders.items():
             total[order] += backward if direction else forward
-        return (
-            total if self._cells is None else np.bincount(self._cells, total, self.states**2).reshape(shape)
-        )
+        return total if self._cells is None else sum_by(self._cells, total, shape)
 
     def _dense(self, ring: Semiring, backward: bool) -> Moves:
         if backward:

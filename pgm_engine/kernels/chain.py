@@ -5,8 +5,8 @@ the step's row of `emissions`: row index[t], or row t if `index` is empty. The p
 product of its two predictions, one from each side, and e.
 
 Probabilities are rescaled only when they drift. One that would underflow is held at TINY instead, which
-is harmless while every state's prediction is far larger. When that is not so the sweep gives up, and
-the caller repeats it in logarithms.
+is harmless while every state's prediction is far larger. When that is not so the sweep gives up;
+`inference.underflow` says what follows.
 """
 
 from __future__ import annotations
@@ -76,6 +76,7 @@ def sweep(
     size_of_x = states + max(len(moves.pointers) - 1, states)
     x, dx = space[0, :size_of_x], space[1]
     u, m, w = local(width, x[:states]), local(width, x[size_of_x - states :]), local(width, space[2, :states])
+    least = max(TINY, moves.floor)
     for s in range(len(beliefs)):
         for j in range(states):
             u[j] = m[j] = beliefs[s, j]
@@ -86,6 +87,9 @@ def sweep(
             moved, size = n > 0 or not fresh, 1.0
             if moved:
                 advance(ring, width, moves, u, m, x)
+            if is_linear(ring) and moves.floor:
+                for j in range(states):
+                    m[j] += moves.floor
             if not is_max(ring):
                 size = _size(ring, m)
                 if (
@@ -120,7 +124,7 @@ def sweep(
                 emission = emissions[e, j]
                 u[j] = times(ring, m[j], emission)
                 if is_linear(ring):
-                    u[j] += TINY if (m[j] > 0) & (emission > 0) else 0.0
+                    u[j] += least if (m[j] > 0) & (emission > 0) else 0.0
             if mode == PREDICTIONS:
                 for j in range(states):
                     out[t, j] = m[j]
@@ -210,7 +214,7 @@ def walk(leaving: Moves, start: Floats, state: int, uniforms: Floats, path: Ints
 
 
 def choose(ring: Semiring, weights: Floats, uniform: float) -> tuple[int, float]:
-    """The index of the largest weight, or one drawn in proportion, with a fresh uniform made from the rest."""
+    """The index of the largest weight, or one drawn in proportion; and a fresh uniform from the rest."""
     chosen, best = 0, weights[0]
     for i in range(1, len(weights)):
         if is_max(ring):

@@ -41,7 +41,7 @@ def tally(posteriors: Floats, codes: Ints, out: Floats) -> None:
 
 @kernel
 def level(logs: Floats, bounds: Ints, shifts: Floats) -> None:
-    """Lower each row to a maximum of 0, adding that to its sequence's shift, and raise what exp would lose."""
+    """Lower each row to a maximum of 0, adding that to its sequence's shift. Raise what exp would lose."""
     least = math.log(TINY)
     for s in range(len(shifts)):
         total = 0.0

@@ -31,10 +31,12 @@ class Moves(NamedTuple):
     """(arcs,) numbers that are summed along a route, to tell routes apart."""
     frail: float
     """A probability below this may be lost in the step."""
+    floor: float = 0.0
+    """What a probe adds to every probability, to see whether such losses matter."""
 
 
 def advance(ring: Semiring, width: Width, moves: Moves, before: Floats, after: Floats, x: Floats) -> None:
-    """after[j] = the sum over i of before[i] * P(i to j). With arcs, `before` and `after` are the ends of x."""
+    """after[j] = the sum over i of before[i] * P(i to j). With arcs, those two are the ends of x."""
     states, a = len(before), moves.dense
     if not len(width) and not len(a):
         follow_arcs(ring, moves, x, states, len(moves.pointers) - 1)
@@ -81,10 +83,10 @@ def count_moves(
     states, a = len(before), moves.dense
     if len(width) or len(a):
         for i in range(states):
-            b, row = before[i], np.uint64(i * states)
+            b, cell = before[i], np.uint64(i * states)
             for j in range(states):
                 share = times(ring, times(ring, b, _at(a, states, i, j)), pull[j])
-                counts[row + np.uint64(j)] += to_probability(ring, share)
+                counts[cell + np.uint64(j)] += to_probability(ring, share)
         return
     silent_end = len(x) - states
     for k in range(states, len(x)):
@@ -100,4 +102,4 @@ def count_moves(
 
 def _at(matrix: Floats, states: int, i: int, j: int) -> float:
     """Indexed through `states`, which the compiler may know where it does not know the matrix's shape."""
-    return matrix.flat[np.uint64(i * states + j)]  # type: ignore[no-any-return]
+    return matrix.flat[np.uint64(i * states + j)]

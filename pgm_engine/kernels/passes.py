@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.arrays import Flags, Floats, Index, Ints
 from pgm_engine.kernels.jit import borrowing
 from pgm_engine.kernels.program import (
     A_STRIDE,
@@ -166,7 +166,7 @@ def trace_back(ring: Semiring, program: Program, v: Floats, state: Ints, uniform
         _decode(axes, first, end, chosen, state)
 
 
-def _decode(axes: Ints, first: int, end: int, term: int, state: Ints) -> tuple[int, int]:
+def _decode(axes: Ints, first: Index, end: Index, term: int, state: Ints) -> tuple[int, int]:
     """Set the summed variables to those of one term, and return its offsets in `a` and `b`."""
     i = j = 0
     for x in range(first, end):
@@ -177,7 +177,7 @@ def _decode(axes: Ints, first: int, end: int, term: int, state: Ints) -> tuple[i
     return i, j
 
 
-def fill(v: Floats, start: int, count: int, value: float) -> None:
+def fill(v: Floats, start: Index, count: Index, value: float) -> None:
     for m in range(np.uint64(count)):
         v[np.uint64(start) + np.uint64(m)] = value
 

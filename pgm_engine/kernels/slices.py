@@ -26,6 +26,7 @@ from pgm_engine.kernels.passes import collect, distribute, fill, mark_paths, tra
 from pgm_engine.kernels.program import Program
 from pgm_engine.kernels.semiring import (
     SAFE,
+    SOUND,
     Semiring,
     from_probability,
     inverse,
@@ -53,11 +54,13 @@ def forward(
     posteriors: Floats,
     log_p: Floats,
     log_least: float,
+    floor: float,
 ) -> bool:
     """Carry normalised `beliefs` (sequences, cells) forwards, and return whether nothing underflowed.
 
     `history` (rows, cells) gets the belief that enters each step, and `posteriors` the filtered ones;
-    either may be empty. `log_least` is the log of the product of each table's least entry above zero.
+    either may be empty. `log_least` is the log of the product of each table's least entry above zero,
+    or infinity to let underflow pass. `floor` is added to every cell of each belief.
     """
     root, scale = program.steps[-1], np.empty(1)
     out, d_out, cells = np.int64(root["out"]), root["d_out"], beliefs.shape[1]
@@ -67,8 +70,11 @@ def forward(
             _step(ring, program, v, tables, slots, codes, soft, t, t - bounds[s], opens, 0, beliefs, s, scale)
             total, small = zero(ring), False
             for k in range(cells):
+                v[out + k] += floor
                 total = plus(ring, total, v[out + k])
                 small |= v[out + k] < SAFE
+            if log_least == np.inf and total < SOUND:
+                return False
             if (
                 is_linear(ring)
                 and small
@@ -217,7 +223,7 @@ def _step(
     row: int,
     scale: Floats,
 ) -> int:
-    """Collect row t, the given step of its stretch, from one row of `beliefs`. Returns which tables it used."""
+    """Collect row t, a given step of its stretch, from a row of `beliefs`. Returns which tables it used."""
     later = 0 if opens and step == 0 else 1
     if (
         step <= 1 or t == last

@@ -14,6 +14,7 @@ from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.choice import choose_form, own_cpds
+from pgm_engine.inference.row_statistics import RowStatistics
 from pgm_engine.inference.rows import row_groups
 from pgm_engine.inference.sequence_engine import closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.sequences import first_impossible
@@ -32,6 +33,7 @@ class EStep(Protocol):
 
 
 def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None) -> EStep:
+    data = data.without_weightless()
     if model.sequential:
         return SequenceStep(model, data, engine, memory_limit)
     return RowStep(model, data, memory_limit)
@@ -49,12 +51,9 @@ class RowStep:
 
     def __init__(self, model: Model, data: Dataset, memory_limit: float | None) -> None:
         self.factors, self.memory_limit = network_factors(model), memory_limit
-        if data.weights is not None and not data.weights.all():
-            data = data.take(np.flatnonzero(data.weights))
         self.data = _without_repeats(data, model)
-        self.groups = [
-            rows for _, rows in row_groups(self.factors, self.data, range(len(model.nodes)), memory_limit)
-        ]
+        groups = row_groups(self.factors, self.data, range(len(model.nodes)), memory_limit)
+        self.groups = [RowStatistics(rows) for _, rows in groups]
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
         index = self.factors.index
@@ -77,8 +76,6 @@ class SequenceStep:
     """For sequences. Tables are tied across steps, so on an HMM this is the E-step of Baum-Welch."""
 
     def __init__(self, model: Model, data: Dataset, engine: str, memory_limit: float | None) -> None:
-        if data.weights is not None and not data.weights.all():
-            data = data.take_sequences(np.flatnonzero(data.weights))
         self.data, self.whole = data, closed(model, data)
         self.form = choose_form(
             model, engine, int(np.diff(sequence_bounds(data)).max(initial=0)), memory_limit
