@@ -9,7 +9,9 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import repeat
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import dask
 import numpy as np
@@ -111,8 +113,7 @@ class ClusterStep:
 
     def expect(self, cpds: Mapping[str, CPD]) -> Expectation:
         # The parameters go inside each task, whose one input is then its shard, so Dask runs it there.
-        task = dask.delayed(partial(_expect, pickle.dumps(dict(cpds))), pure=False)
-        sums = [task(shard) for shard in self.shards.values()]
+        sums = _tasks("expect", self.shards.values(), repeat(partial(_expect, pickle.dumps(dict(cpds)))))
         while len(sums) > 1:
             sums = [dask.delayed(_add)(*sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]
         total: Expectation = pickle.loads(sums[0].compute())
@@ -144,11 +145,8 @@ class RemoteRows:
     def take(self, rows: Ints) -> Dataset:
         """`rows` are in rising order, and count through all partitions."""
         cuts = np.split(rows, rows.searchsorted(self._starts[1:-1]))
-        tasks = [
-            dask.delayed(partial(_take, own - start), pure=False)(shard)
-            for shard, own, start in zip(self._shards, cuts, self._starts, strict=False)
-        ]
-        return stack(gather(tasks), str)
+        works = (partial(_take, own - start) for own, start in zip(cuts, self._starts, strict=False))
+        return stack(gather(_tasks("take", self._shards, works)), str)
 
     @cached_property
     def codes(self) -> list[Ints]:
@@ -181,8 +179,19 @@ class _RemoteValues(Mapping[str, Floats]):
         return len(self._fetched)
 
 
+def _tasks(name: str, shards: Iterable[Any], works: Iterable[Callable[[Any], Any]]) -> list[Any]:
+    """One task for each shard.
+
+    Each round is a group of its own. Dask would take a large group with few inputs for one that loads
+    data, and would run it on any worker, moving the shards.
+    """
+    group = f"{name}-{uuid4().hex}"
+    pairs = enumerate(zip(shards, works, strict=False))
+    return [dask.delayed(work, pure=False)(shard, dask_key_name=(group, k)) for k, (shard, work) in pairs]
+
+
 def _on_each(shards: Iterable[Any], work: Callable[[Any], Any]) -> tuple[Any, ...]:
-    return tuple(dask.compute(*map(dask.delayed(work, pure=False), shards)))
+    return tuple(dask.compute(*_tasks("inspect", shards, repeat(work))))
 
 
 def _outline(shard: Shard | None) -> Outline | None:
