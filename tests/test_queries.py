@@ -190,7 +190,8 @@ def test_results_can_be_pickled():
     assert (copies[1], copies[2].cliques, copies[3]["yes"]) == (best, plan.cliques, pytest.approx(0.055))
 
 
-def test_a_model_keeps_only_so_many_plans():
+def test_a_model_keeps_only_so_many_plans(monkeypatch):
+    monkeypatch.setattr("pgm_engine.inference.joints._PATIENCE", 0)  # so that each joint has its own plan
     net = pgm.example("asia")
     for pair in itertools.permutations(net.nodes, 2):
         pgm.joint(net, pair)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import DataError, PGMError, TooLargeError, listing
+from pgm_engine.errors import PGMError, TooLargeError, one_of
 from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.joints import joint_posterior
 from pgm_engine.inference.question import Question
 from pgm_engine.inference.results import Explanation, Joint, Place, Posterior, places
+from pgm_engine.inference.targets import Targets, discrete_targets, read_targets
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
-
-Targets = str | Iterable[str]
 
 
 def query(
@@ -54,8 +53,7 @@ def query(
         from pgm_engine.inference.weighting import likelihood_weighting
 
         return likelihood_weighting(factors, findings, shown, samples, seed)
-    if method != "exact":
-        raise PGMError(f"method is 'exact' or 'sampling', not {method!r}")
+    one_of(method, "method", ("exact", "sampling"))
     if samples is not None:
         raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")
     try:
@@ -87,12 +85,8 @@ def joint(
     findings = read_findings(factors.vocabulary, evidence, likelihood, do)
     names = discrete_targets(factors, targets)
     keep = tuple(factors.index[name] for name in names)
-    question = Question(factors, findings, keep, memory_limit, keep=keep)
-    log_evidence, flat = question.engine.joint(question.cases)
-    if log_evidence == -np.inf:
-        question.refuse()
-    states = {name: model.states[name] for name in names}
-    return Joint(states, flat.reshape([len(labels) for labels in states.values()]), log_evidence)
+    log_evidence, table = joint_posterior(factors, findings, keep, memory_limit)
+    return Joint({name: model.states[name] for name in names}, table, log_evidence)
 
 
 def mpe(
@@ -135,42 +129,6 @@ def explanations(
         Explanation(dict(zip(discrete, row, strict=True)), x)
         for row, x in zip(rows, log_p.tolist(), strict=True)
     ]
-
-
-def read_targets(factors: Factors, targets: Any) -> list[str]:
-    """The targets' names as the model spells them."""
-    if hasattr(targets, "items"):
-        raise DataError("the second argument is the targets; pass findings as evidence={...}")
-    return factors.vocabulary.targets(targets)
-
-
-def discrete_targets(factors: Factors, targets: Any) -> list[str]:
-    """As `read_targets`, for one or more distinct discrete variables."""
-    names = read_targets(factors, targets)
-    for k, name in enumerate(names):
-        if name in names[:k]:
-            raise DataError(f"the target {name!r} is given twice")
-        if name not in factors.vocabulary.states:
-            raise DataError(f"the target {name!r} is continuous, and this takes discrete ones")
-    if not names:
-        raise DataError("name at least one target")
-    return names
-
-
-def one_target(factors: Factors, target: Any) -> str:
-    """As `read_targets`, for exactly one discrete variable."""
-    names = discrete_targets(factors, target)
-    if len(names) > 1:
-        raise DataError(f"this takes one target, not {listing(names)}")
-    return names[0]
-
-
-def target_state(factors: Factors, name: str, state: Any, probabilities: Floats) -> int:
-    """The code of a target's state; by default, of the most probable."""
-    if state is None:
-        return int(probabilities.argmax())
-    states = factors.vocabulary.states[name]
-    return states.exact[states.name(state, f"state of {name!r}:")]
 
 
 def _labels(model: Model) -> tuple[list[str], Ints, Ints, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -142,21 +141,21 @@ class Question:
         cut = frozenset(factors.index[name] for name in findings.do)
         seen = [factors.index[name] for name in findings.names]
         nodes = factors.ancestors(range(len(factors.nodes)) if about is None else [*about, *seen, *cut], cut)
-        nodes = nodes or frozenset(
-            [factors.parents.index(())]
-        )  # a plan needs some node, and any root will do
+        if not nodes:  # a plan needs some node, and any root will do
+            nodes = frozenset([factors.parents.index(())])
         if whole and whole.layout.cost < 2 * _PLANNING_COST * len(nodes):
             return whole
         sliced = cut.union(factors.index[name] for name in findings.hard).difference(keep, varied)
         key = (nodes, sliced, cut, keep, summed)
-        with suppress(*[TooLargeError] if whole else []):
+        try:
             plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed & nodes))
             advice = "Ask about fewer variables, observe more of them, or raise memory_limit."
             require_memory(plan.bytes, limit, "exact inference", advice)
-            if not whole or plan.layout.cost < whole.layout.cost:
-                return plan
-        assert whole
-        return whole
+        except TooLargeError:
+            if whole is None:
+                raise
+            return whole
+        return whole if whole and whole.layout.cost <= plan.layout.cost else plan
 
     def _cases(self) -> Cases:
         factors, findings, plan = self.factors, self.findings, self.plan
