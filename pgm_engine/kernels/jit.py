@@ -11,12 +11,14 @@ import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
+
+from pgm_engine.status import working
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,7 +31,6 @@ _INTERPRETED_WORK = 100_000
 _lock = threading.RLock()
 _registered: set[FunctionType] = set()
 _allowance = -1.0
-_announce: Callable[[], AbstractContextManager[object]] = nullcontext
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -85,17 +86,14 @@ def short_vectors(function: Callable[P, R]) -> Callable[P, R]:
 
 
 @contextmanager
-def one_off(announce: Callable[[], AbstractContextManager[object]] = nullcontext) -> Iterator[None]:
-    """Inside this block small jobs run uncompiled, which suits a process that answers once and exits.
-
-    `announce()` is entered for as long as each compilation lasts.
-    """
-    global _allowance, _announce
-    _allowance, _announce = _INTERPRETED_WORK, announce
+def one_off() -> Iterator[None]:
+    """Inside this block small jobs run uncompiled, which suits a process that answers once and exits."""
+    global _allowance
+    _allowance = _INTERPRETED_WORK
     try:
         yield
     finally:
-        _allowance, _announce = -1.0, nullcontext
+        _allowance = -1.0
 
 
 def is_one_off() -> bool:
@@ -126,7 +124,7 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
-        with _lock, _announce():
+        with _lock, working("Compiling fast code, which is kept for next time"):
             usual = numba.config.SLP_VECTORIZE
             numba.config.SLP_VECTORIZE = usual or getattr(function, "slp", False)
             try:
