@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,14 @@ def sum_by(cells: Ints, weights: Floats, shape: Sequence[int]) -> Floats:
     """An array in which each weight has been added at its flat index in `cells`."""
     total = np.bincount(cells.ravel(), weights.ravel(), math.prod(shape))
     return total.astype(np.float64, copy=False).reshape(shape)
+
+
+def configuration_index(rows: int, axes: Iterable[tuple[Ints | int, int]]) -> Ints:
+    """(rows,) the row-major index of some variables' codes, each given with its number of states."""
+    index = np.zeros(rows, dtype=np.intp)
+    for codes, states in axes:
+        index = index * states + codes
+    return index
 
 
 def frozen(values: Any) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -44,6 +44,12 @@ def whole_number(value: Any, name: str, least: int) -> int:
     if not whole or value < least:
         raise PGMError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
+
+
+def one_of(value: object, name: str, choices: Sequence[str]) -> None:
+    """Refuse an argument that is none of a few words."""
+    if value not in choices:
+        raise PGMError(f"{name} is {listing(choices[:-1])} or {choices[-1]!r}, not {value!r}")
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

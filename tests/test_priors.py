@@ -214,3 +214,13 @@ def test_the_marginal_likelihood_with_a_known_variance_is_one_joint_normal():
 def test_a_prior_that_cannot_serve_says_why(call, message):
     with pytest.raises(pgm.PGMError, match=message):
         call()
+
+
+def test_an_expert_s_model_is_listed_once_and_not_for_each_table(monkeypatch):
+    from pgm_engine.learning import procedure
+
+    asia, expert, listed = pgm.example("asia"), pgm.example("asia"), []
+    parameters_of = procedure.parameters_of
+    monkeypatch.setattr(procedure, "parameters_of", lambda m: listed.append(m) or parameters_of(m))
+    pgm.fit(asia, pgm.sample(asia, 20, seed=0), pgm.Expert(10, expert))
+    assert sum(model is expert for model in listed) == 1

@@ -15,8 +15,8 @@ from sklearn.utils.validation import column_or_1d
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.classifiers.features import Features, Rows, read_rows
 from pgm_engine.data.columns import Where, code_type, factorize
-from pgm_engine.data.dataset import read_weights
 from pgm_engine.data.labels import is_missing
+from pgm_engine.data.matching import read_weights
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.kernels.machine import first_largest
 

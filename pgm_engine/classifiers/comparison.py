@@ -11,10 +11,10 @@ import pandas as pd
 
 from pgm_engine import classifiers as estimators
 from pgm_engine.arrays import Ints
+from pgm_engine.chance import generator
 from pgm_engine.classifiers.curves import LearningCurves
 from pgm_engine.classifiers.typed_table import typed_table
 from pgm_engine.errors import DataError, PGMError, unknown, whole_number
-from pgm_engine.inference.sampling import generator
 
 _MOST_TESTED = 10_000
 """More test rows than this would narrow the intervals very little."""

@@ -110,8 +110,9 @@ class LearningCurves:
                 curve["rows"], curve["error"], color=colour, marker="os^Dv"[k % 5], markersize=3.5
             )
             ax.fill_between(curve["rows"], curve["low"], curve["high"], color=colour, alpha=0.2, linewidth=0)
-        for crossing in self.crossings if len(lines) == 2 else ():
-            ax.axvline(crossing.rows, color="0.4", linestyle=":", linewidth=1)
+        if len(lines) == 2:
+            for crossing in self.crossings:
+                ax.axvline(crossing.rows, color="0.4", linestyle=":", linewidth=1)
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:,.0f}")
         narrow = self.mean.index[-1] < 100 * self.mean.index[0]

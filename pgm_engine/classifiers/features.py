@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,11 +14,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.classifiers.typed_table import MANY_LABELS
-from pgm_engine.data.columns import Where, code_type, encode, held_labels, to_floats
+from pgm_engine.data.columns import Where, code_type, encode, held_labels, map_columns, to_floats
 from pgm_engine.data.labels import Matcher, as_number, is_missing
 from pgm_engine.data.source import Source, read_source
 from pgm_engine.errors import DataError, listing
-from pgm_engine.resources import parallel_map
 
 
 class Lenient(Matcher):
@@ -64,7 +64,7 @@ class Features:
             raise DataError(f"the column {next(n for n in names if names.count(n) > 1)!r} is repeated")
         columns = dict(zip(names, source.columns, strict=True))
         text = [name for name, column in columns.items() if not holds_numbers(column, name)]
-        labels = _each(lambda name: categories_of(columns[name], name), text, len(source))
+        labels = map_columns(lambda name: categories_of(columns[name], name), text, len(source))
         return cls(names, dict(zip(text, labels, strict=True)))
 
     def code(self, source: Source, array: Any = None) -> Rows:
@@ -76,10 +76,10 @@ class Features:
         def code(k: int) -> None:
             encode(columns[text[k]], Lenient(self.categories[text[k]]), text[k], source.where, codes[k])
 
-        _each(code, range(len(text)), len(source))
+        map_columns(code, range(len(text)), len(source))
         if array is not None and not text:
             halves = np.array_split(array.ravel("K"), 2)
-            complete = all(_each(lambda half: np.isfinite(half).all(), halves, len(array)))
+            complete = all(map_columns(lambda half: np.isfinite(half).all(), halves, len(array)))
             if complete or not np.isinf(array).any():
                 return Rows(codes, array, source.where, complete)
         numbers = np.empty((len(self.numeric), len(source)))
@@ -154,12 +154,8 @@ def categories_of(column: Any, name: str) -> tuple[str, ...]:
             f"the text column {name!r} has {len(labels):,} different values ({listing(labels, 3)}). "
             f"If it is {advice}; if these are categories, give it the type 'category'"
         )
-    return tuple(sorted(labels, key=as_number if len(numbers) == len(labels) else None))  # type: ignore[arg-type]
+    return tuple(sorted(labels, key=Decimal) if len(numbers) == len(labels) else sorted(labels))
 
 
 def _is_number(value: Any) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, bool | np.bool_ | str)
-
-
-def _each(function: Any, items: Any, rows: int) -> list[Any]:
-    return parallel_map(function, items) if rows > 20_000 else [function(item) for item in items]

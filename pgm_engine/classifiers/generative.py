@@ -20,7 +20,7 @@ from pgm_engine.classifiers.graphical import (
 )
 from pgm_engine.cpds.priors import Prior
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.model import Network
 
 

@@ -14,7 +14,7 @@ from pgm_engine.classifiers.base import non_negative
 from pgm_engine.classifiers.features import Features, Rows
 from pgm_engine.cpds.priors import Dirichlet, Prior
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.errors import ImpossibleEvidenceError, PGMError
+from pgm_engine.errors import ImpossibleEvidenceError, one_of
 from pgm_engine.inference.tables import infer_rows, network_factors
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
@@ -37,8 +37,7 @@ def vector_name(features: Features) -> str:
 
 def feature_nodes(features: Features, parents: Sequence[str], covariance_type: str) -> dict[str, Any]:
     """Blank children of `parents`: a table for each text feature, and one Gaussian for the numeric ones."""
-    if covariance_type not in _FORMS:
-        raise PGMError(f"covariance_type is 'full' or 'diag', not {covariance_type!r}")
+    one_of(covariance_type, "covariance_type", list(_FORMS))
     nodes: dict[str, Any] = {
         name: {"states": labels, "parents": parents} for name, labels in features.categories.items() if labels
     }

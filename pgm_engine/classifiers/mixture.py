@@ -27,7 +27,7 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.inference.sampling import sample
 from pgm_engine.inference.tables import infer_rows, network_factors
-from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
 

@@ -13,7 +13,7 @@ from pgm_engine.classifiers.graphical import feature_nodes, pseudo_counts, vecto
 from pgm_engine.cpds import Gaussian
 from pgm_engine.cpds.priors import Normal, Prior
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
 

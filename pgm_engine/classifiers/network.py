@@ -70,6 +70,8 @@ class NetworkClassifier(ProbabilisticClassifier):
         labels = pd.Categorical.from_codes(codes, self.classes_)
         table = replace(source, names=[*source.names, self.target_], columns=[*source.columns, labels])
         free = [name for name, n in nodes.items() if n.discrete and n.prior is None and not n.same_as]
+        if sample_weight is not None:
+            sample_weight = sample_weights(sample_weight, len(source), source.where)
         found = fit(
             self.network,
             table,
@@ -77,9 +79,7 @@ class NetworkClassifier(ProbabilisticClassifier):
             max_iter=self.max_iter,
             tol=self.tol,
             restarts=self.n_init,
-            weights=None
-            if sample_weight is None
-            else sample_weights(sample_weight, len(source), source.where),
+            weights=sample_weight,
             seed=seed_of(self.random_state),
             progress=False,
         )

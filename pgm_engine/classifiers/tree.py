@@ -98,18 +98,14 @@ class DecisionTree(ProbabilisticClassifier):
             raise PGMError(f"prune is None, or a confidence level above 0 and up to 0.5, not {self.prune!r}")
         rows, classes, given = self._examples(X, y, sample_weight)
         count, width = len(classes), len(self.classes_)
-        depth, leaves = (
-            count if limit is None else min(whole_number(limit, name, least), count)
-            for limit, name, least in (
-                (self.max_depth, "max_depth", 1),
-                (self.max_leaf_nodes, "max_leaf_nodes", 2),
-            )
-        )
+        depth = leaves = count
+        if self.max_depth is not None:
+            depth = min(whole_number(self.max_depth, "max_depth", 1), count)
+        if self.max_leaf_nodes is not None:
+            leaves = min(whole_number(self.max_leaf_nodes, "max_leaf_nodes", 2), count)
         least = min(whole_number(self.min_samples_leaf, "min_samples_leaf", 1), count)
-        weights, whole = (
-            np.ones(count) if given is None else given,
-            np.arange(count + 1.0 if given is None else 0),
-        )
+        weights = np.ones(count) if given is None else given
+        whole = np.arange(count + 1.0 if given is None else 0)
         sample = Sample(
             *_by_feature(rows),
             self._slots(),

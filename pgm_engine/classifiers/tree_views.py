@@ -44,10 +44,12 @@ def picture(tree: Any, path: File | None, max_depth: int | None) -> pydot.Dot:
             detail = f"{counts[v].sum():,.10g} rows, gain {nodes['gain'][v]:.3f}"
             canvas.node(v, f"{question}<br/>{small(detail)}", fillcolor=WHITE)
             for child, answer, or_missing in _branches(tree, v):
-                canvas.edge(v, child, " " + text(answer.removeprefix("= ")) + "<br/> or missing" * or_missing)
+                words = " " + text(answer.removeprefix("= "))
+                canvas.edge(v, child, words + "<br/> or missing" if or_missing else words)
         else:
             label, detail = _verdict(tree, v)
-            detail += ", splits further" * bool(nodes["children"][v])
+            if nodes["children"][v]:
+                detail += ", splits further"
             colour = tint(HUES[counts[v].argmax() % len(HUES)], 0.45 * counts[v].max() / counts[v].sum())
             canvas.node(v, f"{text(label)}<br/>{small(detail, None)}", fillcolor=colour)
     dot = canvas.finish()

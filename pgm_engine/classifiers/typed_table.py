@@ -10,6 +10,7 @@ import pandas as pd
 
 from pgm_engine.data.columns import code_type, encode, held_labels, to_floats
 from pgm_engine.data.labels import Matcher, as_number
+from pgm_engine.data.matching import name_list
 from pgm_engine.data.source import Source, read_source
 from pgm_engine.errors import DataError, listing
 
@@ -24,8 +25,7 @@ def typed_table(
     source = read_source(data)
     goal = source.position(target)
     declared, skipped = (
-        {source.position(name) for name in ([names] if isinstance(names, str) else names)}
-        for names in (categorical, ignore)
+        {source.position(name) for name in name_list(names)} for names in (categorical, ignore)
     )
     names = [str(name).strip() for name in source.names]
     if repeated := [name for name in names if name and names.count(name) > 1]:

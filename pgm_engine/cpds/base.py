@@ -46,6 +46,11 @@ class CPD(ABC):
     def complete(self) -> bool:
         """Whether no parameter is left to be learned."""
 
+    @property
+    def complete_at_every_step(self) -> bool:
+        """Whether it is complete, and so is step 0's if that differs."""
+        return self.complete and (self.first is None or self.first.complete)
+
     @abstractmethod
     def refit(self, statistics: Floats, prior: Any) -> Self:
         """The M-step: the CPD that best explains the statistics, under a prior with full-sized arrays.

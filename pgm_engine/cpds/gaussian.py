@@ -71,8 +71,8 @@ class Gaussian(Continuous):
 
         def density(x: Floats, mean: Floats, whitening: Floats) -> Floats:
             out = np.empty((len(x), len(mean)))
-            arrays = (np.ascontiguousarray(array) for array in (mean, whitening))
-            gaussian_log_density.sized(10 * len(x) * whitening.size)(strided(x), *arrays, out)  # type: ignore[call-arg]
+            mean, whitening = np.ascontiguousarray(mean), np.ascontiguousarray(whitening)
+            gaussian_log_density.sized(10 * len(x) * whitening.size)(strided(x), mean, whitening, out)
             return out
 
         if spreads.shape[2] == 1:

@@ -112,9 +112,10 @@ def posterior(
     mean_shape = parents if form == "scalar" else (*parents, d)
     if prior.precision is not None:
         shift, covariance = _mean_given_spread(means, spreads, statistics, prior, prior.precision)
-        spread = {"variance": covariance.reshape(parents)} if form == "scalar" else {}
-        spread = spread or {"covariance": covariance.reshape(*parents, d, d)}
-        return Normal((means + shift).reshape(mean_shape), **spread, known_variance=prior.known_variance)  # type: ignore[arg-type]
+        mean, known = (means + shift).reshape(mean_shape), prior.known_variance
+        if form == "scalar":
+            return Normal(mean, variance=covariance.reshape(parents), known_variance=known)
+        return Normal(mean, covariance=covariance.reshape(*parents, d, d), known_variance=known)
     shift, scatter = _pooled(means, statistics, prior)
     cases = statistics[:, 0, 0]
     return NormalInverseWishart(

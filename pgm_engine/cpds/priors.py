@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, get_args
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.errors import PGMError
+from pgm_engine.errors import PGMError, one_of
 
 Estimate = Literal["map", "mean"]
 
@@ -178,8 +178,7 @@ class Gamma(Prior):
 
 
 def check_estimate(estimate: object) -> None:
-    if estimate not in get_args(Estimate):
-        raise PGMError(f"estimate is 'map' or 'mean', not {estimate!r}")
+    one_of(estimate, "estimate", get_args(Estimate))
 
 
 def _tails(level: float) -> tuple[float, float]:

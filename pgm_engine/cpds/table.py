@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.chance import cumulative
 from pgm_engine.cpds.base import CPD
 from pgm_engine.cpds.priors import Dirichlet
 from pgm_engine.kernels.families import draw_rows, families
@@ -36,13 +37,11 @@ class Table(CPD):
 
     def sample(self, configurations: Ints, rng: np.random.Generator) -> Ints:
         """A state for each of some configurations."""
-        cumulative = np.cumsum(self.table, axis=-1).reshape(-1, self.table.shape[-1])
+        shares = cumulative(self.table).reshape(-1, self.table.shape[-1])
         codes = np.stack([configurations, configurations]).astype(np.int32)
-        scope = families([[(0, len(cumulative), 0), (1, cumulative.shape[1], 0)]])
+        scope = families([[(0, len(shares), 0), (1, shares.shape[1], 0)]])
         every, uniforms = np.ones(len(configurations), dtype=bool), rng.random((len(configurations), 1))
-        draw_rows.sized(10 * len(every))(
-            scope, (cumulative / cumulative[:, -1:]).ravel(), (-1, 0), every, uniforms, codes
-        )
+        draw_rows.sized(10 * len(every))(scope, shares.ravel(), (-1, 0), every, uniforms, codes)
         return np.asarray(codes[1])
 
     def refit(self, statistics: Floats, prior: Dirichlet) -> Self:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,15 @@ from pgm_engine.data.labels import Matcher, as_number, fold, is_missing, to_numb
 from pgm_engine.errors import DataError, listing
 from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
 from pgm_engine.kernels.jit import is_one_off
+from pgm_engine.resources import parallel_map
 
 Where = Callable[[int], str]
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _FEW_ROWS = 200
+_THREADED_ROWS = 20_000
 _NO_BITS = np.frombuffer(b"", np.uint8)
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 
@@ -184,3 +189,8 @@ def _number(data: Ints, offsets: Ints, valid: Ints) -> tuple[Ints, Ints] | None:
         array.flags.writeable = False  # one signature, and so one compilation, serves all
     count = number_distinct(words, offsets, valid, numbers, found)
     return None if count < 0 else (numbers, found[:count])
+
+
+def map_columns(function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
+    """`function` of each column, on threads if there are enough rows for that to pay."""
+    return parallel_map(function, columns) if rows > _THREADED_ROWS else [function(item) for item in columns]

@@ -47,7 +47,7 @@ class CsvFile:
             raise DataError(f"{path}: the file is not UTF-8 text; save it as CSV in that encoding")
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
-        skipped = _PREAMBLE.match(text).end()  # type: ignore[union-attr]
+        skipped = preamble.end() if (preamble := _PREAMBLE.match(text)) else 0
         self._lines_above = text.count("\n", 0, skipped)
         self._text = text[skipped:].rstrip(" \n\x1a")
         if not self._text.strip():

@@ -1,25 +1,16 @@
-"""A table matched to a model's variables, and coded."""
+"""Rows or sequences as the engines take them: integer codes and floats."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from pgm_engine.arrays import MISSING, Flags, Floats, Ints
-from pgm_engine.data.columns import Where, code_type, encode, to_floats
-from pgm_engine.data.labels import Matcher, Vocabulary, fold
-from pgm_engine.data.source import Source
-from pgm_engine.errors import DataError, listing, nearest
-from pgm_engine.model import Node
-from pgm_engine.resources import parallel_map
-
-_NEARLY = 0.75
-"""How alike two names must be for one to be taken as a misspelling of the other."""
+from pgm_engine.data.columns import Where
 
 
 @dataclass
@@ -97,9 +88,9 @@ class Dataset:
             return self
         return (self.take if self.bounds is None else self.take_sequences)(np.flatnonzero(self.weights))
 
-    def without(self, name: str) -> Dataset:
-        columns = {other: column for other, column in self.columns.items() if other != name}
-        return replace(self, columns=columns, values={k: v for k, v in self.values.items() if k != name})
+    def has(self, name: str) -> bool:
+        """Whether a variable has a column or virtual evidence."""
+        return name in self.columns or name in self.values or name in self.soft
 
     def column(self, name: str) -> Ints:
         """(rows,) a discrete variable's codes, all missing if it has no column."""
@@ -126,91 +117,3 @@ def stack(parts: Sequence[Dataset], where: Where) -> Dataset:
                 data.values[name] = np.full((len(data), values.shape[1]), np.nan)
             data.values[name][start:stop] = values
     return data
-
-
-def name_list(names: Any) -> list[Any]:
-    """An option that names no column, one, or several."""
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def match_columns(
-    source: Source, nodes: Mapping[str, Node], ignore: Any = (), spare: Collection[str] = ()
-) -> dict[str, int]:
-    """The position in the source of each of the model's columns that it has.
-
-    The columns in `ignore` are passed over, and the variables in `spare` are not expected to have one.
-    """
-    wanted = [column for node in nodes.values() for column in node.data_columns]
-    if source.names == wanted and not ignore:
-        return {name: k for k, name in enumerate(wanted)}
-    ignored = {source.position(name) for name in name_list(ignore)}
-    given = {k: str(name) for k, name in enumerate(source.names) if k not in ignored}
-    names, present = Matcher(wanted), set(given.values())
-    matched: dict[str, int] = {}
-    for k, name in given.items():
-        fits = (
-            [name]
-            if name in names.exact
-            else [wanted[c] for c in names.alike(name) if wanted[c] not in present]
-        )
-        if len(fits) > 1 or (fits and fits[0] in matched):
-            raise DataError(
-                f"the column {name!r} is repeated, or fits more than one variable: {listing(fits)}"
-            )
-        matched.update(dict.fromkeys(fits, k))
-    used = set(matched.values())
-    extra = [name for k, name in given.items() if k not in used and name.strip()]
-    absent = [name for name in wanted if name not in matched and name not in spare]
-    place = f"{source.file.path}: " if source.file else source.title
-    for name in extra if absent else ():
-        if guess := nearest(fold(name), absent, _NEARLY):
-            raise DataError(
-                f"{place}the column {name!r} is not in the model, and the variable {guess!r} has no column. "
-                f"Rename one, or if they differ, ignore the column: ignore=[{name!r}]"
-            )
-    if wanted and extra and not matched:
-        advice = " Is the header on the first line?" if source.file else ""
-        raise DataError(
-            f"{place}no column ({listing(extra)}) matches a variable ({listing(wanted)}).{advice}"
-        )
-    return matched
-
-
-def code_table(source: Source, vocabulary: Vocabulary, matched: Mapping[str, int]) -> Dataset:
-    """The matched columns, coded."""
-    discrete = [name for name in vocabulary.states if name in matched]
-    most = max((len(vocabulary.states[name].labels) for name in discrete), default=0)
-    codes = np.empty((len(discrete), len(source)), dtype=code_type(most))
-
-    def code(row: int) -> None:
-        name = discrete[row]
-        encode(source.columns[matched[name]], vocabulary.states[name], name, source.where, codes[row])
-
-    if len(source) > 20_000:
-        parallel_map(code, range(len(discrete)))
-    else:
-        for row in range(len(discrete)):
-            code(row)
-    values = {}
-    for name, node in vocabulary.nodes.items():
-        if not node.discrete and any(column in matched for column in node.data_columns):
-            values[name] = np.full((len(source), len(node.data_columns)), np.nan)
-            for i, column in enumerate(node.data_columns):
-                if column in matched:
-                    counts = node.cpd.type == "poisson"
-                    values[name][:, i] = to_floats(
-                        source.columns[matched[column]], column, source.where, counts
-                    )
-    return Dataset({name: row for row, name in enumerate(discrete)}, codes, values, source.where)
-
-
-def read_weights(column: Any, count: int, where: Where, each: str = "row") -> Floats:
-    """(count,) finite weights, 0 or more."""
-    column = column if hasattr(column, "dtype") else np.array(column, dtype=object)
-    if np.shape(column) != (count,):
-        raise DataError(f"weights is a column's name, or one number for each {each}: {count:,} in all")
-    weights = np.array(to_floats(getattr(column, "array", column), "weights", where))
-    if not (weights >= 0).all():
-        row = int(np.argmin(weights >= 0))
-        raise DataError(f"{where(row)}: a weight must be a number, 0 or more, not {weights[row]:g}")
-    return weights

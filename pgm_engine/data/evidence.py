@@ -11,6 +11,7 @@ import numpy as np
 from pgm_engine.arrays import MISSING, Floats, log
 from pgm_engine.data.labels import Matcher, Vocabulary, is_missing, to_number
 from pgm_engine.errors import DataError, listing
+from pgm_engine.model import Node
 
 Given = Mapping[str, Any] | None
 
@@ -32,6 +33,11 @@ class Findings:
     def names(self) -> list[str]:
         """The variables that have a finding, interventions aside."""
         return list(dict.fromkeys([*self.hard, *self.soft, *self.values]))
+
+    def values_of(self, node: Node) -> Floats:
+        """(columns,) what a continuous node is set to or seen as, with NaN where it is neither."""
+        unseen = np.full(len(node.data_columns), np.nan)
+        return self.set_values.get(node.name, self.values.get(node.name, unseen))
 
     def describe(self, vocabulary: Vocabulary, most: int = 12) -> str:
         nodes = vocabulary.nodes

@@ -13,9 +13,9 @@ import numpy as np
 
 from pgm_engine.arrays import MISSING
 from pgm_engine.errors import DataError, listing, unknown
-from pgm_engine.model import Node
+from pgm_engine.model import Model, Node
 
-_MISSING_TEXT = {"", "?", "na", "nan"}
+_MISSING_TEXT = {"", "?", "na", "n/a", "#n/a", "nan"}
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -116,7 +116,7 @@ class Matcher:
 class Vocabulary:
     """A model's names and labels, ready for matching. Get it with `model.derived(Vocabulary)`."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Model) -> None:
         self.nodes: dict[str, Node] = dict(model.nodes)
         self.names = Matcher(self.nodes)
         shared = {states: Matcher(states) for states in {node.states for node in self.nodes.values()}}

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Floats
-from pgm_engine.data.dataset import name_list
+from pgm_engine.data.matching import name_list
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import is_path, is_table, read_source
 from pgm_engine.errors import DataError, PGMError

@@ -13,8 +13,9 @@ import pandas as pd
 
 from pgm_engine.arrays import Ints
 from pgm_engine.data.columns import factorize, find_states
-from pgm_engine.data.dataset import Dataset, code_table, match_columns, name_list, read_weights, stack
+from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.labels import Vocabulary, is_missing
+from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
 from pgm_engine.data.source import Source, is_table, read_source
 from pgm_engine.errors import DataError
 from pgm_engine.model import Node
@@ -54,10 +55,10 @@ class Reader:
         if self.several and sequence is None and (joined := _joined(items)) is not None:
             self._lengths, items = [len(item) for item in items], [joined]
         self.sources = [read_source(item, nodes) for item in items]
-        for k, source in enumerate(self.sources if len(self.sources) > 1 else ()):
-            source.title = (
-                source.title or f"{'sequence' if sequential and sequence is None else 'table'} {k}, "
-            )
+        if len(self.sources) > 1:
+            each = "sequence" if sequential and sequence is None else "table"
+            for k, source in enumerate(self.sources):
+                source.title = source.title or f"{each} {k}, "
         self._starts = [0, *accumulate(map(len, self.sources))]
         skipped = name_list(ignore)
         skipped += [name for name in (sequence, weights) if isinstance(name, str) and name not in nodes]
@@ -114,19 +115,21 @@ class Reader:
             return
         for start in range(0, len(source), size):
             rows = slice(start, start + size)
-            part = Source(source.names, [column[rows] for column in source.columns])
-            part.where = lambda row, start=start: source.where(start + row)  # type: ignore[method-assign,misc]
-            yield rows, code_table(part, vocabulary, self.matches[0])
+            yield rows, code_table(source.stretch(rows), vocabulary, self.matches[0])
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def code(self, vocabulary: Vocabulary) -> Dataset:
-        """All rows, coded. Each sequence's steps lie together, in order."""
+    def code(self, vocabulary: Vocabulary, borrow: bool = False) -> Dataset:
+        """All rows, coded. Each sequence's steps lie together, in order.
+
+        `borrow` lets the result share the input's memory, which suits a verb that keeps nothing of it.
+        """
         if self.several and self._lengths is not None:
-            self.sources[0].where = self.where  # type: ignore[method-assign]
+            self.sources[0].named_by = self.where
         parts = [
-            code_table(s, vocabulary, matched) for s, matched in zip(self.sources, self.matches, strict=True)
+            code_table(s, vocabulary, matched, borrow)
+            for s, matched in zip(self.sources, self.matches, strict=True)
         ]
         data = parts[0] if len(parts) == 1 else stack(parts, self.where)
         weights = self._weights

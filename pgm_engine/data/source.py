@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +31,9 @@ class Source:
     packed: set[int] = field(default_factory=set)
     """The columns of plain text that are held as categoricals only to save time."""
 
+    named_by: Callable[[int], str] | None = None
+    """Names the rows of a table that was cut from another, or joined from several."""
+
     def __len__(self) -> int:
         if self.columns:
             return len(self.columns[0])
@@ -42,10 +45,22 @@ class Source:
 
     def where(self, row: int) -> str:
         """A row as the user would look it up: by its line in a file, or by its label in the index."""
+        if self.named_by:
+            return self.named_by(row)
         if self.file:
             return f"{self.file.path}:{self.file.line(row)} (row {row})"
         label = self.index[row]
         return f"{self.title}row {label.item() if isinstance(label, np.generic) else label!r}"
+
+    @property
+    def place(self) -> str:
+        """What a message about the whole table starts with."""
+        return f"{self.file.path}: " if self.file else self.title
+
+    def stretch(self, rows: slice) -> Source:
+        """Some consecutive rows, which keep their names in messages."""
+        columns = [column[rows] for column in self.columns]
+        return Source(self.names, columns, named_by=lambda row: self.where(rows.start + row))
 
     def declares(self, position: int) -> bool:
         """Whether the user listed a column's categories, and so gave their order."""

@@ -33,7 +33,7 @@ class Columns(NamedTuple):
                 if name in matched
             ]
             for name, node in nodes.items()
-            if node.discrete and not node.states
+            if node.lacks_states
         }
         return cls(reader.names, frozenset().union(*reader.matches), labels)
 

@@ -31,9 +31,8 @@ def file_type(path: File, what: str = "plot") -> str:
     """The extension, if a "picture" or a "plot" can be written with it."""
     kind = Path(path).suffix.lower()
     if kind not in (".svg", ".png", ".pdf") and (kind, what) != (".dot", "picture"):
-        raise PGMError(
-            f"cannot write {path}: a {what} is a {'.dot, ' * (what == 'picture')}.svg, .png or .pdf file"
-        )
+        kinds = ".dot, .svg, .png or .pdf" if what == "picture" else ".svg, .png or .pdf"
+        raise PGMError(f"cannot write {path}: a {what} is a {kinds} file")
     return kind[1:]
 
 
@@ -58,7 +57,7 @@ def render(dot: pydot.Dot, kind: str, seconds: float = MAX_SECONDS) -> bytes:
     require_room(
         sum(len(graph.get_nodes()) + len(graph.get_edges()) for graph in (dot, *dot.get_subgraphs()))
     )
-    sharp = ["-Gdpi=144", "-Gsize=56,56"] * (kind == "png")  # the size is a ceiling, in inches
+    sharp = ["-Gdpi=144", "-Gsize=56,56"] if kind == "png" else []  # the size is a ceiling, in inches
     try:
         done = subprocess.run(
             [program, f"-T{kind}", *sharp],

@@ -36,7 +36,7 @@ def junction_tree(request: Request) -> Canvas:
     number = {clique: k for k, clique in enumerate(found.cliques)}
     for clique in sorted(tree, key=number.__getitem__):
         beyond = found.tree.degree[clique] - tree.degree[clique]
-        size = counted(cells[clique], "cell") + f", +{beyond:,} more" * bool(beyond)
+        size = counted(cells[clique], "cell") + (f", +{beyond:,} more" if beyond else "")
         shade = tint(BLUE, 0.04 + 0.2 * (math.log(cells[clique]) / largest) ** 2)
         canvas.node(clique, stacked([_listed(clique, place), small(size)]), fillcolor=shade)
     for part in sorted(nx.connected_components(tree), key=lambda part: min(map(number.__getitem__, part))):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pydot
 
 from pgm_engine.drawing.canvas import Canvas, Look
 from pgm_engine.drawing.markup import bars, small, stacked, text
@@ -43,7 +44,7 @@ def add_machine(
     observations: Mapping[str, Node],
     threshold: float,
     shown: Collection[int] | None = None,
-    within: Any = None,
+    within: pydot.Cluster | None = None,
 ) -> int:
     """Draw the states numbered in `shown`, or all. Returns how many arcs were too faint to draw."""
     name, n = machine.name, len(machine.states)
@@ -57,7 +58,7 @@ def add_machine(
         if machine.calls[k]:
             canvas.node((name, k), title, within, **CALLER)
         else:
-            parts = [small(f"start {chance(start[k])}")] * bool(start_inside and start[k] > 0)
+            parts = [small(f"start {chance(start[k])}")] if start_inside and start[k] > 0 else []
             parts += _emissions(machine, observations, rows[k])
             look = {"margin": "0.07,0.04", "fillcolor": tint(BLUE, 0.07)}
             canvas.node((name, k), stacked([f"<b>{title}</b>", *parts]), within, **look)
@@ -108,6 +109,6 @@ def _emissions(machine: Machine, observations: Mapping[str, Node], row: int) -> 
             variance = np.diag(cpd.covariance[row]) if cpd.form == "full" else cpd.variance[row]
             words = moment_lines(Moments(name, cpd.mean[row], variance, node.data_columns))
         parts += [small(text(line, 60), None) for line in words]
-    return parts + [small(f"and {len(known) - _MOST_OBSERVATIONS:,} more")] * (
-        len(known) > _MOST_OBSERVATIONS
-    )
+    if len(known) > _MOST_OBSERVATIONS:
+        parts.append(small(f"and {len(known) - _MOST_OBSERVATIONS:,} more"))
+    return parts

@@ -44,7 +44,7 @@ def _rolled(request: Request) -> Canvas:
     shown = near_in_a_step(request, model)
     variables, late = Variables(canvas, model, shown), {**TEMPORAL, "style": "dashed"}
     for name in shown:
-        variables.add(name, remark="static" * model.nodes[name].static)
+        variables.add(name, remark="static" if model.nodes[name].static else "")
         for parent in model.parents[name]:
             if parent in shown:
                 canvas.edge(parent, name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.drawing.files import svg_bundle
 from pgm_engine.drawing.states import chain_node
 from pgm_engine.drawing.style import BLUE, HUES, ORANGE, counted, number, percent
@@ -54,7 +55,7 @@ def _html(shown: object) -> str:
     return ""
 
 
-def _likeliest(probabilities: Any, most: int) -> Any:
+def _likeliest(probabilities: Floats, most: int) -> Ints:
     """The places of the largest few, in their own order."""
     if len(probabilities) <= most:
         return np.arange(len(probabilities))
@@ -103,19 +104,15 @@ def _joint(shown: Joint) -> str:
         ]
         for k in _likeliest(flat, MAX_ROWS)
     )
-    caption, rest = (
-        f"log evidence {number(shown.log_evidence, 6)}",
-        more(flat.size, MAX_ROWS, "cells, no likelier"),
-    )
+    caption = f"log evidence {number(shown.log_evidence, 6)}"
+    rest = more(flat.size, MAX_ROWS, "cells, no likelier")
     return table(caption, [*shown.states, "probability"], rows, rest)
 
 
 @_html.register
 def _explanation(shown: Explanation) -> str:
-    rows, rest = (
-        islice(shown.assignment.items(), MAX_ROWS),
-        more(len(shown.assignment), MAX_ROWS, "variables"),
-    )
+    rows = islice(shown.assignment.items(), MAX_ROWS)
+    rest = more(len(shown.assignment), MAX_ROWS, "variables")
     return table(f"log-probability {number(shown.log_probability, 6)}", ("variable", "state"), rows, rest)
 
 
@@ -197,7 +194,7 @@ def _fit(shown: Fit) -> str:
         ("observations", f"{shown.observations:,.10g}"),
     ]
     ending = "Converged" if shown.converged else "NOT converged"
-    starts = f", the best of {len(shown.starts):,} starts" * (len(shown.starts) > 1)
+    starts = f", the best of {len(shown.starts):,} starts" if len(shown.starts) > 1 else ""
     return table(f"{ending} after {counted(shown.iterations, 'update')}{starts}", (), rows)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pgm_engine.data.labels import Matcher
 from pgm_engine.graph import moralize
-from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM, MarkovNetwork, Network
 from pgm_engine.model.dynamic import unroll
 from pgm_engine.model.layered import layered_outline, to_dbn
 
@@ -56,7 +56,7 @@ def within(graph: nx.Graph, centres: Iterable[Any], radius: int) -> Collection[A
     return dict.fromkeys(node for node in graph if node in reached)
 
 
-def moral_graph(model: Model) -> nx.Graph:
+def moral_graph(model: Network | MarkovNetwork) -> nx.Graph:
     """Of a network; a Markov network's own graph is moral already."""
-    graph = model.graph  # type: ignore[attr-defined]
+    graph = model.graph
     return moralize(graph) if graph.is_directed() else graph

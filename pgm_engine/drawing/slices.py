@@ -43,10 +43,8 @@ def slices(request: Request) -> Canvas:
     places = arrange(model, [name for name in model.order if name in shown and name not in static])
     breadth = max((x for x, _ in places.values()), default=0) * (width + _GAP)
     pitch, drop = breadth + width + _STEP_GAP, height + _ROW_GAP
-    top, bottom = (
-        height / 2 + 20,
-        -max((row for _, row in places.values()), default=0) * drop - height / 2 - 12,
-    )
+    top = height / 2 + 20
+    bottom = -max((row for _, row in places.values()), default=0) * drop - height / 2 - 12
     fed = [x for name, (x, _) in places.items() if not static.isdisjoint(model.parents[name])] or [0]
     middle = (steps - 1) * pitch / 2 + sum(fed) / len(fed) * (width + _GAP)
     for name, (x, row) in (above := arrange(model, [name for name in model.order if name in static])).items():

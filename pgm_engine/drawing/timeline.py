@@ -49,9 +49,9 @@ class _Clock:
             self.x = date2num(index.tz_localize(None).to_numpy()) if self.dates else index.to_numpy(float)  # type: ignore[no-untyped-call]
         else:
             self.dates, self.x = False, np.arange(n, dtype=float)
-            self.label = "step" + f", in {len(self.breaks) + 1:,} sequences end to end" * bool(
-                len(self.breaks)
-            )
+            self.label = "step"
+            if len(self.breaks):
+                self.label += f", in {len(self.breaks) + 1:,} sequences end to end"
         cuts = np.linspace(0, n, min(n, MAX_BINS) + 1).round().astype(np.int64)
         self.starts, self.sizes = cuts[:-1], np.diff(cuts)
         first, last = np.diff(self.x)[[0, -1]] if n > 1 else (1, 1)
@@ -110,12 +110,12 @@ def timeline(result: Beliefs | Path, targets: str | Iterable[str] | None = None)
         else:
             _curves(axes, clock, node, *np.hsplit(result[name].to_numpy()[clock.order], 2))
             title = f"{name}: mean and standard deviation"
-        part = f" (the {_MOST_LANES} commonest of {len(node.states):,} states)" * (
-            len(node.states) > _MOST_LANES
-        )
-        tidy(axes, clock.label * (axes is panels[-1]), title=title + part)
-        for step in clock.breaks if len(clock.breaks) <= _MOST_DIVIDERS else ():
-            axes.axvline(step - 0.5, color=INK, linewidth=0.7, linestyle=":")
+        if len(node.states) > _MOST_LANES:
+            title += f" (the {_MOST_LANES} commonest of {len(node.states):,} states)"
+        tidy(axes, clock.label if axes is panels[-1] else "", title=title)
+        if len(clock.breaks) <= _MOST_DIVIDERS:
+            for step in clock.breaks:
+                axes.axvline(step - 0.5, color=INK, linewidth=0.7, linestyle=":")
     axes.set_xlim(clock.edges[0], clock.edges[-1])
     if clock.dates:
         axes.xaxis_date()
@@ -129,8 +129,8 @@ def _targets(model: Model, given: Collection[str], targets: Any, path: bool) -> 
     names = [] if targets is None else list(dict.fromkeys(model.derived(Vocabulary).targets(targets)))
     if len(names) > MAX_PANELS:
         raise PGMError(f"a plot has room for {MAX_PANELS} targets, not {len(names):,}")
-    for name in names if path else ():
-        if not model.nodes[name].discrete:
+    for name in names:
+        if path and not model.nodes[name].discrete:
             raise DataError(f"a path has only discrete variables, and {name!r} is continuous")
     return names or default_targets(model, given)[:_DEFAULT_PANELS]
 

@@ -12,7 +12,7 @@ from pgm_engine.learning.result import Fit
 def trace(found: Fit) -> Plot:
     figure = new_figure(6.4, 3.4)
     axes = figure.subplots()
-    best = axes.plot(found.trace, color=BLUE, marker="o" * (found.iterations <= 60), markersize=3.5)
+    best = axes.plot(found.trace, color=BLUE, marker="o" if found.iterations <= 60 else "", markersize=3.5)
     if others := sorted(found.starts)[:-1]:
         # They ran for their own numbers of updates, so they stand in the margin.
         place = [1.0] * len(others)

@@ -67,7 +67,9 @@ class Variables:
             )
             parts = [heading, *body]
             look = {"margin": "0.06,0.04", "fillcolor": tint(BLUE, 0.05)} | look
-        self.canvas.node(name, stacked(parts + [small(text(remark))] * bool(remark)), **look | more)
+        if remark:
+            parts.append(small(text(remark)))
+        self.canvas.node(name, stacked(parts), **look | more)
 
     def arc(self, parent: str, child: str, **look: Any) -> None:
         if self.findings.get(child) == "intervened":
@@ -79,7 +81,7 @@ class Variables:
         """Add variables, each with a count of its neighbours in an undirected `graph` that are left out."""
         for name in shown:
             beyond = sum(other not in shown for other in graph[name])
-            self.add(name, (titles or {}).get(name, ""), f"+{beyond:,} more" * bool(beyond))
+            self.add(name, (titles or {}).get(name, ""), f"+{beyond:,} more" if beyond else "")
 
 
 def default_targets(model: Model, given: Collection[str]) -> list[str]:
@@ -104,5 +106,5 @@ def moment_lines(moments: Moments) -> list[str]:
     """Each column's mean and standard deviation."""
     names = [f"{one_line(column, 24)}: " for column in moments.columns] or [""]
     columns = zip(names[:_MOST_COLUMNS], np.ravel(moments.mean), np.ravel(moments.variance), strict=False)
-    more = [f"and {len(names) - _MOST_COLUMNS:,} more"] * (len(names) > _MOST_COLUMNS)
+    more = [f"and {len(names) - _MOST_COLUMNS:,} more"] if len(names) > _MOST_COLUMNS else []
     return [name + mean_and_deviation(mean, variance) for name, mean, variance in columns] + more

@@ -99,9 +99,8 @@ class Draft:
             needed = f"{math.prod(shape)} ({' by '.join(map(str, shape))})" if parents else shape[0]
             self.source.refuse(at, f"node {name!r}: its table has {numbers.size} numbers, and needs {needed}")
         rows = numbers.reshape(-1, shape[-1])
-        return self.rows(rows, at, lambda i: f"node {name!r}: {row_name(parents, axes, i)}", weights).reshape(
-            shape
-        )
+        rows = self.rows(rows, at, lambda i: f"node {name!r}: {row_name(parents, axes, i)}", weights)
+        return rows.reshape(shape)
 
     def parsed(
         self,

@@ -27,7 +27,7 @@ def directed(model: Model, title: str, dynamic: bool = False) -> DirectedModel:
     for name, node in model.nodes.items():
         if not node.discrete:
             raise ModelError(f"{title} cannot hold the {node.cpd.type} node {name!r}; {_ADVICE}")
-        if not (node.cpd.complete and (node.cpd.first or node.cpd).complete):
+        if not node.cpd.complete_at_every_step:
             raise ModelError(f"{title} cannot hold node {name!r}, which is still to be learned; {_ADVICE}")
     return model
 

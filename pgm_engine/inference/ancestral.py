@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.arrays import Flags, Floats, Ints, configuration_index
+from pgm_engine.chance import cumulative
 from pgm_engine.kernels.families import draw_rows, families
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import PREVIOUS
@@ -22,7 +23,8 @@ class Sampler:
         self.columns = {name: k for k, name in enumerate(n for n in model.order if model.nodes[n].discrete)}
         """Each discrete node's row of the codes."""
         scopes, tables = [], []
-        for opening in (True, False) if model.sequential else (True,):
+        openings = (True, False) if model.sequential else (True,)
+        for opening in openings:
             for name in self.columns:
                 node, cpd = model.nodes[name], model.cpds[name]
                 parents, table = self._parents(name, opening), cpd.initial if opening else cpd.table
@@ -31,8 +33,7 @@ class Sampler:
                 elif node.static and not opening:
                     parents, table = [name + PREVIOUS], np.eye(len(node.states))
                 scopes.append([self._member(p) for p in (*parents, name)])
-                cumulative = np.cumsum(table, axis=-1, dtype=np.float64)
-                tables.append((cumulative / cumulative[..., -1:]).ravel())
+                tables.append(cumulative(table).ravel())
         self._families, self._cumulative = families(scopes), np.concatenate([*tables, np.empty(0)])
 
     def draw(self, opening: Flags, rng: np.random.Generator, before: Ints | None = None) -> Ints:
@@ -69,10 +70,9 @@ class Sampler:
         return drawn
 
     def _configurations(self, name: str, codes: Ints, opening: bool) -> Ints:
-        index = np.zeros(codes.shape[1], dtype=np.intp)
-        for column, states, lag in map(self._member, self._parents(name, opening)):
-            index = index * states + (np.roll(codes[column], 1) if lag else codes[column])
-        return index
+        members = map(self._member, self._parents(name, opening))
+        axes = ((np.roll(codes[row], 1) if lag else codes[row], states) for row, states, lag in members)
+        return configuration_index(codes.shape[1], axes)
 
     def _parents(self, name: str, opening: bool) -> list[str]:
         return [parent for parent in self.model.parents[name] if not opening or parent in self.columns]

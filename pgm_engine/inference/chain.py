@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log
-from pgm_engine.inference.spans import Block, Span, block_rows, spans
+from pgm_engine.inference.spans import Block, Span, block_rows, one_step, spans
 from pgm_engine.inference.sweeps import NO_ROWS, Emissions, Run, Sweep, Weights, from_logs
 from pgm_engine.inference.transitions import Arcs, Transitions
 from pgm_engine.inference.underflow import Attempt, OutOfRangeError, in_range
@@ -76,11 +76,8 @@ class Chain:
         tagged = self.transitions.arcs is not None and self.transitions.arcs.tags is not None
         routes = np.zeros(bounds[-1] if tagged else 0, dtype=np.int32)
         ring = MAX_SUM if uniforms is None else SUM_PRODUCT
-        return (
-            self._each(emissions, bounds, ring, lambda run: run.retrace(uniforms, paths, routes))[0],
-            paths,
-            routes,
-        )
+        log_p, _ = self._each(emissions, bounds, ring, lambda run: run.retrace(uniforms, paths, routes))
+        return log_p, paths, routes
 
     def reachable(self, emissions: Emissions, bounds: Ints, whole: bool, log_belief: Floats | None) -> Flags:
         """(rows, states) whether a path leads there from the start or a belief, and if `whole` to the end."""
@@ -89,8 +86,9 @@ class Chain:
         def mark(run: Run) -> tuple[Floats, None]:
             fresh = log_belief is None
             ahead = Sweep(run, False, self.log_start if log_belief is None else log_belief, fresh)
-            for side in (ahead, Sweep(run, True, self.log_end))[: 1 + whole]:
-                for block in run.span.blocks[:: -1 if side.backward else 1]:
+            sides = [ahead, Sweep(run, True, self.log_end)] if whole else [ahead]
+            for side in sides:
+                for block in run.span.blocks[::-1] if side.backward else run.span.blocks:
                     weights, before = run.weights(block, False), np.empty((block.size, self.states))
                     side.step(weights, block.bounds, PREDICTIONS, before)
                     found[block.rows] &= before + weights.table > -np.inf
@@ -101,7 +99,7 @@ class Chain:
 
     def advance(self, emissions: Emissions, log_belief: Floats | None) -> tuple[float, Floats]:
         """The step after a normalised log-belief, or after None step 0: its log-weight and its belief."""
-        span = Span(np.arange(1), [Block(slice(0, 1), np.arange(2), log_belief is None)])
+        span = one_step(opens=log_belief is None)
         for ring in (SUM_PRODUCT, LOG_SUM):
             run = Run(self, Attempt(ring), emissions, span)
             ahead = Sweep(

@@ -76,11 +76,18 @@ def require_sequential(model: Model) -> DynamicNetwork | HierarchicalHMM:
     return model
 
 
+def require_engine(model: Model, engine: str) -> None:
+    """Refuse an `engine` argument that is unknown, or that this kind of model cannot run on."""
+    if engine not in ("auto", *ENGINES):
+        raise PGMError(unknown("engine", engine, ("auto", *ENGINES)))
+    if engine == "hmm" and not model.sequential:
+        raise PGMError("engine='hmm' is for sequences; a network always runs on the junction tree")
+
+
 def choose_form(model: Model, engine: str, rows: int, memory_limit: float | None) -> Form:
     """The form for the `engine` argument. `rows` is how many steps' messages must be kept at once."""
     require_sequential(model)
-    if engine not in ("auto", *ENGINES):
-        raise PGMError(unknown("engine", engine, ("auto", *ENGINES)))
+    require_engine(model, engine)
     form = _cheapest(model, rows, memory_limit) if engine == "auto" else _form(model, engine)
     size = f" with {getattr(form, 'states', 0):,} flat states" if form.name == "hmm" else ""
     advice = "Shorter sequences need less." if form.bytes < _needed(form, rows) / 2 else ""
@@ -108,8 +115,9 @@ def _engines(_: Model) -> dict[str, SequenceEngine]:
 
 
 def _form(model: Model, engine: str) -> Form:
-    forms = (FlatHierarchy, LayeredPlan) if isinstance(model, HierarchicalHMM) else (FlatDynamic, SlicePlan)
-    return model.derived(forms[ENGINES.index(engine)])  # type: ignore[return-value]
+    if isinstance(model, HierarchicalHMM):
+        return model.derived(FlatHierarchy) if engine == "hmm" else model.derived(LayeredPlan)
+    return model.derived(FlatDynamic) if engine == "hmm" else model.derived(SlicePlan)
 
 
 def _form_or_none(model: Model, engine: str) -> Form | None:

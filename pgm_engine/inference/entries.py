@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
     def __str__(self) -> str:
         given = ", ".join(f"{parent}={label}" for parent, label in self.given.items())
-        return f"P({self.node}={self.state}{' | ' * bool(given)}{given})"
+        return f"P({self.node}={self.state} | {given})" if given else f"P({self.node}={self.state})"
 
 
 class Entries:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log, sum_by
+from pgm_engine.arrays import Floats, Ints, configuration_index, log, sum_by
 from pgm_engine.inference.chain import Chain
 from pgm_engine.inference.flat_engine import FlatEngine, View
 from pgm_engine.inference.schedule import Scope
@@ -32,22 +32,19 @@ class FlatDynamic:
         self.variables = [*range(len(step.state)), *self.remembered]
         self.states = self.row_cells = math.prod(step.cards[v] for v in self.variables)
         self.bytes = 64 * self.states**2
-        states, density = (
-            float(min(self.states, 10**100)),
-            1 / math.prod(step.cards[v] for v in self.remembered),
-        )
+        states = float(min(self.states, 10**100))
+        density = 1 / math.prod(step.cards[v] for v in self.remembered)
         for name in step.state:
             node, table = model.nodes[name], model.cpds[name].table
-            density *= (
-                1 / len(node.states)
-                if node.static
-                else 1
-                if table is None
-                else np.count_nonzero(table) / table.size
-            )
+            if node.static:
+                density *= 1 / len(node.states)
+            elif table is not None:
+                density *= np.count_nonzero(table) / table.size
         sweep = min(dense_cost(states), sparse_cost(states, density * states**2))
-        emissions = (len(step.leaves) > 1) * (1 + 0.6 * len(step.leaves)) * states + 15 * len(step.leaves)
-        self.cost = 2 * sweep + emissions + (len(self.variables) > 1) * len(step.state) * states
+        leaves = len(step.leaves)
+        emissions = 15 * leaves + ((1 + 0.6 * leaves) * states if leaves > 1 else 0)
+        projections = len(step.state) * states if len(self.variables) > 1 else 0
+        self.cost = 2 * sweep + emissions + projections
         """Rough nanoseconds to smooth one step."""
 
     def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> FlatEngine:
@@ -94,20 +91,15 @@ class FlatDynamic:
     def _cells(self) -> list[tuple[Ints, Ints]]:
         """For each table, the parts of a move's cell that the old flat state and the new one pick."""
         step = self.slice
-        before, now = (
-            {v: self._codes_before(v) for v in step.before},
-            {v: self.codes[v] for v in range(len(step.state))},
-        )
+        before = {v: self._codes_before(v) for v in step.before}
+        now = {v: self.codes[v] for v in range(len(step.state))}
         return [(self._index(scope, before), self._index(scope, now)) for scope in step.scopes]
 
     def _codes_before(self, v: int) -> Ints:
         return self.codes[self.slice.interface[v - len(self.slice.state)]]
 
     def _index(self, scope: Scope, codes: Mapping[int, Ints]) -> Ints:
-        index = np.zeros(self.states, dtype=np.intp)
-        for v in scope:
-            index = index * self.slice.cards[v] + codes.get(v, 0)
-        return index
+        return configuration_index(self.states, ((codes.get(v, 0), self.slice.cards[v]) for v in scope))
 
 
 class _Engine(FlatEngine):

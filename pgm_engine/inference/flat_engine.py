@@ -95,9 +95,8 @@ class FlatEngine(SequenceEngine):
     def paths(
         self, data: Dataset, draws: int = 1, rng: np.random.Generator | None = None
     ) -> tuple[Floats, dict[str, Ints]]:
-        chain, uniforms = (
-            (self.chain, rng.random((draws, len(data)))) if rng else (self.best_path_chain, None)
-        )
+        chain = self.chain if rng else self.best_path_chain
+        uniforms = rng.random((draws, len(data))) if rng else None
         log_p, flat, _ = chain.path(self.emissions(data), sequence_bounds(data), uniforms)
         return log_p, self.decode(flat)
 
@@ -115,9 +114,7 @@ class FlatEngine(SequenceEngine):
 
         Unless `whole`, they are for filtering: from the start, or on from `log_belief`.
         """
-        names = [
-            name for name in self.views if name in data.columns or name in data.values or name in data.soft
-        ]
+        names = [name for name in self.views if data.has(name)]
         states = self.chain.states
         if (
             len(names) == 1
@@ -146,10 +143,8 @@ class FlatEngine(SequenceEngine):
     ) -> Weights:
         """Given `reachable`, an outlier is measured against only the states that a path can be in."""
         lone = len(names) == 1 and names[0] in self.leaves and self.views[names[0]].is_identity
-        logs, shifts = (
-            np.zeros((0 if lone else block.size, self.chain.states)),
-            np.zeros(len(block.bounds) - 1),
-        )
+        logs = np.zeros((0 if lone else block.size, self.chain.states))
+        shifts = np.zeros(len(block.bounds) - 1)
         for name in names:
             view = self.views[name]
             if name in self.leaves:
@@ -172,7 +167,9 @@ class FlatEngine(SequenceEngine):
 
     def _lookup_rows(self, name: str) -> float:
         leaf = self.leaves.get(name)
-        return self.views[name].size if leaf is None else np.inf if leaf.first else len(leaf.node.states)
+        if leaf is None:
+            return self.views[name].size
+        return np.inf if leaf.first else len(leaf.node.states)
 
     def _lookup(self, name: str, ring: Semiring) -> Floats:
         """(states of one variable + 1, flat states), for data that has only that variable."""
@@ -181,10 +178,8 @@ class FlatEngine(SequenceEngine):
             if name in self.leaves:
                 table = in_ring(ring, self.leaves[name].log_table).take(view.codes, axis=1)
             else:
-                table = in_ring(
-                    ring,
-                    log(np.vstack([np.arange(view.size)[:, None] == view.codes, np.ones(len(view.codes))])),
-                )
+                indicators = np.arange(view.size)[:, None] == view.codes
+                table = in_ring(ring, log(np.vstack([indicators, np.ones(len(view.codes))])))
             self._lookups[key] = np.ascontiguousarray(table)
         return self._lookups[key]
 

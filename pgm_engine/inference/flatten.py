@@ -98,10 +98,9 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
                     leaf.first.cpd, now, np.maximum(leaf.opening.searchsorted(view, "right") - 1, 0)
                 )
             nodes[name] = _leaf(node, stack([first, cpd]) if twice else cpd)
-        elif (
-            node.ends or not node.hidden
-        ):  # it may be in the data, so it stays as a copy of part of the state
-            nodes[name] = _leaf(node, Table(np.eye(len(node.states))[np.tile(view, 1 + twice)]))
+        elif node.ends or not node.hidden:
+            # It may be in the data, so it stays as a copy of part of the state.
+            nodes[name] = _leaf(node, Table(np.eye(len(node.states))[np.tile(view, 2 if twice else 1)]))
     return nodes
 
 

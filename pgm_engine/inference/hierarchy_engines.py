@@ -204,7 +204,9 @@ class LayeredEngine(SequenceEngine):
 
 def _by_machine(model: HierarchicalHMM, statistics: dict[str, Floats]) -> dict[str, Floats]:
     """With each observation's statistics cut up among the machines that emit it."""
-    for name in model.observations if statistics else ():
+    if not statistics:  # some sequence was impossible
+        return statistics
+    for name in model.observations:
         pooled, start = statistics.pop(name), 0
         for key, machine in model.machines.items():
             statistics[f"{key}.{name}"] = pooled[start : start + len(machine.emitters)]

@@ -13,9 +13,9 @@ from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.errors import DataError, unknown
 from pgm_engine.inference.derivatives import withdrawn
 from pgm_engine.inference.factors import Factors
-from pgm_engine.inference.queries import one_target, target_state
 from pgm_engine.inference.question import Question, soft_logs
 from pgm_engine.inference.results import UnknownKeyError
+from pgm_engine.inference.targets import one_target, target_state
 from pgm_engine.model import Model
 from pgm_engine.model.base import Displayed, require_model
 

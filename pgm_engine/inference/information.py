@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, log
-from pgm_engine.cpds import Continuous, Gaussian, Poisson
+from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.cpds import CPD, Continuous, Gaussian, Poisson
 from pgm_engine.data.evidence import Given, read_findings
 from pgm_engine.errors import DataError
 from pgm_engine.inference.factors import Factors
-from pgm_engine.inference.queries import Targets, one_target
 from pgm_engine.inference.question import Question
+from pgm_engine.inference.targets import Targets, one_target
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 
@@ -65,7 +65,7 @@ def ranked_information(
     likelihood: Given,
     do: Given,
     memory_limit: float | None,
-) -> tuple[Any, Floats]:
+) -> tuple[Ints, Floats]:
     """What `value_of_information` finds, as the candidates' numbers and their values."""
     factors = require_model(model).derived(Factors)
     name, findings = one_target(factors, target), read_findings(factors.vocabulary, evidence, likelihood, do)
@@ -80,10 +80,10 @@ def ranked_information(
     possible = posterior.nonzero()[0]
     weights, rows = posterior[possible], question.supposing(v, possible)
     bits = np.add.reduceat(_information(weights, rows), starts[:-1])
-    for u in set(nodes).difference(factors.scopes) if factors.directed else ():
-        bits[u] = _continuous(
-            factors.nodes[u].name, factors.nodes[u].cpd, weights, rows[:, starts[u] : starts[u + 1]]
-        )
+    if factors.directed:
+        for u in set(nodes).difference(factors.scopes):
+            leaf, parents = factors.nodes[u], rows[:, starts[u] : starts[u + 1]]
+            bits[u] = _continuous(leaf.name, leaf.cpd, weights, parents)
     numbers = np.array(nodes, dtype=np.intp)
     values = bits[numbers]
     values[values < _NOISE] = 0
@@ -102,7 +102,7 @@ def _information(weights: Floats, rows: Floats) -> Floats:
     return np.asarray(weights @ (rows * np.log2(ratios)))
 
 
-def _continuous(name: str, cpd: Any, weights: Floats, parents: Floats) -> float:
+def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
     """The bits in a continuous leaf, given the posterior of its parents (t, configurations) for each t."""
     assert isinstance(cpd, Continuous)
     live = parents.any(axis=0)

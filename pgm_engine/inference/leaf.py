@@ -40,10 +40,6 @@ class Leaf:
         table = self.cpd.table.reshape(-1, len(self.node.states)).T
         return log(np.vstack([table, np.ones(table.shape[1])]))
 
-    def has_data(self, data: Dataset) -> bool:
-        name = self.node.name
-        return name in data.columns or name in data.values or name in data.soft
-
     def log_likelihood(self, data: Dataset, block: Block) -> Floats:
         """(rows, configurations)"""
         logs = self._log_likelihood(data, block.rows)

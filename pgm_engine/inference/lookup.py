@@ -22,7 +22,9 @@ def worth_looking_up(
     """Those of the `observed` nodes that have many states, an uncertain parent and no child."""
     wide = {v for v in observed if factors.cards[v] > _MANY_STATES and v in nodes}
     wide = {v for v in wide if any(parent not in certain for parent in factors.parents[v])}
-    return frozenset(wide.difference(*(factors.parents[v] for v in (nodes if wide else ()))))
+    if wide:
+        wide.difference_update(*(factors.parents[v] for v in nodes))
+    return frozenset(wide)
 
 
 class Lookup:

@@ -14,8 +14,7 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, unknown
 from pgm_engine.inference.choice import choose_engine, choose_form, own_cpds
 from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
-from pgm_engine.inference.sequence_engine import SequenceEngine
-from pgm_engine.inference.sequences import answers
+from pgm_engine.inference.sequence_engine import SequenceEngine, answers
 from pgm_engine.model import Model
 
 _ONE_STEP = np.arange(2)
@@ -62,7 +61,7 @@ class OnlineFilter:
             raise ImpossibleEvidenceError(
                 f"step {self.steps} has probability zero, given the steps before it: {described}"
             )
-        openings = _ONE_STEP[: self.steps == 0]
+        openings = np.arange(1 if self.steps == 0 else 0)
         self._log_belief = belief
         self.steps += 1
         self.log_likelihood += log_p

@@ -12,9 +12,9 @@ import numpy as np
 from pgm_engine.arrays import Ints
 from pgm_engine.errors import ModelError
 from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.job import Job, Options
 from pgm_engine.inference.sequence_engine import sequence_bounds
 from pgm_engine.inference.sequence_results import Path
-from pgm_engine.inference.sequences import Job, Options
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
 

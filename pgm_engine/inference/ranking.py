@@ -11,9 +11,10 @@ from pgm_engine.data.evidence import Given, read_findings
 from pgm_engine.errors import whole_number
 from pgm_engine.inference.engine import Cases, Engine
 from pgm_engine.inference.factors import Factors
-from pgm_engine.inference.queries import Targets, discrete_targets, explanations
+from pgm_engine.inference.queries import explanations
 from pgm_engine.inference.question import Question
 from pgm_engine.inference.results import Explanation
+from pgm_engine.inference.targets import Targets, discrete_targets
 from pgm_engine.kernels.cases import evaluate
 from pgm_engine.kernels.ranking import rank
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM

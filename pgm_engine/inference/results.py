@@ -64,7 +64,7 @@ class Distribution(Mapping[str, float], Displayed):
         shown = [
             f"{label!r}: {p:.4g}" for label, p in zip(self.states[:12], self.probabilities, strict=False)
         ]
-        return "{" + ", ".join(shown + ["..."] * (len(self) > 12)) + "}"
+        return "{" + ", ".join([*shown, "..."] if len(self) > 12 else shown) + "}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +118,7 @@ class Posterior(Mapping[str, Any], Displayed):
         if states is not None:
             return Distribution(name, states, self._row[cells])
         assert isinstance(node.cpd, Continuous)
-        unseen = np.full(len(node.data_columns), np.nan)
-        values = self.findings.set_values.get(name, self.findings.values.get(name, unseen))
+        values = self.findings.values_of(node)
         mean, variance = (
             x[0] if node.columns else x.item() for x in node.cpd.mixture(values[None], self._row[None, cells])
         )

@@ -83,7 +83,9 @@ class RowStatistics:
 
         def work(chunks: Iterator[slice]) -> Floats:
             counts = np.zeros(rows.closed.starts[-1])
-            for chunk in chunks if len(counts) else ():
+            if not len(counts):
+                return counts
+            for chunk in chunks:
                 codes = rows.data.codes[:, chunk].astype(np.int32, order="C")
                 add_counts.sized(codes.size * 4)(rows.closed, codes, self._weights(chunk), counts)
             return counts

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -104,7 +103,7 @@ def _from_hierarchy(
 
 def _run_on(draw: Draw, width: int, steps: int | None, count: int, most_rows: int) -> tuple[Ints, Flags]:
     """Draw in chunks: `count` sequences of `steps` steps, or without `steps` until that many have ended."""
-    parts: list[Any] = []
+    parts: list[Ints] = []
     marks: list[Flags] = []
     rows = opened = 0
     while not parts or (opened <= count if steps is None else rows < steps * count):

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.chance import generator
 from pgm_engine.data.columns import code_type
 from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.errors import DataError, ModelError, PGMError, whole_number
+from pgm_engine.errors import DataError, ModelError, whole_number
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.question import Question
 from pgm_engine.inference.runs import draw_sequences
-from pgm_engine.model import Model, Network, Node
+from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import memory_budget, parallel_map, require_memory
 
@@ -69,37 +66,6 @@ def sample(
     if sequences is not None:
         frame.insert(0, "sequence", np.cumsum(opening) - 1, allow_duplicates=True)
     return frame
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise PGMError(f"seed must be a whole number, 0 or more, not {seed!r}") from None
-
-
-def labelled(
-    nodes: Mapping[str, Node], codes: Mapping[str, Ints], values: Mapping[str, Floats], index: Any = None
-) -> pd.DataFrame:
-    """A frame of the nodes that have codes (rows,) or values (rows, columns). MISSING becomes NaN."""
-    columns: dict[str, Any] = {}
-    for name, node in nodes.items():
-        if name in codes:
-            columns[name] = pd.Categorical.from_codes(
-                codes[name], dtype=_categories(node.states), validate=False
-            )
-        elif name in values:
-            whole = node.cpd.type == "poisson" and not np.isnan(values[name]).any()
-            columns.update(
-                zip(node.data_columns, values[name].T.astype(int if whole else float), strict=True)
-            )
-    return pd.DataFrame(columns, index=index, copy=False)
-
-
-@functools.lru_cache(maxsize=256)
-def _categories(states: tuple[str, ...]) -> pd.CategoricalDtype:
-    """pandas takes longer to make one than a small job takes in all."""
-    return pd.CategoricalDtype(states)
 
 
 def _rows(

@@ -17,9 +17,9 @@ from pgm_engine.errors import ModelError, PGMError, unknown, whole_number
 from pgm_engine.inference.derivatives import table_gradient
 from pgm_engine.inference.entries import Entries, Entry
 from pgm_engine.inference.factors import Factors
-from pgm_engine.inference.queries import one_target, target_state
 from pgm_engine.inference.question import Question
 from pgm_engine.inference.results import UnknownKeyError
+from pgm_engine.inference.targets import one_target, target_state
 from pgm_engine.model import Model
 from pgm_engine.model.base import Displayed, require_model
 

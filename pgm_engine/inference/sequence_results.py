@@ -11,8 +11,9 @@ import pandas as pd
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.errors import DataError, listing, unknown
+from pgm_engine.inference.frames import answer_columns
 from pgm_engine.inference.results import UnknownKeyError
-from pgm_engine.model import HierarchicalHMM, Model, Node
+from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import Displayed
 
 
@@ -121,12 +122,6 @@ class Path(Displayed):
     def __repr__(self) -> str:
         size = f"{listing(self.states.columns, 6)} at {len(self.states):,} steps"
         return f"<{type(self).__name__} of {size}; log-probability {self.log_probability:,.3f}>"
-
-
-def answer_columns(node: Node) -> list[str]:
-    """The columns of a posterior: a node's states, or its columns' means and then their variances."""
-    moments = [f"{what} {column}".strip() for what in ("mean", "variance") for column in node.columns or [""]]
-    return list(node.states) if node.discrete else moments
 
 
 def _headers(_: Model) -> dict[str, pd.Index]:

@@ -20,7 +20,7 @@ from pgm_engine.inference.sequence_engine import (
     sequence_bounds,
 )
 from pgm_engine.inference.slice_run import TABLES, SliceRun
-from pgm_engine.inference.spans import Block, Span, block_rows, spans
+from pgm_engine.inference.spans import Span, block_rows, one_step, spans
 from pgm_engine.inference.transitions import in_ring
 from pgm_engine.inference.two_slice import Tables, TwoSlice
 from pgm_engine.inference.underflow import OutOfRangeError, in_range
@@ -95,7 +95,7 @@ class SliceEngine(SequenceEngine):
         return log_p, {name: paths[:, :, v] for v, name in enumerate(names)}
 
     def advance(self, step: Dataset, log_belief: Floats | None) -> tuple[float, Floats, Marginals]:
-        span = Span(np.arange(1), [Block(slice(0, 1), np.arange(2), log_belief is None)])
+        span = one_step(opens=log_belief is None)
         out = np.empty((1, self.plan.width))
 
         def job(run: SliceRun) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ from pgm_engine.inference.spans import Block, Span
 from pgm_engine.inference.transitions import draw_states, in_ring
 from pgm_engine.inference.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.kernels import slices
-from pgm_engine.kernels.cases import CODE, POSTERIOR, SOFT
+from pgm_engine.kernels.cases import ADDRESS, CELLS, CODE, POSTERIOR, SOFT
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, one
 
 if TYPE_CHECKING:
@@ -43,16 +43,14 @@ class SliceRun:
         self.beliefs = np.empty((len(span.sequences), plan.belief_cells))
         self.beliefs[:] = in_ring(ring, log(np.arange(plan.belief_cells) == 0))
         self.slots = np.full((len(plan.scopes) + 1, 5), -1)
-        self.slots[:, 0], self.slots[:, 1] = (
-            plan.layout.addresses[: len(self.slots)],
-            plan.layout.sizes[: len(self.slots)],
-        )
+        self.slots[:, ADDRESS] = plan.layout.addresses[: len(self.slots)]
+        self.slots[:, CELLS] = plan.layout.sizes[: len(self.slots)]
         self.softened, start = [], 0
         for slot, (name, place) in zip(self.slots[1:], plan.places.items(), strict=True):
             slot[POSTERIOR] = place.start
             if name not in engine.leaves:
                 slot[CODE] = data.columns.get(name, -1)
-            if name in data.soft or (name in engine.leaves and engine.leaves[name].has_data(data)):
+            if name in data.soft or (name in engine.leaves and data.has(name)):
                 self.softened.append(name)
                 slot[SOFT], start = start, start + place.stop - place.start
 
@@ -82,10 +80,10 @@ class SliceRun:
             slices.backward.sized(self.work)(
                 *self._inputs(block), pulls, self._rows(history, block), rows, weights, statistics[TABLES]
             )
-            for name, leaf in self.engine.leaves.items() if out is None else ():
-                statistics = add_up(
-                    [statistics, leaf.statistics(self.data, block, rows[:, self.plan.places[name]])]
-                )
+            if out is None:
+                for name, leaf in self.engine.leaves.items():
+                    found = leaf.statistics(self.data, block, rows[:, self.plan.places[name]])
+                    statistics = add_up([statistics, found])
         return log_p, statistics
 
     def retrace(self, paths: Ints, seed: int | None) -> tuple[Floats, None]:
@@ -159,8 +157,10 @@ class SliceRun:
             entering, pulls = [belief], np.zeros(belief.shape)
             for block in blocks:
                 entering.append(count(block, entering[-1]))
-            for block, before in reversed(list(zip(blocks, entering, strict=False))) if whole else ():
-                count(block, before, pulls := _flags(pulls))
+            if whole:
+                for block, before in reversed(list(zip(blocks, entering, strict=False))):
+                    pulls = _flags(pulls)
+                    count(block, before, pulls)
         return found
 
 

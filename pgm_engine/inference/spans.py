@@ -30,7 +30,7 @@ class Block(NamedTuple):
     @property
     def openings(self) -> Ints:
         """The rows, counted from its first, that are a step 0."""
-        return self.bounds[: -1 if self.opens else 0]
+        return self.bounds[:-1] if self.opens else self.bounds[:0]
 
 
 class Span(NamedTuple):
@@ -58,6 +58,11 @@ def spans(bounds: Ints, rows: int) -> list[Span]:
         found.append(Span(numbers[k:stop], blocks))
         k = stop
     return found
+
+
+def one_step(opens: bool) -> Span:
+    """The span of a single row, which is a step 0 if it `opens`."""
+    return Span(np.arange(1), [Block(slice(0, 1), np.arange(2), opens)])
 
 
 def block_rows(total: int, step_cost: float, width: float) -> int:

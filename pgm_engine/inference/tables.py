@@ -15,10 +15,11 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.filling import with_labels, with_numbers
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import is_dask
-from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, one_of
+from pgm_engine.inference.choice import require_engine
 from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.frames import answer_columns
 from pgm_engine.inference.rows import row_groups
-from pgm_engine.inference.sequence_results import answer_columns
 from pgm_engine.inference.sequences import score_sequences
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
@@ -46,6 +47,7 @@ def score(
     """
     options: dict[str, Any] = {"ignore": ignore, "sequence": sequence, "lengths": lengths}
     options |= {"engine": engine, "memory_limit": memory_limit}
+    require_engine(require_model(model), engine)
     if is_dask(data):
         from pgm_engine.data.partitions import answer_rows, score_whole_sequences
 
@@ -177,8 +179,7 @@ def infer_rows(
 
 
 def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
-    if impossible not in ("raise", "blank"):
-        raise PGMError(f"impossible is 'raise' or 'blank', not {impossible!r}")
+    one_of(impossible, "impossible", ("raise", "blank"))
     ruled_out: Flags = log_p == -np.inf
     if impossible == "raise" and ruled_out.any():
         raise ImpossibleEvidenceError(

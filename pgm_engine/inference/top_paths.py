@@ -16,9 +16,9 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.errors import DataError, ModelError, whole_number
 from pgm_engine.inference.flat_engine import FlatEngine
 from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.job import Job, Options
 from pgm_engine.inference.sequence_engine import closed, sequence_bounds
 from pgm_engine.inference.sequence_results import Path
-from pgm_engine.inference.sequences import Job, Options
 from pgm_engine.inference.spans import Block
 from pgm_engine.inference.transitions import Transitions
 from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
@@ -106,7 +106,9 @@ def _search(
         costs = through[rows, path[:free], None] - through
         costs[rows, path[:free]] = np.inf
         wanted = min(k - len(found), costs.size)
-        for cell in np.argpartition(costs, wanted - 1, axis=None)[:wanted].tolist() if wanted else ():
+        if not wanted:
+            continue
+        for cell in np.argpartition(costs, wanted - 1, axis=None)[:wanted].tolist():
             if costs.flat[cell] < np.inf:
                 offer = loss + costs.flat[cell], len(found) * best.size + cell, path, *divmod(cell, states)
                 heapq.heappush(offers, offer)

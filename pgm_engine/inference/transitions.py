@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, sum_by
+from pgm_engine.chance import cumulative
 from pgm_engine.kernels.moves import Moves
 from pgm_engine.kernels.semiring import TINY, Semiring, is_linear
 
@@ -39,10 +40,8 @@ def draw_states(ring: Semiring, beliefs: Floats, uniforms: Floats | None) -> Int
     """The best state in each row of (sequences, states) weights, or one drawn with a uniform for each."""
     if uniforms is None:
         return np.asarray(beliefs.argmax(axis=1))
-    cumulative = np.cumsum(
-        beliefs if is_linear(ring) else np.exp(beliefs - beliefs.max(axis=1, keepdims=True)), axis=1
-    )
-    return np.asarray((cumulative / cumulative[:, -1:] <= uniforms[:, None]).sum(axis=1))
+    weights = beliefs if is_linear(ring) else np.exp(beliefs - beliefs.max(axis=1, keepdims=True))
+    return np.asarray((cumulative(weights) <= uniforms[:, None]).sum(axis=1))
 
 
 class Arcs(NamedTuple):

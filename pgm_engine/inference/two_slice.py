@@ -37,7 +37,7 @@ class TwoSlice:
     def __init__(self, model: DynamicNetwork) -> None:
         self.model, nodes = model, model.nodes
         for node in nodes.values():
-            if node.discrete and not node.states:
+            if node.lacks_states:
                 raise ModelError(f"node {node.name!r} has no states yet: list them, or learn them with fit")
         inner = {parent for node in nodes.values() for parent in node.parents}.union(model.interface)
         self.state = [
@@ -52,11 +52,11 @@ class TwoSlice:
             name: tuple(index[p] for p in node.parents) for name, node in nodes.items() if name not in index
         }
         """Each leaf's parents."""
-        self.scopes: list[Scope] = [
-            tuple(index[v] for v in (*[name + PREVIOUS] * nodes[name].static, *nodes[name].parents, name))
-            for name in self.state
-        ]
+        self.scopes: list[Scope] = []
         """One for each state node, and one more if a node can end the sequence."""
+        for name in self.state:
+            copied = [name + PREVIOUS] if nodes[name].static else []
+            self.scopes.append(tuple(index[v] for v in (*copied, *nodes[name].parents, name)))
         if model.ending:
             self.scopes.append((index[model.ending.name + PREVIOUS],))
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, log
+from pgm_engine.chance import generator
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
 from pgm_engine.errors import ModelError, PGMError, whole_number
@@ -18,7 +19,6 @@ from pgm_engine.inference.conflict import contradicted_family, ruled_out
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.question import soft_logs
 from pgm_engine.inference.results import Distribution, Place, Posterior, places
-from pgm_engine.inference.sampling import generator
 from pgm_engine.inference.schedule import Scope
 from pgm_engine.kernels.families import Families, add_counts, add_scores, families
 from pgm_engine.model import Network
@@ -68,8 +68,7 @@ class Estimate(Posterior):
                 errors[name] = Distribution(name, states, error * (not given))
             else:
                 assert isinstance(node.cpd, Continuous)
-                unseen = np.full(len(node.data_columns), np.nan)
-                values = self.findings.set_values.get(name, self.findings.values.get(name, unseen))
+                values = self.findings.values_of(node)
                 deviations = node.cpd.moments(values[None])[0][0] - self[name].mean
                 error = np.sqrt(squares @ deviations**2) * np.isnan(values)
                 errors[name] = error if node.columns else error.item()

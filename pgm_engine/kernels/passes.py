@@ -153,7 +153,7 @@ def trace_back(ring: Semiring, program: Program, v: Floats, state: Ints, uniform
             continue
         chosen, best, remaining = 0, zero(ring), 0.0 if is_max(ring) else uniforms[summed]
         for term in range(terms):
-            di, dj = _decode(axes, first, end, term, state)
+            di, dj = decode_term(axes, first, end, term, state)
             value = times(ring, v[i + di], v[j + dj])
             if is_max(ring):
                 if value > best:
@@ -163,10 +163,10 @@ def trace_back(ring: Semiring, program: Program, v: Floats, state: Ints, uniform
                 remaining -= to_probability(ring, times(ring, value, inverse(ring, v[o])))
                 if remaining < 0:
                     break
-        _decode(axes, first, end, chosen, state)
+        decode_term(axes, first, end, chosen, state)
 
 
-def _decode(axes: Ints, first: Index, end: Index, term: int, state: Ints) -> tuple[int, int]:
+def decode_term(axes: Ints, first: Index, end: Index, term: int, state: Ints) -> tuple[int, int]:
     """Set the summed variables to those of one term, and return its offsets in `a` and `b`."""
     i = j = 0
     for x in range(first, end):

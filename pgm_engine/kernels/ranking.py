@@ -15,7 +15,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import kernel
-from pgm_engine.kernels.passes import _decode
+from pgm_engine.kernels.passes import decode_term
 from pgm_engine.kernels.program import A_STRIDE, B_STRIDE, CARD, OUT_STRIDE, VARIABLE, Program
 
 
@@ -68,15 +68,15 @@ def _choose(program: Program, v: Floats, s: int, term: int, state: Ints) -> tupl
         return -1, np.inf
     seeking, taken = term < 0, -np.inf
     if not seeking:
-        di, dj = _decode(axes, first, end, term, state)
+        di, dj = decode_term(axes, first, end, term, state)
         taken = v[i + di] + v[j + dj]
     following, best = -1, -np.inf
     for other in range(terms):
-        di, dj = _decode(axes, first, end, other, state)
+        di, dj = decode_term(axes, first, end, other, state)
         value = v[i + di] + v[j + dj]
         if seeking and value > taken:
             following, best, term, taken = term, taken, other, value
         elif value > best and (value < taken or (value == taken and other > term)):
             following, best = other, value
-    _decode(axes, first, end, term, state)
+    decode_term(axes, first, end, term, state)
     return following, taken - best

@@ -63,10 +63,6 @@ def plus(ring: Semiring, x: float, y: float) -> float:
     return high + math.log1p(math.exp(low - high))
 
 
-def from_log(ring: Semiring, x: float) -> float:
-    return math.exp(x) if is_linear(ring) else x
-
-
 def to_log(ring: Semiring, x: float) -> float:
     return np.log(x) if is_linear(ring) else x
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.data.columns import held_labels
-from pgm_engine.data.dataset import Dataset, match_columns, name_list
+from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
+from pgm_engine.data.matching import match_columns, name_list
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import Source
 from pgm_engine.errors import DataError, TooLargeError
@@ -51,8 +52,9 @@ def _names(source: Source, skipped: list[str]) -> list[str]:
     names = [str(name).strip() for name in source.names]
     for k, name in enumerate(names):
         if k and not name and any(held_labels(source.columns[k], False)):
-            place = f"{source.file.path}: " if source.file else source.title
-            raise DataError(f"{place}column {k + 1} has values and no name. Is the header on the first line?")
+            raise DataError(
+                f"{source.place}column {k + 1} has values and no name. Is the header on the first line?"
+            )
     left_out = {source.position(name) for name in skipped}
     return [name for k, name in enumerate(names) if name and k not in left_out]
 

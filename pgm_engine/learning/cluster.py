@@ -25,8 +25,8 @@ from pgm_engine.data.partitions import Partition, Partitions, gather, require_wh
 from pgm_engine.data.survey import Columns, Survey
 from pgm_engine.errors import DataError
 from pgm_engine.inference.sequence_engine import add_up
-from pgm_engine.learning.fit import Settings, Summary, run_em, summarise, with_states
 from pgm_engine.learning.kinds import parameters_of
+from pgm_engine.learning.procedure import Settings, Summary, run_em, summarise, with_states
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.steps import EStep, e_step, refuse_start
 from pgm_engine.model import Model

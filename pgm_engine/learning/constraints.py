@@ -31,11 +31,12 @@ def read_constraints(
 ) -> Constraints:
     """Constraints from (parent, child) pairs. Those that contradict each other are refused."""
     labels = names.labels
-    most = (
-        MAX_PARENTS if max_parents is None else min(whole_number(max_parents, "max_parents", 0), MAX_PARENTS)
-    )
+    most = MAX_PARENTS
+    if max_parents is not None:
+        most = min(whole_number(max_parents, "max_parents", 0), MAX_PARENTS)
     needed, banned = _matrix(names, required, "required"), _matrix(names, forbidden, "forbidden")
-    for child, parent in np.argwhere(needed & banned)[:1]:
+    if (needed & banned).any():
+        child, parent = np.argwhere(needed & banned)[0]
         raise ModelError(f"the arc {labels[parent]} -> {labels[child]} is both required and forbidden")
     parents = {labels[child]: [labels[p] for p in row.nonzero()[0]] for child, row in enumerate(needed)}
     try:
@@ -56,7 +57,9 @@ def read_constraints(
 
 def _matrix(names: Matcher, arcs: Any, what: str) -> Flags:
     matrix = np.zeros((len(names.labels), len(names.labels)), dtype=bool)
-    for arc in () if arcs is None else arcs if isinstance(arcs, Iterable) else [arcs]:
+    if arcs is None:
+        return matrix
+    for arc in arcs if isinstance(arcs, Iterable) else [arcs]:
         if not isinstance(arc, tuple | list) or len(arc) != 2:
             raise ModelError(f"{what} is a list of (parent, child) pairs, and {arc!r} is not one")
         parent, child = (names.exact[names.name(name, "column")] for name in arc)

@@ -55,7 +55,7 @@ def sort_states(
 
 
 def _axes(p: Parameter, name: str) -> list[int]:
-    own = [len(p.parents)] * (name in p.variables)
+    own = [len(p.parents)] if name in p.variables else []
     return [k for k, axis in enumerate(p.parents) if axis.name.removesuffix(PREVIOUS) == name] + own
 
 
@@ -65,9 +65,9 @@ def _context(name: str, touched: list[Parameter]) -> list[str]:
     Under each of their configurations its states are other things, so they get an order of their own.
     """
     families = [{axis.name for axis in p.parents} for p in touched]
-    return (
-        [] if any(name + PREVIOUS in family for family in families) else sorted(set.intersection(*families))
-    )
+    if any(name + PREVIOUS in family for family in families):
+        return []
+    return sorted(set.intersection(*families))
 
 
 def _places(p: Parameter, names: list[str]) -> list[int]:

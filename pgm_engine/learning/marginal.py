@@ -16,10 +16,10 @@ from pgm_engine.cpds.priors import Normal
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.errors import DataError, PGMError
-from pgm_engine.learning.fit import fit_coded, summarise, with_states
 from pgm_engine.learning.kinds import parameters_of
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.learning.priors import choose_priors
+from pgm_engine.learning.procedure import fit_coded, summarise, with_states
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 

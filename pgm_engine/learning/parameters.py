@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -53,13 +52,9 @@ class Parameter:
             return np.asarray(self.given.table > 0)
         return np.ones((*self.shape, len(self.own)), dtype=bool) if self.allowed is None else self.allowed
 
-    def forgotten(self) -> Parameter:
-        """Without the numbers that the model gave, unless they are fixed."""
-        return (
-            self
-            if self.fixed
-            else replace(self, given=replace(self.given, **dict.fromkeys(self.given.names)))
-        )
+    def forgotten(self, names: Iterable[str]) -> Parameter:
+        """Without the named numbers that the model gave, unless they are fixed."""
+        return self if self.fixed else replace(self, given=replace(self.given, **dict.fromkeys(names)))
 
 
 def node_parameters(model: DirectedModel) -> list[Parameter]:
@@ -67,8 +62,10 @@ def node_parameters(model: DirectedModel) -> list[Parameter]:
     found: dict[str, Parameter] = {}
     for node in model.nodes.values():
         source = model.nodes[node.same_as or node.name]
-        cpds: dict[str, Any] = {"": replace(source.cpd, first=None) if source.cpd.first else source.cpd}
-        for suffix, cpd in (cpds | {FIRST: source.cpd.first} if source.cpd.first else cpds).items():
+        cpds = {"": source.cpd}
+        if source.cpd.first:
+            cpds = {"": replace(source.cpd, first=None), FIRST: source.cpd.first}
+        for suffix, cpd in cpds.items():
             key, parents = source.name + suffix, parent_axes(source, model.nodes, first=bool(suffix))
             if key not in found:
                 prior = source.prior if not suffix or isinstance(source.prior, float) else None

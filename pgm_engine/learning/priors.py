@@ -27,8 +27,9 @@ def choose_priors(
         check_estimate(estimate)
     by_family: dict[str, Prior] = {}
     by_name: dict[str, Prior] = {}
-    several = isinstance(prior, Iterable) and not isinstance(prior, Mapping | str)
-    for item in prior if several else [] if prior is None else [prior]:
+    if not isinstance(prior, Iterable) or isinstance(prior, Mapping | str):
+        prior = [] if prior is None else [prior]
+    for item in prior:
         if isinstance(item, Dirichlet) and isinstance(item.alpha, Mapping):
             named = {name: _Nested(alpha, estimate=item.estimate) for name, alpha in item.alpha.items()}
             by_name.update(named)
@@ -57,11 +58,9 @@ def choose_priors(
         shared = by_name.get(p.owner)
         if isinstance(shared, Dirichlet) and not isinstance(shared.alpha, Real):
             shared = None  # shaped as the owner's main table, so it is not for step 0
-        own = (
-            None
-            if p.own_prior is None
-            else Dirichlet(p.own_prior, estimate=general.estimate if general else "map")
-        )
+        own = None
+        if p.own_prior is not None:
+            own = Dirichlet(p.own_prior, estimate=general.estimate if general else "map")
         found = by_name.get(p.key) or shared or own or general
         if found and found.family != p.given.type:
             raise PGMError(f"{p.key!r} is a {p.given.type} node, and its prior is for {found.family} nodes")

@@ -35,9 +35,8 @@ class _Climber:
 
     def __init__(self, scores: FamilyScores, rules: Constraints, arcs: Flags) -> None:
         self.scores, self.rules, self.arcs = scores, rules, arcs.copy()
-        varies = (
-            np.array(scores.cards) > 1
-        )  # an arc at a constant column would cost nothing, and mean nothing
+        # An arc at a constant column would cost nothing, and mean nothing.
+        varies = np.array(scores.cards) > 1
         self.free = rules.allowed & ~rules.required & varies & varies[:, None]
         self.toggled = np.array(scores.of(arcs, range(len(arcs))))
         self.tolerance = 1e-11 * (1 + abs(float(self.toggled.trace())))

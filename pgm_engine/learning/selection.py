@@ -66,10 +66,10 @@ def compare_states(
     for name, spec in model.nodes.items():
         if name == node or {node, node + PREVIOUS}.intersection(spec.parents):
             changes[name] = dict.fromkeys([*spec.cpd.names, "initial", "fixed"])
-            changes[name] |= (
-                {"covariance": "diagonal"} if getattr(spec.cpd, "form", None) == "diagonal" else {}
-            )
-            changes[name] |= {} if isinstance(spec.prior, float) else {"prior": None}
+            if getattr(spec.cpd, "form", None) == "diagonal":
+                changes[name]["covariance"] = "diagonal"
+            if not isinstance(spec.prior, float):
+                changes[name]["prior"] = None
     counts = (
         [whole_number(k, "a number of states", 1) for k in counts] if isinstance(counts, Iterable) else []
     )

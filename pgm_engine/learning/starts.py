@@ -13,11 +13,11 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD, Gaussian, Poisson, Table
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import DataError
+from pgm_engine.learning.kmeans import cluster_moments
 from pgm_engine.learning.parameters import Parameter
 from pgm_engine.model.node import PREVIOUS
 
 _SAMPLE_ROWS = 4000
-_LLOYD_ROUNDS = 8
 _LARGEST = 1e150
 
 
@@ -87,18 +87,11 @@ class Starts:
             else:
                 group = self._latent_axes(p)
                 if group not in clusters:
-                    siblings = [
-                        q
-                        for q in self.parameters
-                        if not isinstance(q.given, Table) and self._latent_axes(q) == group
-                    ]
-                    clusters[group] = self._cluster(
-                        siblings, math.prod(size for _, size in group), rng, attempt
-                    )
+                    clusters |= self._deal(p, rng, attempt)
                 kept = {} if redraw else p.given.parameters
                 if getattr(priors[p.key], "known_variance", False):
                     kept |= {name: array for name, array in p.given.parameters.items() if name != "mean"}
-                cpds[p.key] = self._continuous(p, *clusters[group][p.key], kept)
+                cpds[p.key] = self._continuous(p, *clusters[group][p.variables[0]], kept)
         return cpds
 
     def floor(self, p: Parameter) -> Floats:
@@ -163,6 +156,24 @@ class Starts:
                 table = table + stays * support * 4 * table.sum(axis=-1, keepdims=True)
         return Table(table / table.sum(axis=-1, keepdims=True))
 
+    def _deal(
+        self, p: Parameter, rng: np.random.Generator, attempt: int
+    ) -> dict[Any, dict[str, tuple[Floats, Floats]]]:
+        """Clusters for the latent parents of `p`, and for those of other machines that emit its variable."""
+        leaves, own = [q for q in self.parameters if not isinstance(q.given, Table)], self._latent_axes(p)
+        rivals = [q for q in leaves if q is p or (q.variables == p.variables and q.owner != p.owner)]
+        sizes = {group: math.prod(size for _, size in group) for group in map(self._latent_axes, rivals)}
+        count = sum(sizes.values())
+        found = self._cluster([q for q in leaves if self._latent_axes(q) == own], count, rng, attempt)
+        # Where arcs tell states apart, it matters which gets which cluster, so attempts reverse and rotate them.
+        blocks = np.arange(count).reshape(own[0][1] if own and len(sizes) == 1 else count, -1)
+        order = np.roll(blocks[::-1] if attempt & 2 else blocks, attempt // 4, axis=0).ravel()
+        hands = np.split(order, np.cumsum(list(sizes.values()))[:-1])
+        return {
+            group: {name: (means[hand], variances[hand]) for name, (means, variances) in found.items()}
+            for group, hand in zip(sizes, hands, strict=True)
+        }
+
     def _cluster(
         self, siblings: list[Parameter], count: int, rng: np.random.Generator, attempt: int
     ) -> dict[str, tuple[Floats, Floats]]:
@@ -185,13 +196,14 @@ class Starts:
         points = points[points.any(axis=1)]
         means, variances = np.zeros((count, points.shape[1])), np.ones((count, points.shape[1]))
         if count > 1 and len(points):
-            means, variances = _seeds(points, count, rng, attempt)
+            means, variances = cluster_moments(points, count, rng, attempt)
         cuts = np.cumsum([len(p.own) for p in siblings])[:-1]
         split = zip(
             siblings, centres, scales, np.hsplit(means, cuts), np.hsplit(variances, cuts), strict=True
         )
         return {
-            p.key: (centre + scale * mean, scale**2 * variance) for p, centre, scale, mean, variance in split
+            p.variables[0]: (centre + scale * mean, scale**2 * variance)
+            for p, centre, scale, mean, variance in split
         }
 
     def _continuous(self, p: Parameter, means: Floats, variances: Floats, kept: dict[str, Floats]) -> CPD:
@@ -209,32 +221,6 @@ class Starts:
             drawn["covariance"] = drawn.pop("variance")[..., None] * np.eye(len(p.own))
         arrays: dict[str, Any] = drawn | kept
         return Gaussian(**arrays, form=p.given.form)
-
-
-def _seeds(points: Floats, count: int, rng: np.random.Generator, attempt: int) -> tuple[Floats, Floats]:
-    """Means and variances for standardised points, by k-means++ (Arthur and Vassilvitskii, 2007).
-
-    Attempts take turns: refined clusters, raw seeds, and states that differ mainly in their spread.
-    """
-    means = np.empty((count, points.shape[1]))
-    distance = np.full(len(points), np.inf)
-    for k in range(count):
-        odds = distance + 1e-12 if k and attempt % 4 != 1 else np.ones(len(points))
-        means[k] = points[rng.choice(len(points), p=odds / odds.sum())]
-        distance = np.minimum(distance, ((points - means[k]) ** 2).sum(axis=1))
-    variances = np.full(means.shape, 0.5)
-    if attempt % 4 == 3:
-        means, variances = 0.2 * means, variances * np.geomspace(0.3, 6, count)[:, None]
-    elif attempt % 2 == 0:
-        for _ in range(_LLOYD_ROUNDS):
-            nearest = ((means**2).sum(axis=1) - 2 * points @ means.T).argmin(axis=1)
-            members = nearest == np.arange(count)[:, None]
-            sizes = members.sum(axis=1, keepdims=True)
-            means = np.divide(members @ points, sizes, out=means, where=sizes > 0)
-        variances = (members @ (points - means[nearest]) ** 2 + 1) / (sizes + 1) + 1e-3
-        order = np.argsort(means[:, 0])  # neighbours then share their first parent's state
-        means, variances = means[order], variances[order]
-    return means + 0.01 * np.sqrt(variances) * rng.standard_normal(means.shape), variances
 
 
 def _perturbed(cpd: CPD, rng: np.random.Generator) -> CPD:

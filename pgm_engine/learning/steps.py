@@ -13,11 +13,11 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
-from pgm_engine.inference.choice import choose_form, own_cpds
+from pgm_engine.inference.choice import choose_form, own_cpds, require_engine
+from pgm_engine.inference.job import first_impossible
 from pgm_engine.inference.row_statistics import RowStatistics
 from pgm_engine.inference.rows import row_groups
 from pgm_engine.inference.sequence_engine import closed, sequence_bounds, sequence_weights
-from pgm_engine.inference.sequences import first_impossible
 from pgm_engine.inference.tables import infer_rows, network_factors
 from pgm_engine.model import Model
 
@@ -33,6 +33,7 @@ class EStep(Protocol):
 
 
 def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None) -> EStep:
+    require_engine(model, engine)
     data = data.without_weightless()
     if model.sequential:
         return SequenceStep(model, data, engine, memory_limit)
@@ -65,11 +66,9 @@ class RowStep:
 
     def first_impossible(self, model: Any) -> str | None:
         log_p = infer_rows(network_factors(model), self.data, None, self.memory_limit)[0]
-        return (
-            f"{self.data.where(int(log_p.argmin()))}: this row has probability zero"
-            if log_p.min(initial=0) == -np.inf
-            else None
-        )
+        if log_p.min(initial=0) == -np.inf:
+            return f"{self.data.where(int(log_p.argmin()))}: this row has probability zero"
+        return None
 
 
 class SequenceStep:

@@ -15,10 +15,10 @@ from scipy.special import gammaln, xlogy
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds.priors import BDeu, Dirichlet
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.engine import Cases, Engine
+from pgm_engine.inference.engine import Cases
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.rows import row_groups
-from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
 
@@ -47,7 +47,8 @@ def structural_em(
     rough = replace(settings, max_iter=20, tol=1e-4, restarts=1, progress=False)
     # The prior keeps zeros out of the tables, as EM could never leave one.
     found = fit_coded(build(arcs), data, BDeu(), rough)
-    best, top, idle = found.model, -np.inf, 0
+    best: Network = found.model
+    top, idle = -np.inf, 0
     for _ in range(_MAX_ROUNDS):
         rows = completed(found.model, data, rng, settings.memory_limit)
         before, arcs = arcs, improve(rows, arcs)
@@ -58,7 +59,7 @@ def structural_em(
         idle = 0 if better and ((arcs | arcs.T) != (before | before.T)).any() else idle + 1
         if idle >= _PATIENCE:
             break
-    return best  # type: ignore[no-any-return]
+    return best
 
 
 def completed(model: Network, data: Dataset, rng: np.random.Generator, memory_limit: float | None) -> Dataset:
@@ -70,7 +71,7 @@ def completed(model: Network, data: Dataset, rng: np.random.Generator, memory_li
     filled = gappy.codes[:, :, None].repeat(draws, axis=2)
     for rows, group in row_groups(factors, gappy, range(len(factors.nodes)), memory_limit):
         plan, places = group.plan, np.arange(len(gappy))[rows]
-        engine = Engine(plan.arenas, [factors.tables[k] for k in plan.open_tables])
+        engine = group.engine(factors.tables)
         slots, width = plan.slots(group.columns, (), ())[0], len(plan.layout.shapes.cards)
         chunk = max(_CHUNK_CELLS // (draws * width), 1)
         for first in range(0, len(places), chunk):

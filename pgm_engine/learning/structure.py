@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from pgm_engine.arrays import Flags
+from pgm_engine.chance import generator
 from pgm_engine.cpds.priors import BDeu, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, whole_number
-from pgm_engine.inference.sampling import generator
+from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, one_of, whole_number
 from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
 from pgm_engine.learning.family_scores import FamilyScores
-from pgm_engine.learning.fit import Settings, fit_coded
+from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
 from pgm_engine.learning.trees import best_tree
@@ -56,11 +56,8 @@ def learn_structure(
     """
     _check_options(score, method, target)
     tabu, restarts = whole_number(tabu, "tabu", 0), whole_number(restarts, "restarts", 1)
-    rng, cases, settings = (
-        generator(seed),
-        float(BDeu(cases).cases),
-        Settings(seed=seed, memory_limit=memory_limit),
-    )
+    rng, cases = generator(seed), float(BDeu(cases).cases)
+    settings = Settings(seed=seed, memory_limit=memory_limit)
     bare, coded = read_categories(data, weights, ignore)
     names, cards = bare.derived(Vocabulary).names, [len(states) for states in bare.states.values()]
     rules = read_constraints(names, cards, required, forbidden, max_parents)
@@ -97,10 +94,8 @@ def learn_structure(
 
 
 def _check_options(score: str, method: str, target: str | None) -> None:
-    if score not in ("bic", "bdeu"):
-        raise PGMError(f"score is 'bic' or 'bdeu', not {score!r}")
-    if method not in ("search", "chow_liu", "tan"):
-        raise PGMError(f"method is 'search', 'chow_liu' or 'tan', not {method!r}")
+    one_of(score, "score", ("bic", "bdeu"))
+    one_of(method, "method", ("search", "chow_liu", "tan"))
     if (method == "tan") != (target is not None):
         raise PGMError(
             "method='tan' needs a target, which is the class column, and no other method takes one"

@@ -162,8 +162,10 @@ def _labels(given: Labels) -> list[Any]:
 
 
 def _columns(given: Labels | None, observed: str) -> list[Any] | None:
-    if given is None or isinstance(given, Iterable):
-        return given if given is None else [given] if isinstance(given, str) else list(given)
+    if given is None:
+        return None
+    if isinstance(given, Iterable):
+        return [given] if isinstance(given, str) else list(given)
     return [f"{observed}{k}" for k in _labels(given)]
 
 

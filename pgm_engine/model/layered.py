@@ -55,7 +55,8 @@ def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
     """The nodes of the dynamic network, without their numbers."""
     nodes: dict[str, Any] = {}
     for d, (name, labels) in enumerate(model.level_labels.items(), 1):
-        above, below = [f"level{d - 1}"] * (d > 1), [f"finish{d + 1}"] * (d < len(model.levels))
+        above = [f"level{d - 1}"] if d > 1 else []
+        below = [f"finish{d + 1}"] if d < len(model.levels) else []
         before = [parent + PREVIOUS for parent in (name, *below, f"finish{d}")]
         nodes[name] = {"states": labels, "parents": [*before, *above], "hidden": True}
         ends = "yes" if model.finite and d == 1 else None

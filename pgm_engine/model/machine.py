@@ -221,7 +221,7 @@ def _read_emissions(emits: list[Entry], observations: Mapping[str, Node]) -> dic
             cpd = node.cpd
             if name in given and given[name].value is not None:
                 entry = given[name]
-                if node.discrete and not node.states:
+                if node.lacks_states:
                     entry.refuse(f"its numbers need the states of {name!r} to be listed")
                 bare = node.discrete or (cpd.type == "poisson" and not entry.is_mapping)
                 fields = {cpd.names[0]: entry} if bare else entry.fields(cpd.names)

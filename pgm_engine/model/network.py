@@ -105,7 +105,7 @@ class DirectedModel(Model):
             raise ModelError("the model has no nodes")
         for name, node in self.nodes.items():
             cpd: CPD = node.cpd
-            if not (cpd.complete and (cpd.first or cpd).complete):
+            if not cpd.complete_at_every_step:
                 lacking = "no 'initial' for step 0" if cpd.complete else "no parameters yet"
                 raise ModelError(
                     f"node {name!r} has {lacking}: write them in the model, or learn them with fit"

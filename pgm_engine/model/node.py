@@ -42,6 +42,11 @@ class Node:
         return isinstance(self.cpd, Table)
 
     @property
+    def lacks_states(self) -> bool:
+        """Whether it is discrete, and its states are left for the data to give."""
+        return self.discrete and not self.states
+
+    @property
     def observed(self) -> bool:
         """Whether data is expected to have its values."""
         return not self.hidden and self.ends is None

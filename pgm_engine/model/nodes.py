@@ -74,7 +74,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
     for name, source in sources.items():
         nodes[name] = _tied(nodes[name], nodes[source], nodes, at(name, "same_as"))
     for name, node in nodes.items():
-        if node.fixed and not (node.cpd.complete and (node.cpd.first or node.cpd).complete):
+        if node.fixed and not node.cpd.complete_at_every_step:
             at(name, "fixed").refuse("a fixed node needs all its parameters")
     return nodes, order
 
@@ -164,10 +164,12 @@ def _shape(node: Node, nodes: Mapping[str, Node], first: bool = False) -> list[i
 
 def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, Entry]) -> Node:
     axes, own, family = parent_axes(node, nodes), node.states or node.columns, node.cpd.type
-    stateless = [name for name, labels in axes if not labels] + [node.name] * (node.discrete and not own)
-    for key, entry in fields.items() if stateless else ():
+    stateless = [name for name, labels in axes if not labels]
+    if node.lacks_states:
+        stateless.append(node.name)
+    for key, entry in fields.items():
         shapeless = key in ("prior", "covariance") and not (entry.is_list or entry.is_mapping)
-        if key in _NUMBER_KEYS and not shapeless:
+        if stateless and key in _NUMBER_KEYS and not shapeless:
             entry.refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
     cpd = read_cpd(family, fields, axes, own)
     if node.cpd.first:
