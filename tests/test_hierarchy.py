@@ -208,3 +208,24 @@ def test_a_fixed_machine_is_kept(load):
     fitted = pgm.fit(model, pgm.sample(model, 200, seed=0)[["noise"]], fresh=True, restarts=2).model
     assert fitted.machines["journey"].cpds == model.machines["journey"].cpds
     assert fitted.machines["week"].cpds != model.machines["week"].cpds
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_blank_machines_find_which_state_emits_what(seed):
+    """A cycle has a local optimum for each rotation of its states, and only step 0 tells them apart."""
+
+    def washer(idle, heat, spin):
+        day = {"start": ["idle"], "states": {"idle": idle, "wash": {"call": "cycle", "next": ["idle"]}}}
+        cycle = {"start": ["heat"], "states": {"heat": heat, "spin": spin}}
+        document = {"kind": "hierarchical", "root": "day", "observations": {"power": {"type": "gaussian"}}}
+        return pgm.from_dict(document | {"machines": {"day": day, "cycle": cycle}})
+
+    blank = washer(
+        {"emit": True, "next": ["idle", "wash"]},
+        {"emit": True, "next": ["heat", "spin"]},
+        {"emit": True, "next": ["spin"], "exit": True},
+    )
+    power = np.tile(np.repeat([0, 20, 8], [10, 3, 3]), 30) + np.random.default_rng(0).normal(size=480)
+    machines = pgm.fit(blank, power, seed=seed).model.machines
+    means = [machines[name].emissions["power"].mean for name in ("day", "cycle")]
+    assert np.concatenate(means) == pytest.approx([0, 20, 8], abs=0.4)

@@ -165,7 +165,7 @@ class Starts:
         sizes = {group: math.prod(size for _, size in group) for group in map(self._latent_axes, rivals)}
         count = sum(sizes.values())
         found = self._cluster([q for q in leaves if self._latent_axes(q) == own], count, rng, attempt)
-        # Where arcs tell states apart, it matters which gets which cluster, so attempts reverse and rotate them.
+        # Where arcs tell states apart, the order of the clusters matters, so attempts reverse and rotate it.
         blocks = np.arange(count).reshape(own[0][1] if own and len(sizes) == 1 else count, -1)
         order = np.roll(blocks[::-1] if attempt & 2 else blocks, attempt // 4, axis=0).ravel()
         hands = np.split(order, np.cumsum(list(sizes.values()))[:-1])
