@@ -454,3 +454,8 @@ def test_the_script_makes_every_picture_of_the_gallery(tmp_path):
     made = {file.name for file in tmp_path.iterdir()}
     assert {part.partition(")")[0] for part in page.split("](images/")[1:]} == made - {"readme.svg"}
     assert made <= {file.name for file in (ROOT / "docs/images").iterdir()}
+
+
+def test_findings_in_the_place_of_a_file_s_name_are_refused():
+    with pytest.raises(pgm.PGMError, match="evidence="):
+        pgm.draw(pgm.example("asia"), {"xray": "yes"})

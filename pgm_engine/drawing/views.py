@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from numbers import Real
 
@@ -58,6 +58,8 @@ def draw(
     (8, True)
     """
     require_model(model)
+    if isinstance(path, Mapping) or isinstance(view, Mapping):
+        raise PGMError("draw takes a file's name and then a view; pass findings as evidence={...}")
     if path is not None and file_type(path, "picture") != "dot" and around is None and not model.sequential:
         require_room(len(model.nodes))
     if not isinstance(threshold, Real) or not 0 <= threshold <= 1:

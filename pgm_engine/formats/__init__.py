@@ -50,6 +50,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 def format_of(path: Path) -> ModuleType:
     extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    if extension in (".csv", ".tsv", ".parquet"):
+        raise ModelError(f"{path} is a table, where a model file such as model.yaml is expected")
     if extension not in _MODULES:
         raise ModelError(f"{path}: {unknown('model file extension', extension, _MODULES)}")
     return import_module(f"{__name__}.{_MODULES[extension]}")

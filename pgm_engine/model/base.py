@@ -80,7 +80,9 @@ class Model(ABC, Displayed):
 def require_model(model: T) -> T:
     """Refuse a first argument that is not a model, such as a file's name."""
     if not isinstance(model, Model):
-        raise ModelError(f"expected a model, not {repr(model)[:60]}; get one from load, from_dict or example")
+        fitted = type(model).__name__ == "Fit"
+        advice = "pass its .model" if fitted else "get one from load, from_dict or example"
+        raise ModelError(f"expected a model, not {repr(model)[:60]}; {advice}")
     return model
 
 
