@@ -119,7 +119,7 @@ def test_no_output_replaces_an_input_unless_asked(shell):
         ("fit asia.yaml t.csv", "pass --fresh to"),
         ("fit asia.yaml t.csv --prior 0.5", "use --estimate mean"),
         ("fit asia.yaml t.csv --prior flat", "--prior is a number"),
-        ("fit asia.yaml t.csv -o fitted.csv", "unknown model file extension"),
+        ("fit asia.yaml t.csv -o fitted.txt", "unknown model file extension"),
         ("impute asia.yaml t.csv", "t.csv:2 (row 0)"),
         ("predict asia.yaml t.csv smoke", "pass --impossible blank"),
         ("score asia.yaml typo.csv", "--ignore 'x ray'"),
@@ -174,3 +174,33 @@ def test_a_long_fit_shows_a_bar_and_ctrl_c_keeps_the_best_so_far(shell):
             os.close(terminal)
     assert b"EM: log-likelihood" in shown and not Path("fitted.yaml").exists()
     assert_allclose(pgm.load("interrupted-fitted.yaml").cpds["temperature"].mean, [36.8, 38.1], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("query asia.yaml lung -e xray=yes,smoke=no", "more than one finding"),
+        ("predict asia.yaml rows.csv", "the variable to predict"),
+        ("fit rows.csv asia.yaml", "rows.csv is a table"),
+        ("fit asia.yaml rows.csv --engine bogus", "unknown engine 'bogus'"),
+        ("score asia.yaml rows.csv --engine bogus", "unknown engine 'bogus'"),
+        ("score asia.yaml rows.csv --engine hmm", "--engine hmm is for sequences"),
+    ],
+)
+def test_common_slips_are_named(shell, line, advice):
+    shell("sample asia.yaml 5 --seed 0 -o rows.csv")
+    assert advice in shell(line, status=1)
+
+
+def test_a_spreadsheet_s_not_available_is_no_state(shell):
+    Path("blank.yaml").write_text("nodes: {smoker: {}, age: {type: gaussian}}")
+    Path("rows.csv").write_text("smoker,age\nyes,#N/A\nN/A,30\nno,n/a\nno,50\n")
+    shell("fit blank.yaml rows.csv -o fitted.yaml")
+    fitted = pgm.load("fitted.yaml")
+    assert fitted.states["smoker"] == ("no", "yes")
+    assert fitted.cpds["age"].mean == pytest.approx(40)
+
+
+def test_every_command_s_help_has_an_example(shell):
+    for name in (name for _, _, names in COMMANDS for name in names.split()):
+        assert f"Example: pgm {name}" in shell(f"{name} --help")

@@ -113,3 +113,20 @@ def test_refusals_name_the_place_and_spare_the_input(run):
     assert "use viterbi" in run("parse umbrella.yaml days.csv", fails=True)
     assert "days.csv" in run("smooth umbrella.yaml days.csv -o days.csv", fails=True)
     assert Path("days.csv").read_text() == DAYS
+
+
+def test_regimes_are_found_from_the_shell_alone(run):
+    run("sample regimes.yaml 1000 --seed 0 -o series.csv")
+    run("blank-hmm 5 gaussian return -o blank.yaml")
+    assert "--force" in run("blank-hmm 2 poisson visits -o blank.yaml", fails=True)
+    report = run("compare-states blank.yaml series.csv 1 2 --restarts 2 -o best.yaml").splitlines()
+    expected = pgm.fit(pgm.blank_hmm(2, "gaussian", observed="return"), "series.csv", restarts=2)
+    assert f"{expected.bic:,.2f}" in report[2] and report[2].endswith("lowest BIC")
+    assert_allclose(pgm.load("best.yaml").cpds["return"].variance, expected.model.cpds["return"].variance)
+
+
+def test_a_blank_hmm_takes_several_columns_only_if_gaussian(run):
+    run("blank-hmm 2 gaussian a b --covariance diagonal -o blank.yaml")
+    model = pgm.load("blank.yaml")
+    assert (model.nodes["y"].data_columns, model.cpds["y"].form) == (("a", "b"), "diagonal")
+    assert "one column" in run("blank-hmm 2 poisson a b", fails=True)

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import pgm_engine as pgm
-from pgm_engine.cli.terminal import note, prepare_streams, shell_wording, working
+from pgm_engine.cli.terminal import note, prepare_streams, shell_wording
 from pgm_engine.errors import PGMError
 from pgm_engine.kernels.jit import one_off
 
@@ -27,6 +27,7 @@ COMMANDS = [
     ("tables", "Whole tables", "score predict impute sample"),
     ("sequences", "Sequences", "filter smooth viterbi forecast sample-paths parse flatten unroll to-dbn"),
     ("learning", "Learning", "fit"),
+    ("builders", "Learning", "blank-hmm compare-states"),
     ("structure", "Learning", "learn-structure"),
     ("compare", "Learning", "compare"),
 ]
@@ -37,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     prepare_streams()
     try:
-        with one_off(lambda: working("Compiling fast code, which is kept for next time")):
+        with one_off():
             _application(arguments[0] if arguments else "")(arguments, prog_name="pgm")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,8 +11,9 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.queries import PLANNING, Targets, print_explanation, read_case
-from pgm_engine.cli.terminal import bar, note, plain, print_json, print_table, probability, working
+from pgm_engine.cli.terminal import bar, note, plain, print_json, print_table, probability
 from pgm_engine.errors import DataError, ModelError
+from pgm_engine.status import working
 
 TargetState = Annotated[
     list[str] | None,
@@ -109,6 +110,9 @@ def explain(
     rows = [
         [e.finding, _signed(e.log_odds), probability(e.without), _signed(e.conflict)] for e in found.values()
     ]
+    if not rows:
+        print("there are no findings to weigh; give each as -e NAME=LABEL")
+        return
     print_table([["finding", "log-odds", "P without it", "conflict"], *rows])
     verdict = "the findings are rarer together than apart" if found.conflict > 1e-9 else "none"
     print(f"\nconflict {_signed(found.conflict)}: {verdict}")
@@ -119,7 +123,7 @@ def value_of_information(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="TARGET [CANDIDATE]...", help="The target, and variables that could be observed."
+            metavar="TARGET [CANDIDATE]", help="The target, and variables that could be observed."
         ),
     ] = None,
     evidence: opt.Evidence = None,
@@ -215,7 +219,9 @@ def sensitivity(
 
 def _target_state(names: list[str]) -> tuple[str, str | None]:
     if not names:
-        raise DataError("name the target after the model. A word with '=' in it is read as a finding")
+        raise DataError(
+            "name the target after the model, as TARGET [STATE]. A word with '=' in it is read as a finding"
+        )
     if len(names) > 2:
         raise DataError(
             f"this takes one target and at most one of its states, so {names[2]!r} is one too many"

@@ -10,8 +10,9 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.tables import DataFile, Ignore, write_table
-from pgm_engine.cli.terminal import note, plain, print_json, print_table, working
+from pgm_engine.cli.terminal import note, plain, print_json, print_table
 from pgm_engine.errors import PGMError, listing
+from pgm_engine.status import working
 
 _NAMES = "naive-bayes, quadratic-naive-bayes, mixture, logistic, svm, perceptron, kernel-perceptron or tree"
 

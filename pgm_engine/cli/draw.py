@@ -9,8 +9,9 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.terminal import note, working
+from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
+from pgm_engine.status import working
 
 PlotFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also plot it: .svg, .png or .pdf.")]
 

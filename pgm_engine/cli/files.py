@@ -16,7 +16,7 @@ from pgm_engine.errors import DataError, PGMError, TooLargeError
 DataFiles = Annotated[
     list[Path],
     typer.Argument(
-        metavar="DATA...", help="CSV or Parquet files, or a pattern such as 'logs/*.csv'.", show_default=False
+        metavar="DATA", help="CSV or Parquet files, or a pattern such as 'logs/*.csv'.", show_default=False
     ),
 ]
 Scheduler = Annotated[

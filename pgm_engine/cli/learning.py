@@ -25,6 +25,7 @@ Prior = Annotated[
     typer.Option(metavar="PRIOR", help="A Dirichlet's alpha such as 2, or bdeu:CASES, or expert:CASES."),
 ]
 Estimate = Annotated[str | None, typer.Option(metavar="map|mean", help="The posterior's mode or its mean.")]
+Restarts = Annotated[int | None, typer.Option(min=1, metavar="N", help="How many starts to try.")]
 
 
 def fit(
@@ -38,7 +39,7 @@ def fit(
     tol: Annotated[
         float, typer.Option(min=0, help="Stop when an update gains less for each observation.")
     ] = 1e-7,
-    restarts: Annotated[int | None, typer.Option(min=1, help="How many starts to try.")] = None,
+    restarts: Restarts = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget all numbers that are not fixed.")] = False,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
     sequence: Sequence = None,

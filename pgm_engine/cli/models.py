@@ -9,18 +9,19 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.terminal import note, print_table, working
+from pgm_engine.cli.terminal import note, print_table
 from pgm_engine.errors import PGMError, TooLargeError, listing
 from pgm_engine.formats import yaml_file
 from pgm_engine.formats.examples import example_text
 from pgm_engine.formats.files import write_text
 from pgm_engine.resources import format_bytes, memory_budget
+from pgm_engine.status import working
 
 
 def examples(
-    name: Annotated[str | None, typer.Argument(help="The example to write out.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The example to write out.")] = None,
     output: opt.Output = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: opt.Replace = False,
 ) -> None:
     """List the example models, or write one out.
 
@@ -35,8 +36,8 @@ def examples(
         print(example_text(name), end="")
     else:
         text, is_yaml = example_text(name), output.suffix in (".yaml", ".yml")
-        if output.is_file() and not force and not (is_yaml and output.read_bytes() == text.encode()):
-            raise PGMError(f"{output} exists; choose another name, or add --force")
+        unchanged = is_yaml and output.is_file() and output.read_bytes() == text.encode()
+        opt.protect_existing(output, force or unchanged)
         if is_yaml:
             write_text(output, text)
         else:
@@ -45,9 +46,12 @@ def examples(
 
 
 def check(model_file: opt.ModelFile, memory_limit: opt.MemoryLimit = None) -> None:
-    """Validate a model, and print its size and what inference on it will cost."""
+    """Validate a model, and print its size and what inference on it will cost.
+
+    Example: pgm check asia.yaml
+    """
     model = pgm.load(model_file)
-    rows = [["model", f"{model.name or model_file.name} ({model.kind}) is valid"], *_size(model)]
+    rows = [["model", f"{model_file.name} ({model.kind}) is valid"], *_size(model)]
     try:
         with working("Searching for an elimination order"):
             rows += _cost(model, memory_budget(memory_limit))
@@ -69,7 +73,7 @@ def _hierarchy_size(model: Any) -> list[list[str]]:
     machines, flat = model.machines, model.flat_size
     own = sum(len(machine.states) for machine in machines.values())
     emitters = sum(len(machine.emitters) for machine in machines.values())
-    causes = [f"{own - emitters:,} calling states vanish"] * (own > emitters)
+    causes = [f"calling states vanish ({own - emitters:,})"] * (own > emitters)
     if shared := sorted(
         (name for name in machines if model.copies[name] > 1), key=model.copies.get, reverse=True
     ):

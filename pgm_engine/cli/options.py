@@ -41,6 +41,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the random numbers repeatable.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Force = Annotated[bool, typer.Option("--force", help="Let the output replace an input file.")]
+Replace = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
 def split_words(model: Model, words: list[str] | None, others: Any = None) -> tuple[list[str], list[str]]:
@@ -85,6 +86,12 @@ def protect_inputs(output: Path | None, force: bool, *inputs: Path | None) -> No
         raise PGMError(f"{output} is an input of this command; choose another output, or add --force")
 
 
+def protect_existing(output: Path | None, force: bool) -> None:
+    """Refuse to write a starter model over a file, which its owner may have edited since."""
+    if output and output.is_file() and not force:
+        raise PGMError(f"{output} exists; choose another name, or add --force")
+
+
 def _pairs(vocabulary: Vocabulary, words: Iterable[str], lists: bool = False) -> dict[str, Any]:
     pairs: dict[str, Any] = {}
     for word in words:
@@ -99,4 +106,9 @@ def _pairs(vocabulary: Vocabulary, words: Iterable[str], lists: bool = False) ->
         states = vocabulary.states.get(name)
         several = lists or ("," in value and not (states and states.candidates(value)))
         pairs[name] = value.split(",") if several else value
+        for part in pairs[name][1:] if several else ():
+            if "=" in part and not (states and states.candidates(part)):
+                raise DataError(
+                    f"{word!r} holds more than one finding; give each its own option: -e A=x -e B=y"
+                )
     return pairs

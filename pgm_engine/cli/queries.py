@@ -11,13 +11,14 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.terminal import bar, print_json, print_table, probability, working
+from pgm_engine.cli.terminal import bar, print_json, print_table, probability
 from pgm_engine.errors import DataError
+from pgm_engine.status import working
 
 if TYPE_CHECKING:
     from pgm_engine.inference.results import Explanation, Posterior
 
-Targets = Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help="Variables to report.")]
+Targets = Annotated[list[str] | None, typer.Argument(metavar="TARGET", help="Variables to report.")]
 PLANNING = "Planning and running exact inference"
 
 
@@ -90,7 +91,7 @@ def joint(
 
 def mpe(
     model_file: opt.ModelFile,
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NAME=LABEL")] = None,
     evidence: opt.Evidence = None,
     likelihood: opt.Likelihood = None,
     do: opt.Do = None,
@@ -105,7 +106,9 @@ def mpe(
     model = pgm.load(model_file)
     names, given = read_case(model, more, evidence, likelihood, do, evidence_file)
     if names:
-        raise DataError(f"mpe explains every variable, so it takes no target such as {names[0]!r}")
+        raise DataError(
+            f"mpe explains every variable, so it takes no target such as {names[0]!r}; marginal-map does"
+        )
     with working(PLANNING):
         best = pgm.mpe(model, **given, memory_limit=memory_limit)
     print_explanation(best, as_json)

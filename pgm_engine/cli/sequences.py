@@ -11,16 +11,17 @@ from pgm_engine.cli import options as opt
 from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
 from pgm_engine.cli.models import write_model
 from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence, write_table
-from pgm_engine.cli.terminal import note, plain, working
+from pgm_engine.cli.terminal import note, plain
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import listing
+from pgm_engine.status import working
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Targets = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[TARGET]...", help="Variables to report; by default the hidden ones."),
+    typer.Argument(metavar="TARGET", help="Variables to report; by default the hidden ones."),
 ]
 
 
@@ -79,7 +80,10 @@ def filter(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write each step's state probabilities, given the data up to that step."""
+    """Write each step's state probabilities, given the data up to that step.
+
+    Example: pgm filter casino.yaml rolls.csv -o dice.csv
+    """
     run = _Run(locals())
     run.write(run.posteriors(beliefs := run(pgm.filter)))
     write_plot(beliefs, plot, run.targets)
@@ -111,7 +115,7 @@ def forecast(
     data: DataFile,
     steps: Annotated[int, typer.Argument(metavar="STEPS", min=0, help="How far to look ahead.")],
     targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[TARGET]...", help="Variables to report.")
+        list[str] | None, typer.Argument(metavar="TARGET", help="Variables to report.")
     ] = None,
     output: opt.Output = None,
     sequence: Sequence = None,
@@ -120,7 +124,10 @@ def forecast(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write the probabilities, means and variances of the steps after the data."""
+    """Write the probabilities, means and variances of the steps after the data.
+
+    Example: pgm forecast casino.yaml rolls.csv 5 roll
+    """
     run = _Run(locals())
     frame = run.posteriors(run(pgm.forecast, steps), every=True)
     write_table(
@@ -142,7 +149,10 @@ def viterbi(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write the most probable sequence of states."""
+    """Write the most probable sequence of states.
+
+    Example: pgm viterbi casino.yaml rolls.csv -o dice.csv --plot dice.svg
+    """
     run = _Run(locals())
     import pandas as pd
 
@@ -166,7 +176,10 @@ def sample_paths(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write sequences of states drawn from the posterior."""
+    """Write sequences of states drawn from the posterior.
+
+    Example: pgm sample-paths casino.yaml rolls.csv 10 --seed 0 -o paths.csv
+    """
     run = _Run(locals())
     run.write(run(pgm.sample_paths, n, seed=seed).reset_index("draw", allow_duplicates=True), n)
 
@@ -180,7 +193,10 @@ def parse(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Print a hierarchical model's best parse as a tree, or with -o write its states at each step."""
+    """Print a hierarchical model's best parse as a tree, or with -o write its states at each step.
+
+    Example: pgm parse workout.yaml pulse.csv
+    """
     run = _Run(locals())
     found = run(pgm.parse)
     note(f"log-probability {found.log_probability:,.6f}")
@@ -196,7 +212,10 @@ def flatten(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write the equivalent HMM, whose one hidden node is `state`."""
+    """Write the equivalent HMM, whose one hidden node is `state`.
+
+    Example: pgm flatten workout.yaml -o flat.yaml
+    """
     opt.protect_inputs(output, force, model_file)
     write_model(pgm.flatten(pgm.load(model_file), memory_limit=memory_limit), output)
 
@@ -207,12 +226,18 @@ def unroll(
     output: opt.Output = None,
     force: opt.Force = False,
 ) -> None:
-    """Write a dynamic network's first steps as an ordinary network."""
+    """Write a dynamic network's first steps as an ordinary network.
+
+    Example: pgm unroll umbrella.yaml 3 -o days.yaml
+    """
     opt.protect_inputs(output, force, model_file)
     write_model(pgm.unroll(pgm.load(model_file), steps), output)
 
 
 def to_dbn(model_file: opt.ModelFile, output: opt.Output = None, force: opt.Force = False) -> None:
-    """Write a hierarchical model as a dynamic network, with a state and a finish node for each level."""
+    """Write a hierarchical model as a dynamic network, with a state and a finish node for each level.
+
+    Example: pgm to-dbn workout.yaml -o layers.yaml
+    """
     opt.protect_inputs(output, force, model_file)
     write_model(pgm.to_dbn(pgm.load(model_file)), output)

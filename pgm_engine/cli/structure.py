@@ -10,8 +10,9 @@ import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.learning import Prior, read_prior, write_fit
 from pgm_engine.cli.tables import DataFile, Ignore
-from pgm_engine.cli.terminal import note, working
+from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
+from pgm_engine.status import working
 
 
 def learn_structure(

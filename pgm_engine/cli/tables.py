@@ -13,15 +13,18 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.files import DataFiles, Scheduler, expand, opened
-from pgm_engine.cli.terminal import note, plain, working
+from pgm_engine.cli.terminal import note, plain
 from pgm_engine.errors import PGMError
 from pgm_engine.output import replacing
+from pgm_engine.status import working
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or Parquet file.", show_default=False)]
-Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out.")]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeat it for more.")
+]
 Sequence = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that tells sequences apart.")
 ]
@@ -44,7 +47,10 @@ def score(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write the log-probability of each row, or of each sequence."""
+    """Write the log-probability of each row, or of each sequence.
+
+    Example: pgm score asia.yaml patients.csv -o scores.csv
+    """
     import pandas as pd
 
     from pgm_engine.data.reader import Reader
@@ -78,8 +84,10 @@ def score(
 
 def predict(
     model_file: opt.ModelFile,
-    data: DataFiles,
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="The variable to predict.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="DATA TARGET", help="CSV or Parquet files, then the variable to predict."),
+    ],
     output: opt.Output = None,
     ignore: Ignore = None,
     impossible: Impossible = "raise",
@@ -91,7 +99,10 @@ def predict(
 
     Example: pgm predict asia.yaml patients.csv lung
     """
-    files = expand(data)
+    *data, target = words
+    if not data:
+        raise PGMError("predict takes a model, a data file and then the variable to predict")
+    files = expand(list(map(Path, data)))
     opt.protect_inputs(output, force, model_file, *files)
     choice: Any = impossible
     with opened(files, scheduler) as tables, working("Predicting"):
@@ -116,7 +127,10 @@ def impute(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write the table with each row's missing cells filled with their most probable joint values."""
+    """Write the table with each row's missing cells filled with their most probable joint values.
+
+    Example: pgm impute asia.yaml patients.csv -o filled.csv
+    """
     from pgm_engine.data.source import is_parquet, read_source
 
     opt.protect_inputs(output, force, model_file, data)
@@ -171,7 +185,12 @@ def write_table(frame: pd.DataFrame, output: Path | None) -> None:
         raise PGMError(f"cannot write {output}: a table is written as .csv, .tsv, .csv.gz or .parquet")
     with replacing(output) as draft:
         if is_parquet(output):
-            frame.to_parquet(draft, index=False)
+            try:
+                frame.to_parquet(draft, index=False)
+            except ImportError:
+                raise ImportError(
+                    "writing Parquet needs pyarrow: pip install 'pgm_engine[parquet]'"
+                ) from None
         else:
             opener: Any = gzip.open if suffixes[-1:] == [".gz"] else open
             with opener(draft, "wt", encoding="utf-8", newline="") as file:

@@ -7,10 +7,8 @@ import json
 import re
 import shlex
 import sys
-import threading
 from ast import literal_eval
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 _BAR_WIDTH = 24
@@ -80,29 +78,6 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
-
-
-@contextmanager
-def working(message: str) -> Iterator[None]:
-    """On a terminal, say what is going on if the block takes more than a moment."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    shown = []
-
-    def show() -> None:
-        shown.append(True)
-        print(f"\r\x1b[K{message}...", end="", file=sys.stderr, flush=True)
-
-    timer = threading.Timer(0.8, show)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _width(text: str) -> int:
