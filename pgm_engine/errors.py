@@ -52,6 +52,12 @@ def one_of(value: object, name: str, choices: Sequence[str]) -> None:
         raise PGMError(f"{name} is {listing(choices[:-1])} or {choices[-1]!r}, not {value!r}")
 
 
+def wrong_kind(verb: str, wanted: str, kind: str, advice: str = "") -> ModelError:
+    """The error for a model of a kind that a verb does not take."""
+    message = f"{verb} takes {wanted}, and this model's kind is {kind!r}"
+    return ModelError(f"{message}; {advice}" if advice else message)
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     """The first few names, quoted and separated by commas."""
     shown = [repr(name) for name in islice(names, most + 1)]

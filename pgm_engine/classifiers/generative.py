@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, log
+from pgm_engine.arrays import Flags, Floats, log
 from pgm_engine.classifiers.base import Examples, ProbabilisticClassifier
 from pgm_engine.classifiers.features import read_rows
 from pgm_engine.classifiers.graphical import (
@@ -65,6 +65,6 @@ class Generative(ProbabilisticClassifier):
         report(self, fit)
 
 
-def _varies(numbers: Floats) -> Any:
+def _varies(numbers: Floats) -> Flags:
     """(columns,) whether a column has two different values."""
-    return np.fmax.reduce(numbers) > np.fmin.reduce(numbers)
+    return np.asarray(np.fmax.reduce(numbers) > np.fmin.reduce(numbers))

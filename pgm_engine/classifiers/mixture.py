@@ -23,6 +23,7 @@ from pgm_engine.classifiers.graphical import (
     vector_name,
 )
 from pgm_engine.cpds import Table
+from pgm_engine.cpds.base import stack
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.inference.sampling import sample
@@ -153,7 +154,7 @@ class MixtureClassifier(Generative, _Mixture):
 
     def fit(self, X: Any, y: Any) -> Self:
         data, nodes = self._training_data(self._examples(X, y), y)
-        target, labels = self.target_, data.codes[data.columns[self.target_]]
+        target, labels = self.target_, data.column(self.target_)
         hub = _component(self.features_, target)
         members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]
         features = replace(data, columns={name: k for name, k in data.columns.items() if name != target})
@@ -161,11 +162,8 @@ class MixtureClassifier(Generative, _Mixture):
         sizes = np.array([len(rows) for rows in members])
         joined = {target: replace(Network(nodes).nodes[target], cpd=Table(sizes / sizes.sum()))}
         for name, node in fits[0].model.nodes.items():
-            stacked = {
-                what: np.stack([fit.model.cpds[name].parameters[what] for fit in fits])
-                for what in node.cpd.parameters
-            }
-            joined[name] = replace(node, parents=(target, *node.parents), cpd=replace(node.cpd, **stacked))
+            cpd = stack([fit.model.cpds[name] for fit in fits], np.stack)
+            joined[name] = replace(node, parents=(target, *node.parents), cpd=cpd)
         self._model = Network(joined)
         if labels.min() < 0:
             self._climb(data, {})

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from pgm_engine.arrays import Flags
 from pgm_engine.classifiers.generative import Generative
 from pgm_engine.classifiers.graphical import feature_nodes, pseudo_counts, vector_name
 from pgm_engine.cpds import Gaussian
@@ -43,7 +44,7 @@ class NaiveBayes(Generative):
         examples = self._examples(X, y, sample_weight)
         data, nodes = self._training_data(examples, y)
         blank = Network(nodes | feature_nodes(self.features_, [self.target_], "diag"))
-        labels = data.codes[data.columns[self.target_]]
+        labels = data.column(self.target_)
         partly = labels.min() < 0
         # A zero would stay zero under EM, though unlabelled rows may speak against it.
         alpha = self.alpha or float(partly)
@@ -63,7 +64,7 @@ class NaiveBayes(Generative):
     def _from_labels(self, blank: Network, data: Dataset, alpha: float, complete: bool) -> Network:
         """Features are independent given the class, so one with gaps is fitted to the rows that have it."""
         vector, nodes = vector_name(self.features_), blank.nodes
-        gappy: dict[str, Any] = {name: data.codes[data.columns[name]] >= 0 for name in data.gappy}
+        gappy: dict[str, Flags] = {name: data.column(name) >= 0 for name in data.gappy}
         if vector in data.values and not complete and np.isnan(data.values[vector]).any():
             numbers = dict(zip(self.features_.numeric, data.values[vector].T, strict=True))
             gappy |= {name: ~np.isnan(column) for name, column in numbers.items() if np.isnan(column).any()}
@@ -118,6 +119,6 @@ def _one_node_each(network: Network) -> Network:
     nodes = {name: node for name, node in network.nodes.items() if not node.columns}
     for node in network.nodes.values():
         for k, name in enumerate(node.columns):
-            cpd = Gaussian(**{what: values[..., k] for what, values in node.cpd.parameters.items()})  # type: ignore[arg-type]
-            nodes[name] = replace(node, name=name, columns=(), cpd=cpd)
+            arrays: dict[str, Any] = {what: values[..., k] for what, values in node.cpd.parameters.items()}
+            nodes[name] = replace(node, name=name, columns=(), cpd=Gaussian(**arrays))
     return Network(nodes)

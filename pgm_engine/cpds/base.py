@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -115,3 +116,10 @@ class Continuous(CPD):
         variance = np.einsum("nk,nkd->nd", weights, variances + (means - mean[:, None]) ** 2)
         seen = ~np.isnan(values)
         return np.where(seen, values, mean), np.where(seen, 0.0, variance)
+
+
+def stack(cpds: Sequence[CPD], join: Any = np.concatenate) -> Any:
+    """CPDs of one family as one, joined along the first axis of their parameters."""
+    return replace(
+        cpds[0], **{name: join([getattr(cpd, name) for cpd in cpds]) for name in cpds[0].parameters}
+    )

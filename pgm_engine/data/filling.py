@@ -47,10 +47,9 @@ def _spellings(labels: tuple[str, ...], seen: dict[int, Any]) -> list[Any]:
                 guesses[code] = truth
     elif not any(isinstance(cell, str) for cell in seen.values()) and seen:
         numbers = [as_number(label) for label in labels]
-        guesses = [
-            label if x is None else int(x) if x == int(x) else float(x)
-            for label, x in zip(labels, numbers, strict=True)
-        ]
+        for code, number in enumerate(numbers):
+            if number is not None:
+                guesses[code] = int(number) if number == int(number) else float(number)
     return [
         guess if isinstance(seen.get(code, ""), str) else seen[code] for code, guess in enumerate(guesses)
     ]

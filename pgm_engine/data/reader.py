@@ -230,12 +230,11 @@ def _joined(items: list[Any]) -> Any:
     """Many tables of one kind as one, which is far quicker to code than each on its own."""
     first = items[0]
     if type(first) is np.ndarray:
+        kind, row = first.dtype.kind, first.shape[1:]
         if all(
-            type(x) is np.ndarray and x.dtype.kind == first.dtype.kind and x.ndim == first.ndim for x in items
+            type(x) is np.ndarray and x.ndim and (x.dtype.kind, x.shape[1:]) == (kind, row) for x in items
         ):
-            return (
-                np.concatenate(items) if first.ndim == 1 or len({x.shape[1:] for x in items}) == 1 else None
-            )
+            return np.concatenate(items)
     elif all(isinstance(x, list | tuple) for x in items):
         return [row for item in items for row in item]
     elif len(items) > 20 and all(

@@ -32,8 +32,9 @@ def write_settings(item: Node | Model) -> str:
 def read_settings(text: str) -> dict[str, Any]:
     """The fields that the property's text gives, as a document holds them."""
     fields: dict[str, Any] = dict(parse_qsl(text))
-    for key in fields.keys() - _NODE_KEYS:
-        raise ModelError(f"the property {PROPERTY} has an {unknown('setting', key, _NODE_KEYS)}")
+    for key in fields:
+        if key not in _NODE_KEYS:
+            raise ModelError(f"the property {PROPERTY} has an {unknown('setting', key, _NODE_KEYS)}")
     if "prior" in fields:
         try:
             fields["prior"] = json.loads(fields["prior"])

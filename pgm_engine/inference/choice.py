@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from pgm_engine.errors import ModelError, PGMError, TooLargeError, unknown
+from pgm_engine.errors import PGMError, TooLargeError, unknown, wrong_kind
 from pgm_engine.inference.flat_dynamic import FlatDynamic
 from pgm_engine.inference.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
 from pgm_engine.inference.sequence_engine import SequenceEngine
@@ -70,9 +70,7 @@ def sequence_plan(model: Model, memory_limit: float | None = None) -> SequencePl
 def require_sequential(model: Model) -> DynamicNetwork | HierarchicalHMM:
     require_model(model)
     if not isinstance(model, DynamicNetwork | HierarchicalHMM):
-        raise ModelError(
-            f"this takes a dynamic or hierarchical model, and this model's kind is {model.kind!r}"
-        )
+        raise wrong_kind("this", "a dynamic or hierarchical model", model.kind)
     return model
 
 

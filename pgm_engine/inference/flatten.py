@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import Table
+from pgm_engine.cpds.base import stack
 from pgm_engine.errors import ModelError
 from pgm_engine.inference.choice import choose_form, own_cpds
 from pgm_engine.inference.flat_dynamic import FlatDynamic
@@ -17,7 +18,6 @@ from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.two_slice import Tables
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.model.hierarchical import STATE
-from pgm_engine.model.machine import stack
 from pgm_engine.model.nesting import check_size
 from pgm_engine.model.node import PREVIOUS
 from pgm_engine.resources import require_memory
@@ -69,18 +69,7 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
         )
     tables = Tables(*(part[: len(step.state)] for part in step.tables(cpds)))
     start, moves = map(np.exp, form.log_weights(tables))
-    names = list(step.index)
-    words = [
-        [
-            f"{names[v]}={label}" if len(form.variables) > 1 else label
-            for label in model.states[names[v].removesuffix(PREVIOUS)]
-        ]
-        for v in form.variables
-    ]
-    labels = [
-        ",".join(w[form.codes[v][s]] for w, v in zip(words, form.variables, strict=True)) or "only"
-        for s in range(form.states)
-    ]
+    labels = _flat_labels(form)
     leaves = step.bind_leaves(cpds)
     twice = any(leaf.first for leaf in leaves.values())
     if twice:  # a leaf differs at step 0, so that step gets flat states of its own
@@ -104,7 +93,17 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
     return nodes
 
 
-def _state(labels: Any, start: Floats, moves: Floats) -> dict[str, Any]:
+def _flat_labels(form: FlatDynamic) -> list[str]:
+    """Such as `wear=high,load=low`, or a lone variable's own labels."""
+    names, columns = list(form.slice.index), []
+    for v in form.variables:
+        prefix = f"{names[v]}=" if len(form.variables) > 1 else ""
+        labels = form.slice.model.states[names[v].removesuffix(PREVIOUS)]
+        columns.append([prefix + labels[code] for code in form.codes[v].tolist()])
+    return [",".join(words) for words in zip(*columns, strict=True)] or ["only"]
+
+
+def _state(labels: Sequence[str], start: Floats, moves: Floats) -> dict[str, Any]:
     return {"states": labels, "parents": [STATE + PREVIOUS], "hidden": True, "initial": start, "table": moves}
 
 

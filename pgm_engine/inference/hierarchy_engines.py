@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.cpds.base import stack
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.chain import Chain
 from pgm_engine.inference.expansion import Cells, Expansion
@@ -26,7 +27,6 @@ from pgm_engine.inference.two_slice import TwoSlice, site_cpds
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.layered import NO, YES, emitter_rows, layered_outline, to_dbn
-from pgm_engine.model.machine import stack
 from pgm_engine.resources import require_memory
 
 

@@ -14,8 +14,8 @@ from pgm_engine.errors import DataError, unknown
 from pgm_engine.inference.derivatives import withdrawn
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.question import Question, soft_logs
-from pgm_engine.inference.results import UnknownKeyError
-from pgm_engine.inference.targets import one_target, target_state
+from pgm_engine.inference.results import UnknownKeyError, indented
+from pgm_engine.inference.targets import check_state, one_target, target_state
 from pgm_engine.model import Model
 from pgm_engine.model.base import Displayed, require_model
 
@@ -67,9 +67,8 @@ class Influence(Mapping[str, Effect], Displayed):
 
     def __repr__(self) -> str:
         head = f"P({self.target}={self.state}) went from {self.prior:.4g} to {self.probability:.4g}"
-        lines = [f"  {e.finding}: log-odds {e.log_odds:+.3f}" for e in list(self.values())[:20]]
-        more = [f"  ... and {len(self) - 20} more"] if len(self) > 20 else []
-        return "\n".join([f"{head}; conflict {self.conflict:+.3f}", *lines, *more])
+        lines = (f"{e.finding}: log-odds {e.log_odds:+.3f}" for e in self.values())
+        return indented(f"{head}; conflict {self.conflict:+.3f}", lines, len(self))
 
 
 def explain(
@@ -92,8 +91,7 @@ def explain(
     {'xray': 2.8, 'smoke': 0.65}
     """
     factors = require_model(model).derived(Factors)
-    if hasattr(state, "items"):
-        raise DataError("the third argument is the target's state; pass findings as evidence={...}")
+    check_state(state)
     name, findings = one_target(factors, target), read_findings(factors.vocabulary, evidence, likelihood, do)
     if name in findings.hard or name in findings.do:
         raise DataError(f"the target {name!r} is itself given, so there is nothing to explain")

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from pgm_engine.arrays import Ints
-from pgm_engine.errors import ModelError
+from pgm_engine.errors import ModelError, wrong_kind
 from pgm_engine.inference.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.job import Job, Options
 from pgm_engine.inference.sequence_engine import sequence_bounds
@@ -101,9 +101,7 @@ def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
     """
     require_model(model)
     if not isinstance(model, HierarchicalHMM):
-        raise ModelError(
-            f"parse takes a hierarchical model, and this model's kind is {model.kind!r}; use viterbi"
-        )
+        raise wrong_kind("parse", "a hierarchical model", model.kind, "use viterbi")
     if options.get("engine", "auto") not in ("auto", "hmm"):
         raise ModelError("parse runs on the hmm engine, whose arcs are the hierarchy's routes")
     options["engine"] = "hmm"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,10 +21,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_MOST_LINES = 20
+
+
 class UnknownKeyError(DataError, KeyError):
     """A name or label that a result does not have."""
 
     __str__ = DataError.__str__
+
+
+def indented(head: str, lines: Iterable[str], count: int) -> str:
+    """A result's `repr`: a head line over the first few of its `count` lines."""
+    shown = list(islice(lines, _MOST_LINES))
+    if count > _MOST_LINES:
+        shown.append(f"... and {count - _MOST_LINES} more")
+    return "\n  ".join([head, *shown])
 
 
 class Distribution(Mapping[str, float], Displayed):
@@ -143,9 +155,8 @@ class Posterior(Mapping[str, Any], Displayed):
         }
 
     def __repr__(self) -> str:
-        lines = [f"  {name}: {self[name]!r}" for name in list(self)[:20]]
-        more = [f"  ... and {len(self) - 20} more"] if len(self) > 20 else []
-        return "\n".join([f"Posterior(log_evidence={self.log_evidence:.6g})", *lines, *more])
+        lines = (f"{name}: {self[name]!r}" for name in self)
+        return indented(f"Posterior(log_evidence={self.log_evidence:.6g})", lines, len(self))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from pgm_engine.inference.entries import Entries, Entry
 from pgm_engine.inference.factors import Factors
 from pgm_engine.inference.question import Question
 from pgm_engine.inference.results import UnknownKeyError
-from pgm_engine.inference.targets import one_target, target_state
+from pgm_engine.inference.targets import check_state, one_target, target_state
 from pgm_engine.model import Model
 from pgm_engine.model.base import Displayed, require_model
 
@@ -179,8 +179,7 @@ def sensitivity(
     factors = require_model(model).derived(Factors)
     if not factors.directed:
         raise ModelError("sensitivity moves entries within conditional tables, and a Markov network has none")
-    if hasattr(state, "items"):
-        raise PGMError("the third argument is the target's state; pass findings as evidence={...}")
+    check_state(state)
     name, findings = one_target(factors, target), read_findings(factors.vocabulary, evidence, likelihood, do)
     about = (factors.index[name],)
     return Sensitivity(Question(factors, findings, about, memory_limit, varied=about), name, state)

@@ -81,11 +81,10 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
         )
 
     def answer(name: str) -> Floats:
+        weights = marginals(name)[rows]
         if name in engine.leaves:
-            return engine.leaves[name].answer(
-                longer, rows, np.flatnonzero(numbers == 0), marginals(name)[rows]
-            )
-        return np.asarray(marginals(name)[rows])
+            return engine.leaves[name].answer(longer, rows, np.flatnonzero(numbers == 0), weights)
+        return np.asarray(weights)
 
     return Beliefs(model, answer, index, log_p, engine.name)
 

@@ -40,6 +40,12 @@ def one_target(factors: Factors, target: Any) -> str:
     return names[0]
 
 
+def check_state(state: object) -> None:
+    """Refuse findings that were passed in the place of the target's state."""
+    if hasattr(state, "items"):
+        raise DataError("the third argument is the target's state; pass findings as evidence={...}")
+
+
 def target_state(factors: Factors, name: str, state: Any, probabilities: Floats) -> int:
     """The code of a target's state; by default, of the most probable."""
     if state is None:

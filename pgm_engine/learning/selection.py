@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pgm_engine.errors import ModelError, PGMError, listing, unknown, whole_number
+from pgm_engine.errors import PGMError, listing, unknown, whole_number, wrong_kind
 from pgm_engine.learning.fit import fit
 from pgm_engine.learning.result import Fit
 from pgm_engine.model.base import Displayed, require_model
@@ -51,9 +51,7 @@ def compare_states(
     2
     """
     if not isinstance(require_model(model), DirectedModel):
-        raise ModelError(
-            f"compare_states takes a network or a dynamic one, and this model's kind is {model.kind!r}"
-        )
+        raise wrong_kind("compare_states", "a network or a dynamic one", model.kind)
     hidden = [name for name, spec in model.nodes.items() if spec.hidden and spec.discrete]
     if node is None and len(hidden) != 1:
         raise PGMError(

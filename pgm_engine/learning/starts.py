@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import CPD, Gaussian, Poisson, Table
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import DataError
@@ -233,6 +233,6 @@ def _perturbed(cpd: CPD, rng: np.random.Generator) -> CPD:
     return Table(values / values.sum(axis=-1, keepdims=True)) if isinstance(cpd, Table) else Poisson(values)
 
 
-def _spread(rows: int, count: int) -> Any:
+def _spread(rows: int, count: int) -> Ints:
     """Rows from all over the data, at no fixed stride, which a periodic series would fall in with."""
     return np.sort(np.random.default_rng(0).choice(rows, count, replace=False, shuffle=False))

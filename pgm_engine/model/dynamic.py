@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property
 
-from pgm_engine.errors import ModelError, whole_number
+from pgm_engine.errors import ModelError, whole_number, wrong_kind
 from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.network import DirectedModel, Network
 from pgm_engine.model.node import PREVIOUS, Node
@@ -43,8 +43,8 @@ def unroll(model: Model, steps: int) -> Network:
     """
     require_model(model)
     if not isinstance(model, DynamicNetwork):
-        advice = "; to_dbn makes one" if model.sequential else ""
-        raise ModelError(f"unroll takes a dynamic network, and this model's kind is {model.kind!r}{advice}")
+        advice = "to_dbn makes one" if model.sequential else ""
+        raise wrong_kind("unroll", "a dynamic network", model.kind, advice)
     steps = whole_number(steps, "steps", 1)
     require_memory(steps * len(model.nodes) * _BYTES_PER_NODE, None, f"unrolling {steps:,} steps")
 

@@ -64,12 +64,12 @@ class HierarchicalHMM(Model):
             section.refuse("a hierarchical model needs 'machines', and a 'root' among them")
         if (root := top.text()) not in entries:
             top.refuse("the root is an " + unknown("machine", root, entries))
-        read = {
-            key: entry.value
-            if isinstance(entry.value, Machine)
-            else read_machine(key, entry, entries, nodes, key == root)
-            for key, entry in entries.items()
-        }
+        read: dict[str, Machine] = {}
+        for key, entry in entries.items():
+            if isinstance(entry.value, Machine):
+                read[key] = entry.value
+            else:
+                read[key] = read_machine(key, entry, entries, nodes, key == root)
         order = check_calls(read, entries)
         for key, node in nodes.items():
             nodes[key] = with_common_form(node, read, entries)

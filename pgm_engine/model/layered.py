@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.errors import ModelError
+from pgm_engine.cpds.base import stack
+from pgm_engine.errors import wrong_kind
 from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import HierarchicalHMM, Position
-from pgm_engine.model.machine import stack
 from pgm_engine.model.nesting import check_size
 from pgm_engine.model.node import PREVIOUS
 
@@ -31,7 +31,7 @@ def to_dbn(model: Model) -> DynamicNetwork:
     """
     require_model(model)
     if not isinstance(model, HierarchicalHMM):
-        raise ModelError(f"to_dbn takes a hierarchical model, and this model's kind is {model.kind!r}")
+        raise wrong_kind("to_dbn", "a hierarchical model", model.kind)
     model.require_parameters()
     nodes = layered_outline(model)
     for d, name in enumerate(model.level_labels):

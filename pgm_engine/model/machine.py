@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -12,6 +12,7 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds import CPD, Table
+from pgm_engine.cpds.base import stack
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.entry import Entry
 from pgm_engine.model.nesting import ROW_TOLERANCE, Axis, check_size, read_nested
@@ -59,10 +60,8 @@ class Machine:
         emissions = MappingProxyType({key: cpds[key] for key in self.emissions})
         new = replace(self, may_start=start > 0, may_move=moves > 0, emissions=emissions)
         if self.can_exit() and not new.can_exit():  # the data never left it, but it must stay able to
-            start, moves = (
-                np.maximum(start, 1e-300 * self.may_start),
-                np.maximum(moves, 1e-300 * self.may_move),
-            )
+            start = np.maximum(start, 1e-300 * self.may_start)
+            moves = np.maximum(moves, 1e-300 * self.may_move)
         return replace(new, start=Table(start), moves=Table(moves), may_start=start > 0, may_move=moves > 0)
 
     def can_exit(self) -> bool:
@@ -73,13 +72,6 @@ class Machine:
             pending += np.flatnonzero(self.may_move[state, :-1] & ~reached).tolist()
             reached |= self.may_move[state, :-1]
         return bool(self.may_move[reached, -1].any())
-
-
-def stack(cpds: Sequence[CPD], join: Any = np.concatenate) -> Any:
-    """CPDs of one family as one, joined along the first axis of their parameters."""
-    return replace(
-        cpds[0], **{name: join([getattr(cpd, name) for cpd in cpds]) for name in cpds[0].parameters}
-    )
 
 
 def read_machine(

@@ -20,11 +20,9 @@ def read_cpd(family: str, fields: Mapping[str, Entry], parents: Sequence[Axis], 
     if family == "gaussian":
         return _read_gaussian(fields, parents, own)
     if family == "poisson":
-        return (
-            Poisson(_read_positive(fields["rate"], parents, [], or_zero=True))
-            if "rate" in fields
-            else Poisson()
-        )
+        if "rate" not in fields:
+            return Poisson()
+        return Poisson(_read_positive(fields["rate"], parents, [], or_zero=True))
     return Table(read_rows(fields["table"], parents, Axis("state", own))) if "table" in fields else Table()
 
 
