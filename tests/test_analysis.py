@@ -6,11 +6,11 @@ import re
 
 import numpy as np
 import pytest
+from commands import run_pgm
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import pgm_engine as pgm
-from pgm_engine.cli import main
 from pgm_engine.inference import question
 
 ASIA = pgm.example("asia")
@@ -426,10 +426,8 @@ def shell(tmp_path, capsys):
 
     def run(line, status=0):
         command, *words = line.split()
-        with pytest.raises(SystemExit) as stop:
-            main([command, str(tmp_path / "asia.yaml"), *words])
-        out, err = capsys.readouterr()
-        assert (stop.value.code or 0) == status, err
+        code, out, err = run_pgm(capsys, command, tmp_path / "asia.yaml", *words)
+        assert code == status, err
         return err if status else json.loads(out) if "--json" in words else out
 
     return run

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run_pgm
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.neighbors import KNeighborsClassifier
@@ -12,7 +13,6 @@ from sklearn.neighbors import KNeighborsClassifier
 import pgm_engine as pgm
 from pgm_engine.classifiers import LearningCurves
 from pgm_engine.classifiers.comparison import NAMED
-from pgm_engine.cli import main
 
 
 @pytest.fixture
@@ -58,9 +58,7 @@ def test_intervals_and_crossings():
 
 
 def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(["compare", *map(str, arguments), "--target", "Kind", "--repeats", "2", "--sizes", "5,40"])
-    return stop.value.code, *capsys.readouterr()
+    return run_pgm(capsys, "compare", *arguments, "--target", "Kind", "--repeats", "2", "--sizes", "5,40")
 
 
 def test_the_shell_gives_the_same_curves_from_a_file(frame, tmp_path, capsys):

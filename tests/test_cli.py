@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from commands import run_pgm
 from numpy.testing import assert_allclose
 
 import pgm_engine as pgm
-from pgm_engine.cli import COMMANDS, main
+from pgm_engine.cli import COMMANDS
 from pgm_engine.cli.terminal import shell_wording
 
 ASIA = pgm.example("asia")
@@ -31,10 +32,8 @@ def shell(tmp_path, monkeypatch, capsys):
     pgm.save(CLINIC, "clinic.yaml")
 
     def run(line, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(line))
-        out, err = capsys.readouterr()
-        assert (stop.value.code or 0) == status, err
+        code, out, err = run_pgm(capsys, *shlex.split(line))
+        assert code == status, err
         return err if status else json.loads(out) if "--json" in line else out
 
     return run

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from commands import run_pgm
 from numpy.testing import assert_allclose
 
 import pgm_engine as pgm
-from pgm_engine.cli import main
 
 DAYS = "guard,umbrella\nzed,yes\namy,no\nzed,\namy,no\nzed,yes\n"
 
@@ -22,11 +22,9 @@ def run(tmp_path, monkeypatch, capsys):
     Path("days.csv").write_text(DAYS)
 
     def command(line, fails=False):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert bool(ended.value.code) == fails, printed.err
-        return " ".join(printed.err.split()) if fails else printed.out
+        status, out, err = run_pgm(capsys, *line.split())
+        assert bool(status) == fails, err
+        return " ".join(err.split()) if fails else out
 
     return command
 

@@ -10,10 +10,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run_pgm
 from distributed import Client, LocalCluster
 
 import pgm_engine as pgm
-from pgm_engine.cli import main
 from pgm_engine.learning.cluster import ClusterStep
 
 UPDATES = {"max_iter": 3, "tol": 0}
@@ -97,12 +97,6 @@ def assert_same_fit(found, expected):
     np.testing.assert_allclose(found.trace, expected.trace, rtol=1e-9)
     np.testing.assert_allclose(found.starts, expected.starts, rtol=1e-9)
     assert (found.bic, found.converged) == (pytest.approx(expected.bic, rel=1e-9), expected.converged)
-
-
-def run(capsys, *words):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, words)))
-    return stop.value.code, *capsys.readouterr()
 
 
 def test_hidden_nodes_random_starts_found_states_and_floors(cluster):
@@ -241,28 +235,28 @@ def test_the_shell_reads_a_glob_of_messy_files(address, tmp_path, capsys, monkey
     rows[100:200].rename(columns=str.upper).to_csv("part2.csv", index=False, sep=";", encoding="utf-8-sig")
     rows[200:].iloc[:, ::-1].to_csv("part10.csv", index=False, na_rep="?", lineterminator="\r\n")
     for where in ([], ["--scheduler", address]):
-        assert not run(
+        assert not run_pgm(
             capsys, "fit", "asia.yaml", "part*.csv", "--max-iter=3", "--tol=0", "-o", "f.yaml", *where
         )[0]
         assert_same_model(pgm.load("f.yaml"), pgm.fit(model, rows, **UPDATES).model)
-        assert not run(capsys, "score", "asia.yaml", "part*.csv", "--ignore", "tub", "-o", "out.csv", *where)[
-            0
-        ]
+        assert not run_pgm(
+            capsys, "score", "asia.yaml", "part*.csv", "--ignore", "tub", "-o", "out.csv", *where
+        )[0]
         scores = pgm.score(model, rows.drop(columns="tub"))
         np.testing.assert_allclose(pd.read_csv("out.csv").log_probability, scores, rtol=1e-9)
-        assert not run(
+        assert not run_pgm(
             capsys, "predict", "asia.yaml", "part?.csv", "part10.csv", "tub", "-o", "out.csv", *where
         )[0]
         np.testing.assert_allclose(pd.read_csv("out.csv"), pgm.predict_proba(model, rows, "tub"), rtol=1e-9)
 
         (tmp_path / "wrong.csv").write_text("lung,tub\nyes,no\n\nyes,perhaps\n")
         for verb in ("fit", "score"):
-            status, _, message = run(capsys, verb, "asia.yaml", "part*.csv", "wrong.csv", *where)
+            status, _, message = run_pgm(capsys, verb, "asia.yaml", "part*.csv", "wrong.csv", *where)
             assert status == 1 and "wrong.csv:4" in message and "perhaps" in message
 
-    assert "no file matches none*.csv" in run(capsys, "fit", "asia.yaml", "none*.csv")[2]
-    assert "part1.csv is named twice" in run(capsys, "fit", "asia.yaml", "part*.csv", "part1.csv")[2]
-    assert "is an input" in run(capsys, "score", "asia.yaml", "part*.csv", "-o", "part2.csv")[2]
+    assert "no file matches none*.csv" in run_pgm(capsys, "fit", "asia.yaml", "none*.csv")[2]
+    assert "part1.csv is named twice" in run_pgm(capsys, "fit", "asia.yaml", "part*.csv", "part1.csv")[2]
+    assert "is an input" in run_pgm(capsys, "score", "asia.yaml", "part*.csv", "-o", "part2.csv")[2]
 
 
 def test_the_shell_names_sequences_in_several_files(address, tmp_path, capsys, monkeypatch):
@@ -274,10 +268,10 @@ def test_the_shell_names_sequences_in_several_files(address, tmp_path, capsys, m
     remote = ["--scheduler", address]
     for where in ([], remote):
         for more, names in (([], ["0.csv", "1.csv"]), (["--sequence", "id"], ["p0", "p1"])):
-            lines = run(capsys, "score", "m.yaml", "*.csv", *more, *where)[1].split()[1:]
+            lines = run_pgm(capsys, "score", "m.yaml", "*.csv", *more, *where)[1].split()[1:]
             assert [line.split(",")[0] for line in lines] == names
             assert [float(line.split(",")[1]) for line in lines] == pytest.approx(pgm.score(model, tables))
-    message = run(capsys, "score", "m.yaml", "*.csv", "--sequence", "site", *remote)[2]
+    message = run_pgm(capsys, "score", "m.yaml", "*.csv", "--sequence", "site", *remote)[2]
     assert f"'one' is split between {tmp_path / '0.csv'} and {tmp_path / '1.csv'}" in message
 
 

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from commands import run_pgm
 
 import pgm_engine as pgm
 from pgm_engine import cli
@@ -21,11 +22,9 @@ BLOCK = re.compile(r"^```(\w+)[^\n]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def run_command(line, capsys):
-    with pytest.raises(SystemExit) as stop:
-        cli.main(shlex.split(line, comments=True)[1:])
-    printed = capsys.readouterr()
-    assert not stop.value.code, f"{line}\n{printed.err}"
-    return printed.out
+    status, out, err = run_pgm(capsys, *shlex.split(line, comments=True)[1:])
+    assert not status, f"{line}\n{err}"
+    return out
 
 
 def run_console(text, capsys):

@@ -13,10 +13,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run_pgm
 from numpy.testing import assert_allclose
 
 import pgm_engine as pgm
-from pgm_engine.cli import main
 from pgm_engine.drawing import style
 from pgm_engine.drawing.files import render
 from pgm_engine.drawing.views import VIEWS
@@ -429,9 +429,8 @@ def test_the_trace_is_the_fits_own(monkeypatch):
 
 def test_the_shell(tmp_path, monkeypatch, capsys):
     def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        return stop.value.code or 0, "".join(capsys.readouterr())
+        status, out, err = run_pgm(capsys, *line.split())
+        return status, out + err
 
     monkeypatch.chdir(tmp_path)
     pgm.save(UMBRELLA, "m.yaml")

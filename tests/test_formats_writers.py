@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import run_pgm
 
 import pgm_engine as pgm
-from pgm_engine.cli import main
 
 FIXTURES = Path(__file__).parent / "formats"
 NAMED = ["yaml", "bif", "net", "xdsl", "xml"]
@@ -215,9 +215,8 @@ def test_netica_is_for_reading_only_and_the_model_comes_first(tmp_path):
 
 def test_the_shell_converts_and_spares_its_input(tmp_path, capsys):
     def convert(*files):
-        with pytest.raises(SystemExit) as stop:
-            main(["convert", *map(str, files)])
-        return stop.value.code, capsys.readouterr().err
+        status, _, err = run_pgm(capsys, "convert", *files)
+        return status, err
 
     target = tmp_path / "lawn.xdsl.gz"
     assert convert(FIXTURES / "lawn.dne", target) == (0, f"wrote {target}\n")
