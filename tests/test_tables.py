@@ -174,3 +174,10 @@ def test_a_long_table_is_answered_in_slabs(monkeypatch):
     rows.loc[400, "smoke"] = "maybe"
     with pytest.raises(pgm.DataError, match="row 400"):
         pgm.score(net, rows)
+
+
+def test_a_file_is_not_read_again_for_line_numbers_that_no_message_needs(tmp_path, monkeypatch):
+    file = tmp_path / "rows.csv"
+    file.write_text("rain,grass\nyes,wet\nno,\n")
+    monkeypatch.delattr("pgm_engine.data.csv_file.CsvFile.line")
+    assert pgm.score(pgm.example("sprinkler"), file).round(3).tolist() == [-0.781, -0.693]

@@ -140,10 +140,8 @@ class Engine:
 
     def _assign(self, ring: Semiring, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
         count, draws, _ = uniforms.shape
-        log_p, states = (
-            np.empty(count),
-            np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32),
-        )
+        log_p = np.empty(count)
+        states = np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32)
         tables = self.packed(ring)
         arena = self.arenas.take(ring, tables)
         run = cases.assign.sized(self._work(count) + 30 * states.size)

@@ -43,9 +43,7 @@ class Factors:
         self.vocabulary = model.derived(Vocabulary)
         self.nodes = list(model.nodes.values())
         self.index = index = {name: v for v, name in enumerate(model.nodes)}
-        for node in self.nodes:
-            if node.discrete and not node.states:
-                raise ModelError(f"node {node.name!r} has no states yet: list them, or learn them with fit")
+        model.require_states()
         self.cards = tuple(len(node.states) or 1 for node in self.nodes)
         self.parents = [tuple(index[p] for p in node.parents) for node in self.nodes]
         self.likelihoods = [(v,) if node.discrete else self.parents[v] for v, node in enumerate(self.nodes)]
@@ -76,8 +74,10 @@ class Factors:
     @cached_property
     def log_divisors(self) -> list[float]:
         """For a Markov network, what to divide each factor by so that no partial sum passes 1."""
+        if self.directed:
+            return []
         divisors, seen = [], set[int]()
-        for k, scope in () if self.directed else self.scopes.items():
+        for k, scope in self.scopes.items():
             states = math.prod(self.cards[v] for v in scope if v not in seen)
             divisors.append(math.log(self.tables[k].max() or 1) + math.log(states))
             seen.update(scope)
@@ -95,7 +95,9 @@ class Factors:
         found = set(variables)
         pending = list(found)
         for v in pending:
-            for parent in () if v in cut else self.parents[v]:
+            if v in cut:
+                continue
+            for parent in self.parents[v]:
                 if parent not in found:
                     found.add(parent)
                     pending.append(parent)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.spans import Block
-from pgm_engine.kernels.emissions import tally
 from pgm_engine.model import Node
 from pgm_engine.model.node import FIRST
 
@@ -37,8 +37,7 @@ class Leaf:
     @cached_property
     def log_table(self) -> Floats:
         """(states + 1, configurations) of a discrete leaf. The last row is for a missing value."""
-        table = self.cpd.table.reshape(-1, len(self.node.states)).T
-        return log(np.vstack([table, np.ones(table.shape[1])]))
+        return Lookup(self.cpd.table).logs
 
     def log_likelihood(self, data: Dataset, block: Block) -> Floats:
         """(rows, configurations)"""
@@ -88,11 +87,7 @@ class Leaf:
     def _statistics(self, data: Dataset, rows: Any, weights: Floats) -> Floats:
         if not self.node.discrete:
             return np.asarray(self.cpd.statistics(self._values(data, rows), weights))
-        table = self.cpd.table
-        sums = np.zeros((table.shape[-1] + 1, weights.shape[1]))
-        codes = data.column(self.node.name)[rows].astype(np.int32)
-        tally.sized(2 * weights.size)(np.ascontiguousarray(weights), codes, sums)
-        return np.asarray(sums[:-1].T.reshape(table.shape) + sums[-1].reshape(*table.shape[:-1], 1) * table)
+        return Lookup(self.cpd.table).statistics(data.column(self.node.name)[rows], weights)
 
     def _values(self, data: Dataset, rows: Any) -> Floats:
         unseen = np.broadcast_to(np.nan, (len(data), len(self.node.data_columns)))

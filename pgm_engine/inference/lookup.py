@@ -7,11 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-import numpy as np
-
-from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.inference.factors import Factors
-from pgm_engine.kernels.emissions import tally
 
 _MANY_STATES = 32
 
@@ -25,19 +21,3 @@ def worth_looking_up(
     if wide:
         wide.difference_update(*(factors.parents[v] for v in nodes))
     return frozenset(wide)
-
-
-class Lookup:
-    """A table (*parents, states) with the methods of `Continuous`. Its values are codes (cases,)."""
-
-    def __init__(self, table: Floats) -> None:
-        self.table, self._rows = table, table.reshape(-1, table.shape[-1])
-        self._logs = log(np.vstack([self._rows.T, np.ones(len(self._rows))]))  # MISSING picks the last
-
-    def log_likelihood(self, codes: Ints) -> Floats:
-        return self._logs.take(codes, axis=0)
-
-    def statistics(self, codes: Ints, weights: Floats) -> Floats:
-        counts = np.zeros(self._logs.shape)
-        tally.sized(weights.size)(np.ascontiguousarray(weights), codes.astype(np.int32), counts)
-        return np.reshape(counts[:-1].T + counts[-1][:, None] * self._rows, self.table.shape)

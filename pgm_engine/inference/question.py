@@ -94,8 +94,9 @@ class Question:
         codes[variable] = states
         cases = Cases(self.cases.slots, codes, self.cases.soft.repeat(len(states), axis=0))
         rows = self.engine.propagate(cases, self.factors.starts[-1])[1]
-        for row in rows if self.plan.sliced else ():
-            self._widen(row, self.plan.nodes)
+        if self.plan.sliced:
+            for row in rows:
+                self._widen(row, self.plan.nodes)
         return rows
 
     def asking(self, nodes: Iterable[int]) -> Cases:

@@ -64,8 +64,8 @@ class RowPlan:
         shapes = Shapes(tuple(cards), tuple(likelihoods or [()]), scopes, summed=first)
         order = shapes.order(1.0 if many else 0.01)
         self.layout = Layout(shapes, order)
-        for lanes, most in _LANES if many else ():
-            if lanes * 8 * self.layout.size < most:
+        for lanes, most in _LANES:
+            if many and lanes * 8 * self.layout.size < most:
                 self.layout = Layout(shapes, order, lanes)
                 break
         self.arenas = Arenas(self.layout)

@@ -12,8 +12,8 @@ import numpy as np
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Gaussian
 from pgm_engine.cpds.gaussian_groups import Groups
+from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.inference.engine import Engine
-from pgm_engine.inference.lookup import Lookup
 from pgm_engine.inference.rows import Rows
 from pgm_engine.kernels.families import add_counts
 from pgm_engine.resources import parallel_map

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Floats, Ints, configuration_index, log
+from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.engine import Cases, Engine
 from pgm_engine.inference.factors import Factors
-from pgm_engine.inference.lookup import Lookup, worth_looking_up
+from pgm_engine.inference.lookup import worth_looking_up
 from pgm_engine.inference.row_plan import RowPlan
 from pgm_engine.kernels.families import add_scores
 from pgm_engine.resources import memory_budget, parallel_map, require_memory
@@ -35,7 +36,7 @@ def row_groups(
     summed: Collection[int] = (),
 ) -> list[tuple[Ints | slice, Rows]]:
     """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands."""
-    pending: list[Any] = [slice(None)]
+    pending: list[Ints | slice] = [slice(None)]
     if data.gappy and len(data) > 500:
         whole = data.codes[[data.columns[name] for name in data.gappy]].min(axis=0) >= 0
         if whole.mean() > 0.3:
@@ -78,9 +79,9 @@ class Rows:
         self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
         shape = nodes, certain, summed, many, self.looked_up
         plan = factors.compiled(("rows", *shape), lambda: RowPlan(factors, *shape))
-        require_memory(
-            plan.layout.bytes, memory_limit, f"exact inference for {data.where(0)}" if len(data) else ""
-        )
+        if plan.layout.bytes > memory_budget(memory_limit):  # naming a row may mean reading its file again
+            job = f"exact inference for {data.where(0)}" if len(data) else "exact inference"
+            require_memory(plan.layout.bytes, memory_limit, job)
         self.plan = plan
         self._most_tasks = _MAX_TASKS if _MAX_TASKS * plan.layout.bytes < memory_budget(memory_limit) else 1
         self.seen = [v for v in plan.open_leaves if v in self.values]
@@ -93,7 +94,7 @@ class Rows:
         plan, factors = self.plan, self.factors
         cpds: dict[int, Any] = {v: factors.nodes[v].cpd for v in (*plan.open_leaves, *plan.closed_leaves)}
         cpds |= {v: Lookup(tables[v]) for v in self.looked_up}
-        slots, places = plan.slots(self.columns, self.seen, [target])  # type: ignore[list-item]
+        slots, places = plan.slots(self.columns, self.seen, () if target is None else [target])
         width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
         log_p, posteriors = np.zeros(len(self.data)), np.zeros((len(self.data), width))
         engine, closed = self.engine(tables), self.closed_logs(tables)
@@ -124,11 +125,12 @@ class Rows:
         gappy = [v for v in plan.uncertain if v in self.columns]
 
         def work(chunks: Iterator[slice]) -> None:
-            for rows in chunks if gappy else ():
+            for rows in chunks:
                 states = engine.maximise(self.cases(slots, cpds, rows))[1]
                 filled[[self.columns[v] for v in gappy], rows] = states[:, gappy].T
 
-        self.run(work)
+        if gappy:
+            self.run(work)
         return filled
 
     def run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
@@ -162,7 +164,5 @@ class Rows:
         return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
 
     def configurations(self, leaf: int, codes: Ints) -> Ints:
-        index = np.zeros(codes.shape[1], dtype=np.intp)
-        for parent in self.factors.parents[leaf]:
-            index = index * self.factors.cards[parent] + codes[self.columns[parent]]
-        return index
+        axes = ((codes[self.columns[p]], self.factors.cards[p]) for p in self.factors.parents[leaf])
+        return configuration_index(codes.shape[1], axes)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.errors import ModelError
 from pgm_engine.inference.leaf import Leaf
 from pgm_engine.inference.schedule import Scope
 from pgm_engine.model import DynamicNetwork
@@ -36,9 +35,7 @@ class TwoSlice:
 
     def __init__(self, model: DynamicNetwork) -> None:
         self.model, nodes = model, model.nodes
-        for node in nodes.values():
-            if node.lacks_states:
-                raise ModelError(f"node {node.name!r} has no states yet: list them, or learn them with fit")
+        model.require_states()
         inner = {parent for node in nodes.values() for parent in node.parents}.union(model.interface)
         self.state = [
             name for name, node in nodes.items() if name in inner or (node.discrete and node.hidden)

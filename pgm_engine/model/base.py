@@ -49,6 +49,12 @@ class Model(ABC, Displayed):
         """Each variable's labels, in declared order. A continuous variable has none."""
         return MappingProxyType({name: node.states for name, node in self.nodes.items()})
 
+    def require_states(self) -> None:
+        """Refuse a model in which the data has yet to give some node's states."""
+        for node in self.nodes.values():
+            if node.lacks_states:
+                raise ModelError(f"node {node.name!r} has no states yet: list them, or learn them with fit")
+
     @abstractmethod
     def write_sections(self, keyed: bool) -> dict[str, Any]:
         """The model's own part of its document. Parameters stay arrays unless `keyed`."""
