@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import pgm_engine as pgm
-from pgm_engine.inference import question
+from pgm_engine.inference.cases import question
 
 ASIA = pgm.example("asia")
 

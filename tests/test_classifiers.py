@@ -309,7 +309,7 @@ def test_a_feature_with_many_categories_is_looked_up_with_the_same_answers(monke
         )
 
     looked_up = answers()
-    monkeypatch.setattr("pgm_engine.inference.lookup._MANY_STATES", 99)
+    monkeypatch.setattr("pgm_engine.inference.tables.lookup._MANY_STATES", 99)
     for mine, plain in zip(looked_up, answers(), strict=True):
         assert_allclose(mine, plain)
 

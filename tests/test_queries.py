@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import pgm_engine as pgm
-from pgm_engine.inference import question
-from pgm_engine.inference.factors import MAX_PLANS, Factors
+from pgm_engine.inference.cases import question
+from pgm_engine.inference.cases.factors import MAX_PLANS, Factors
 
 ASIA = pgm.example("asia")
 COIN = {"states": ["a", "b"]}
@@ -191,7 +191,9 @@ def test_results_can_be_pickled():
 
 
 def test_a_model_keeps_only_so_many_plans(monkeypatch):
-    monkeypatch.setattr("pgm_engine.inference.joints._PATIENCE", 0)  # so that each joint has its own plan
+    monkeypatch.setattr(
+        "pgm_engine.inference.cases.joints._PATIENCE", 0
+    )  # so that each joint has its own plan
     net = pgm.example("asia")
     for pair in itertools.permutations(net.nodes, 2):
         pgm.joint(net, pair)

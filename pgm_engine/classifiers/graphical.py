@@ -15,7 +15,7 @@ from pgm_engine.classifiers.features import Features, Rows
 from pgm_engine.cpds.priors import Dirichlet, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError, one_of
-from pgm_engine.inference.tables import infer_rows, network_factors
+from pgm_engine.inference.tables.verbs import infer_rows, network_factors
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
 

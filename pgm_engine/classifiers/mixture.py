@@ -26,8 +26,8 @@ from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import DataError, whole_number
-from pgm_engine.inference.sampling import sample
-from pgm_engine.inference.tables import infer_rows, network_factors
+from pgm_engine.inference.sampling.verbs import sample
+from pgm_engine.inference.tables.verbs import infer_rows, network_factors
 from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network

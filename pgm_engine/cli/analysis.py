@@ -142,7 +142,7 @@ def value_of_information(
 
     Example: pgm value-of-information asia.yaml lung -e smoke=yes --cost xray=50 --cost dysp=1
     """
-    from pgm_engine.inference.information import ranked_information
+    from pgm_engine.inference.cases.information import ranked_information
 
     model = pgm.load(model_file)
     if cost and any("=" in word and word not in model.nodes for word in words or ()):

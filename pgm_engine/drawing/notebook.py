@@ -15,10 +15,10 @@ from pgm_engine.drawing.style import BLUE, HUES, ORANGE, counted, number, percen
 from pgm_engine.drawing.tables import MAX_ROWS, bar, more, table
 from pgm_engine.drawing.variables import FINDINGS, default_targets, finding_kinds, moment_lines
 from pgm_engine.drawing.views import draw
-from pgm_engine.inference.influence import Influence
+from pgm_engine.inference.cases.influence import Influence
+from pgm_engine.inference.cases.sensitivity import Sensitivity
 from pgm_engine.inference.results import Distribution, Explanation, Joint, Posterior
-from pgm_engine.inference.sensitivity import Sensitivity
-from pgm_engine.inference.sequence_results import Beliefs, Path
+from pgm_engine.inference.sequences.results import Beliefs, Path
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.selection import StateCounts
 from pgm_engine.model import HierarchicalHMM, Model

@@ -28,7 +28,7 @@ def plot(result: object, path: File | None = None, targets: str | Iterable[str] 
     from pgm_engine.drawing.figures import save_figure
     from pgm_engine.drawing.timeline import timeline
     from pgm_engine.drawing.trace import trace
-    from pgm_engine.inference.sequence_results import Beliefs, Path
+    from pgm_engine.inference.sequences.results import Beliefs, Path
     from pgm_engine.learning.result import Fit
 
     if isinstance(result, Beliefs | Path):

@@ -17,7 +17,7 @@ from pgm_engine.model.node import PREVIOUS
 def states(request: Request) -> Canvas:
     model = request.model
     if not (node := chain_node(model)):
-        from pgm_engine.inference.flatten import flatten
+        from pgm_engine.inference.dynamic.flatten import flatten
 
         model = flatten(model)
         node = model.nodes[model.order[0]]

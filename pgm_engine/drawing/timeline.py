@@ -17,7 +17,7 @@ from pgm_engine.drawing.figures import Plot, legend, new_figure, tidy
 from pgm_engine.drawing.style import BLUE, HUES, INK, LINE, one_line, tint
 from pgm_engine.drawing.variables import default_targets
 from pgm_engine.errors import DataError, PGMError
-from pgm_engine.inference.sequence_results import Beliefs, Observations, Path
+from pgm_engine.inference.sequences.results import Beliefs, Observations, Path
 from pgm_engine.model import Model, Node
 
 MAX_BINS = 1500

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pgm_engine.drawing.files import File
 from pgm_engine.drawing.style import BLUE, INK, ORANGE, lines
 from pgm_engine.errors import PGMError
-from pgm_engine.inference.sensitivity import Sensitivity
+from pgm_engine.inference.cases.sensitivity import Sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

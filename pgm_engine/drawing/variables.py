@@ -39,7 +39,7 @@ class Variables:
         self.findings: dict[str, str] = {}
         """The kind of finding that a variable has."""
         if case is not None:
-            from pgm_engine.inference.queries import query
+            from pgm_engine.inference.cases.queries import query
 
             self.posterior = query(model, None if len(shown) == len(model.nodes) else list(shown), **case)
             self.findings = finding_kinds(self.posterior)

@@ -1,1 +1,1 @@
-"""Plans, the two engines, the choice between them, the verbs and their results."""
+"""The two engines, the models on them, and the verbs with their results."""

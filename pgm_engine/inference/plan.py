@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pgm_engine.graph.junction import junction_tree
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.triangulation import eliminate
-from pgm_engine.inference.factors import Factors
+from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import format_bytes
@@ -55,7 +55,7 @@ def plan(model: Model) -> Any:
     40
     """
     if require_model(model).sequential:
-        from pgm_engine.inference.choice import sequence_plan
+        from pgm_engine.inference.dynamic.choice import sequence_plan
 
         return sequence_plan(model)
     factors = model.derived(Factors)

@@ -6,7 +6,7 @@ product of its two predictions, one from each side, and e.
 
 Probabilities are rescaled only when they drift. One that would underflow is held at TINY instead, which
 is harmless while every state's prediction is far larger. When that is not so the sweep gives up;
-`inference.underflow` says what follows.
+`inference.chain.underflow` says what follows.
 """
 
 from __future__ import annotations

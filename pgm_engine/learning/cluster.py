@@ -24,7 +24,7 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.partitions import Partition, Partitions, gather, require_whole, sequence_ids
 from pgm_engine.data.survey import Columns, Survey
 from pgm_engine.errors import DataError
-from pgm_engine.inference.sequence_engine import add_up
+from pgm_engine.inference.dynamic.base import add_up
 from pgm_engine.learning.kinds import parameters_of
 from pgm_engine.learning.procedure import Settings, Summary, run_em, summarise, with_states
 from pgm_engine.learning.result import Fit

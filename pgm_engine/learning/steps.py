@@ -13,12 +13,12 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
-from pgm_engine.inference.choice import choose_form, own_cpds, require_engine
-from pgm_engine.inference.job import first_impossible
-from pgm_engine.inference.row_statistics import RowStatistics
-from pgm_engine.inference.rows import row_groups
-from pgm_engine.inference.sequence_engine import closed, sequence_bounds, sequence_weights
-from pgm_engine.inference.tables import infer_rows, network_factors
+from pgm_engine.inference.dynamic.base import closed, sequence_bounds, sequence_weights
+from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
+from pgm_engine.inference.sequences.job import first_impossible
+from pgm_engine.inference.tables.row_statistics import RowStatistics
+from pgm_engine.inference.tables.rows import row_groups
+from pgm_engine.inference.tables.verbs import infer_rows, network_factors
 from pgm_engine.model import Model
 
 

@@ -15,9 +15,9 @@ from scipy.special import gammaln, xlogy
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds.priors import BDeu, Dirichlet
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.engine import Cases
-from pgm_engine.inference.factors import Factors
-from pgm_engine.inference.rows import row_groups
+from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.inference.junction.engine import Cases
+from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network

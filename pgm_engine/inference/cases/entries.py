@@ -1,0 +1,101 @@
+"""A network's table entries as one flat array, in which tied nodes share theirs."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.inference.cases.factors import Compiled
+from pgm_engine.inference.cases.question import Question
+from pgm_engine.kernels.derivatives import covary
+from pgm_engine.model import Network
+
+
+class Entry(NamedTuple):
+    """One number of a table: P(node = state | parents = given)."""
+
+    node: str
+    state: str
+    given: dict[str, str]
+    value: float
+
+    def __str__(self) -> str:
+        given = ", ".join(f"{parent}={label}" for parent, label in self.given.items())
+        return f"P({self.node}={self.state} | {given})" if given else f"P({self.node}={self.state})"
+
+
+class Entries:
+    """Get it with `model.derived(Entries)`."""
+
+    def __init__(self, model: Network) -> None:
+        self.model = model
+        discrete = {name: node for name, node in model.nodes.items() if node.discrete}
+        self._owners = [name for name, node in discrete.items() if not node.same_as]
+        tables = [model.cpds[name].table for name in self._owners]
+        self.values: Floats = np.concatenate([table.ravel() for table in tables])
+        self._starts = [0, *accumulate(table.size for table in tables)]
+        cells = dict(zip(self._owners, map(slice, self._starts, self._starts[1:]), strict=True))
+        self.places = {
+            name: (cells[node.same_as or name], model.cpds[name].table.shape)
+            for name, node in discrete.items()
+        }
+        """Each table node's cells, and its table's shape."""
+        widths = np.repeat([t.shape[-1] for t in tables], [t.size // t.shape[-1] for t in tables])
+        self.bounds: Ints = np.append(0, widths.cumsum())
+        """(rows + 1,) where the tables' rows begin and end."""
+        self._numbers: WeakKeyDictionary[Compiled, Ints] = WeakKeyDictionary()
+
+    @cached_property
+    def shared(self) -> Flags:
+        """(entries,) whether several nodes use an entry."""
+        shared = np.zeros(len(self.values), dtype=bool)
+        for name, (cells, _) in self.places.items():
+            shared[cells] |= self.model.nodes[name].same_as is not None
+        return shared
+
+    def slopes(self, question: Question, gradient: Floats) -> Floats:
+        """(entries,) derivatives along the rows, from free ones by the question's packed tables."""
+        free: Any = np.bincount(self._packed_numbers(question), gradient, len(self.values) + 1)
+        slopes = np.empty(len(self.values))
+        covary.sized(5 * len(slopes))(self.bounds, self.values, free, slopes)
+        return slopes
+
+    def entry(self, number: int) -> Entry:
+        model, (name, index) = self.model, self._locate(number)
+        *given, state = (model.states[v][i] for v, i in zip((*model.parents[name], name), index, strict=True))
+        return Entry(
+            name, state, dict(zip(model.parents[name], given, strict=True)), self.values.item(number)
+        )
+
+    def changed(self, number: int, value: float) -> Network:
+        """The network with an entry that is below 1 changed, and the rest of its row moved in proportion."""
+        name, index = self._locate(number)
+        table = self.model.cpds[name].table.copy()
+        table[index] = 0
+        table[index[:-1]] *= (1 - value) / table[index[:-1]].sum()
+        table[index] = value
+        return self.model.with_node(name, table=table)
+
+    def _locate(self, number: int) -> tuple[str, tuple[np.intp, ...]]:
+        name = self._owners[bisect(self._starts, number) - 1]
+        cells, shape = self.places[name]
+        return name, np.unravel_index(number - cells.start, shape)
+
+    def _packed_numbers(self, question: Question) -> Ints:
+        """The entry behind each packed cell. An intervention's cells get a spare number after the last."""
+        plan, index = question.plan, question.factors.index
+        reusable = not plan.sliced and not question.findings.do
+        if reusable and plan in self._numbers:
+            return self._numbers[plan]
+        numbers = np.arange(len(self.values), dtype=np.float64)
+        tables = {index[name]: numbers[cells].reshape(shape) for name, (cells, shape) in self.places.items()}
+        packed = plan.layout.pack(question.arrange(tables, len(numbers))).astype(np.intp)
+        if reusable:
+            self._numbers[plan] = packed
+        return packed

@@ -1,0 +1,193 @@
+"""A network as the engine sees it: numbered variables, tables, and likelihoods of continuous leaves."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.labels import Vocabulary
+from pgm_engine.errors import ModelError, TooLargeError
+from pgm_engine.inference.junction.engine import Arenas, Engine
+from pgm_engine.inference.junction.layout import Layout, Shapes
+from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.model import MarkovNetwork, Model, Network
+
+T = TypeVar("T")
+
+MAX_PLANS = 32
+MAX_PLAN_BYTES = 512 << 20
+"""A model forgets its least recently used plans beyond these limits, though never the newest."""
+
+
+class Factors:
+    """Get it with `model.derived(Factors)`. Nodes are numbered in declared order.
+
+    A continuous node counts as a variable with one state, and its likelihood is over its parents.
+    """
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(model, Network | MarkovNetwork):
+            raise ModelError(
+                f"this takes a network, and the model is {model.kind}: "
+                "use filter, smooth or viterbi on its sequences, or unroll it first"
+            )
+        self.model = model
+        self.vocabulary = model.derived(Vocabulary)
+        self.nodes = list(model.nodes.values())
+        self.index = index = {name: v for v, name in enumerate(model.nodes)}
+        model.require_states()
+        self.cards = tuple(len(node.states) or 1 for node in self.nodes)
+        self.parents = [tuple(index[p] for p in node.parents) for node in self.nodes]
+        self.likelihoods = [(v,) if node.discrete else self.parents[v] for v, node in enumerate(self.nodes)]
+        self.directed = isinstance(model, Network)
+        self.scopes: dict[int, Scope]
+        """Of the tables: by node, or in a Markov network by factor."""
+        if isinstance(model, MarkovNetwork):
+            scopes = [tuple(index[name] for name in factor.scope) for factor in model.factors]
+            loose = sorted(set(index.values()).difference(*scopes))
+            self.scopes = dict(enumerate([*scopes, *((v,) for v in loose)]))
+        else:
+            self.scopes = {v: (*self.parents[v], v) for v, node in enumerate(self.nodes) if node.discrete}
+        widths = (math.prod(self.cards[v] for v in scope) for scope in self.likelihoods)
+        self.starts = [0, *accumulate(widths)]
+        """Where each node's likelihood, and its posterior, lies in a row of all of them."""
+        self._plans: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.RLock()
+
+    @cached_property
+    def tables(self) -> dict[int, Floats]:
+        model = self.model
+        if isinstance(model, Network):
+            model.require_parameters()
+            return {v: model.cpds[self.nodes[v].name].table for v in self.scopes}
+        given = [factor.table for factor in model.factors]
+        return {k: given[k] if k < len(given) else np.ones(self.cards[s[0]]) for k, s in self.scopes.items()}
+
+    @cached_property
+    def log_divisors(self) -> list[float]:
+        """For a Markov network, what to divide each factor by so that no partial sum passes 1."""
+        if self.directed:
+            return []
+        divisors, seen = [], set[int]()
+        for k, scope in self.scopes.items():
+            states = math.prod(self.cards[v] for v in scope if v not in seen)
+            divisors.append(math.log(self.tables[k].max() or 1) + math.log(states))
+            seen.update(scope)
+        return divisors
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The elimination order of the whole network."""
+        return Shapes(self.cards, tuple(self.likelihoods), tuple(self.scopes.values())).order()
+
+    def ancestors(self, variables: Iterable[int], cut: Collection[int] = ()) -> frozenset[int]:
+        """The variables with their ancestors, not passing those in `cut`. All other nodes are barren."""
+        if not self.directed:
+            return frozenset(range(len(self.nodes)))
+        found = set(variables)
+        pending = list(found)
+        for v in pending:
+            if v in cut:
+                continue
+            for parent in self.parents[v]:
+                if parent not in found:
+                    found.add(parent)
+                    pending.append(parent)
+        return frozenset(found)
+
+    def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The plan for a key, made if it is not among the recent ones. A refusal is remembered too."""
+        with self._lock:
+            plan = self._plans.get(key)
+            if plan is None:
+                try:
+                    plan = make()
+                except TooLargeError as error:
+                    plan = str(error)
+                while self._plans and (len(self._plans) >= MAX_PLANS or self._held_bytes() > MAX_PLAN_BYTES):
+                    self._plans.popitem(last=False)
+                self._plans[key] = plan
+            self._plans.move_to_end(key)
+        if isinstance(plan, str):
+            raise TooLargeError(plan)
+        return cast(T, plan)
+
+    def whole(self, keep: Scope = (), summed: frozenset[int] = frozenset(), lanes: int = 1) -> Compiled:
+        """The plan over all nodes, which serves any evidence."""
+        return self.compiled(
+            (keep, summed, lanes), lambda: Compiled(self, keep=keep, summed=summed, lanes=lanes)
+        )
+
+    def _held_bytes(self) -> int:
+        return sum(plan.layout.held_bytes for plan in self._plans.values() if not isinstance(plan, str))
+
+
+class Compiled:
+    """A plan for some of a network's nodes, laid out and ready to run.
+
+    `sliced` variables are observed and have only their observed state. Those in `cut` are set by an
+    intervention and have lost their parents.
+    """
+
+    def __init__(
+        self,
+        factors: Factors,
+        nodes: Collection[int] | None = None,
+        sliced: Collection[int] = (),
+        cut: Collection[int] = (),
+        keep: Scope = (),
+        summed: frozenset[int] = frozenset(),
+        lanes: int = 1,
+    ) -> None:
+        self.factors, self.sliced = factors, sliced
+        self.nodes = list(range(len(factors.nodes))) if nodes is None else sorted(nodes)
+        self.keys = [k for k in factors.scopes if nodes is None or not factors.directed or k in nodes]
+        """Which of the network's tables it has."""
+        self.shapes = Shapes(
+            tuple(1 if v in sliced else card for v, card in enumerate(factors.cards)),
+            tuple(factors.likelihoods[v] for v in self.nodes),
+            tuple((k,) if k in cut else factors.scopes[k] for k in self.keys),
+            keep,
+            summed,
+        )
+        if nodes is None:
+            order = self.shapes.order(0.3) if keep or summed else factors.order
+        else:
+            order = self.shapes.order(0.01)  # it may never be used again
+        self.layout = Layout(self.shapes, order, lanes)
+        self.bytes = self.layout.bytes
+        self.arenas = Arenas(self.layout)
+
+    @cached_property
+    def slots(self) -> Ints:
+        """One for each node: fed by that node's row of the codes, and asked for its posterior."""
+        factors, layout = self.factors, self.layout
+        rows = [
+            (
+                address,
+                size // layout.lanes,
+                v if factors.nodes[v].discrete and v not in self.sliced else -1,
+                -1,
+                factors.starts[v],
+            )
+            for v, address, size in zip(self.nodes, layout.addresses, layout.sizes, strict=False)
+        ]
+        return np.array(rows, dtype=np.int64)
+
+    @cached_property
+    def positions(self) -> dict[int, int]:
+        """Each node's row of `slots`."""
+        return {v: row for row, v in enumerate(self.nodes)}
+
+    @cached_property
+    def engine(self) -> Engine:
+        """With the network's own tables."""
+        return Engine(self.arenas, [self.factors.tables[k] for k in self.keys], self.factors.log_divisors)

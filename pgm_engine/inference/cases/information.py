@@ -1,0 +1,146 @@
+"""Which observation would say most about a target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.cpds import CPD, Continuous, Gaussian, Poisson
+from pgm_engine.data.evidence import Given, read_findings
+from pgm_engine.errors import DataError
+from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.inference.cases.question import Question
+from pgm_engine.inference.cases.targets import Targets, one_target
+from pgm_engine.model import Model
+from pgm_engine.model.base import require_model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NOISE = 1e-14
+"""Bits that rounding alone can produce."""
+_CHUNK_CELLS = 1 << 20
+
+
+def value_of_information(
+    model: Model,
+    target: str,
+    evidence: Given = None,
+    *,
+    candidates: Targets | None = None,
+    costs: Mapping[str, float] | None = None,
+    likelihood: Given = None,
+    do: Given = None,
+    memory_limit: float | None = None,
+) -> pd.Series:
+    """The bits that observing each variable would give about the target, largest first.
+
+    That is their mutual information given the evidence. With `costs`, it is bits for each unit of cost.
+    The `candidates` are by default the variables with a cost, or else all; observed ones are left out.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.value_of_information(pgm.example("asia"), "lung", candidates=["dysp", "xray"]).round(3).to_dict()
+    {'xray': 0.185, 'dysp': 0.025}
+    """
+    import pandas as pd
+
+    nodes, values = ranked_information(
+        model, target, evidence, candidates, costs, likelihood, do, memory_limit
+    )
+    name = "bits" if costs is None else "bits per cost"
+    return pd.Series(values, model.derived(_names).take(nodes), name=name, copy=False)
+
+
+def ranked_information(
+    model: Model,
+    target: str,
+    evidence: Given,
+    candidates: Targets | None,
+    costs: Mapping[str, float] | None,
+    likelihood: Given,
+    do: Given,
+    memory_limit: float | None,
+) -> tuple[Ints, Floats]:
+    """What `value_of_information` finds, as the candidates' numbers and their values."""
+    factors = require_model(model).derived(Factors)
+    name, findings = one_target(factors, target), read_findings(factors.vocabulary, evidence, likelihood, do)
+    index, starts, prices = factors.index, factors.starts, None if costs is None else _prices(factors, costs)
+    listed = prices if candidates is None else factors.vocabulary.targets(candidates)
+    known = {name, *findings.hard, *findings.do, *findings.values, *findings.set_values}
+    names = [other for other in (index if listed is None else dict.fromkeys(listed)) if other not in known]
+    nodes, v = [index[other] for other in names], index[name]
+
+    question = Question(factors, findings, None if listed is None else [v, *nodes], memory_limit, varied=(v,))
+    posterior = question.posteriors([v])[1][starts[v] : starts[v + 1]]
+    possible = posterior.nonzero()[0]
+    weights, rows = posterior[possible], question.supposing(v, possible)
+    bits = np.add.reduceat(_information(weights, rows), starts[:-1])
+    if factors.directed:
+        for u in set(nodes).difference(factors.scopes):
+            leaf, parents = factors.nodes[u], rows[:, starts[u] : starts[u + 1]]
+            bits[u] = _continuous(leaf.name, leaf.cpd, weights, parents)
+    numbers = np.array(nodes, dtype=np.intp)
+    values = bits[numbers]
+    values[values < _NOISE] = 0
+    if prices is not None:
+        if unpriced := [other for other in names if other not in prices]:
+            raise DataError(f"the candidate {unpriced[0]!r} has no cost")
+        values /= [prices[other] for other in names]
+    order = (-values).argsort(kind="stable")
+    return numbers[order], values[order]
+
+
+def _information(weights: Floats, rows: Floats) -> Floats:
+    """Each outcome's part of the mutual information, from P(t) and P(outcome | t) (t, outcomes)."""
+    tiny = np.finfo(np.float64).tiny
+    ratios = (rows + tiny) / (weights @ rows + tiny)
+    return np.asarray(weights @ (rows * np.log2(ratios)))
+
+
+def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
+    """The bits in a continuous leaf, given the posterior of its parents (t, configurations) for each t."""
+    assert isinstance(cpd, Continuous)
+    live = parents.any(axis=0)
+    if isinstance(cpd, Poisson):
+        rates = np.unique(cpd.rate.ravel()[live])
+        reach = 10 * np.sqrt(rates) + 20
+        spans = [np.arange(max(int(r - d), 0), r + d) for r, d in zip(rates, reach, strict=True)]
+        points = np.unique(np.concatenate(spans))
+        widths = np.ones(len(points))
+    else:
+        assert isinstance(cpd, Gaussian)
+        if cpd.means.shape[1] > 1:
+            raise DataError(
+                f"the information in the vector {name!r} has no exact value; list the candidates without it"
+            )
+        # Gauss-Legendre panels, none wider than the deviation of any component that is alive in it.
+        edges = np.unique(cpd.means[live] + np.sqrt(cpd.spreads[live, 0]) * np.arange(-8, 9))
+        places, shares = np.polynomial.legendre.leggauss(8)
+        half = np.diff(edges)[:, None] / 2
+        points, widths = (edges[:-1, None] + half * (1 + places)).ravel(), (half * shares).ravel()
+    total, chunk = 0.0, max(_CHUNK_CELLS // live.size, 1)
+    for first in range(0, len(points), chunk):
+        part = slice(first, first + chunk)
+        masses = np.exp(cpd.log_likelihood(points[part, None]).T + log(widths[part]))
+        total += _information(weights, parents[:, live] @ masses[live]).sum()
+    return total
+
+
+def _prices(factors: Factors, costs: Any) -> dict[str, float]:
+    if not hasattr(costs, "items"):
+        raise DataError(f"costs is a mapping from variable names to numbers, not {costs!r}")
+    for name, cost in costs.items():
+        if not isinstance(cost, Real) or not 0 < float(cost) < math.inf:
+            raise DataError(f"the cost of {name!r} must be a number above 0, not {cost!r}")
+    return {factors.vocabulary.names.name(name): float(cost) for name, cost in costs.items()}
+
+
+def _names(model: Model) -> pd.Index:
+    import pandas as pd
+
+    return pd.Index(list(model.nodes), dtype=object)

@@ -1,0 +1,165 @@
+"""Exact questions about one case: marginals, a joint, and the best explanation."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.evidence import Findings, Given, read_findings
+from pgm_engine.errors import PGMError, TooLargeError, one_of
+from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.inference.cases.joints import joint_posterior
+from pgm_engine.inference.cases.question import Question
+from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
+from pgm_engine.inference.results import Explanation, Joint, Place, Posterior, places
+from pgm_engine.model import Model, Network
+from pgm_engine.model.base import require_model
+
+
+def query(
+    model: Model,
+    targets: Targets | None = None,
+    evidence: Given = None,
+    *,
+    likelihood: Given = None,
+    do: Given = None,
+    method: Literal["exact", "sampling"] = "exact",
+    samples: int | None = None,
+    seed: int | None = None,
+    memory_limit: float | None = None,
+) -> Posterior:
+    """The posterior of each target (by default, of every variable), and log P(evidence).
+
+    `evidence` maps a name to a label, to a list or set of labels ("one of these"), or for a continuous
+    node to its value. `likelihood` maps a name to a weight for each state (virtual evidence), and `do`
+    maps a name to the label that an intervention gives it.
+
+    For a network beyond exact reach, `method="sampling"` estimates the answer from `samples` weighted
+    draws, and the result has `standard_errors` and an `effective_sample_size`.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.query(pgm.example("asia"), "lung", evidence={"xray": "yes"})["lung"]
+    {'yes': 0.4887, 'no': 0.5113}
+    """
+    factors = require_model(model).derived(Factors)
+    findings = read_findings(factors.vocabulary, evidence, likelihood, do)
+    shown, nodes = model.derived(_places), None
+    if targets is not None:
+        shown = {name: shown[name] for name in read_targets(factors, targets)}
+        nodes = [factors.index[name] for name in shown]
+    if method == "sampling":
+        from pgm_engine.inference.cases.weighting import likelihood_weighting
+
+        return likelihood_weighting(factors, findings, shown, samples, seed)
+    one_of(method, "method", ("exact", "sampling"))
+    if samples is not None:
+        raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")
+    try:
+        log_evidence, row = Question(factors, findings, nodes, memory_limit).posteriors(nodes)
+    except TooLargeError:
+        if not isinstance(model, Network):
+            raise
+        upwards = [factors.index[name] for name in reversed(model.order) if name in shown]
+        log_evidence, row = _one_by_one(factors, findings, upwards, memory_limit)
+    return Posterior(shown, row, log_evidence, findings)
+
+
+def joint(
+    model: Model,
+    targets: Targets,
+    evidence: Given = None,
+    *,
+    likelihood: Given = None,
+    do: Given = None,
+    memory_limit: float | None = None,
+) -> Joint:
+    """The joint posterior of discrete variables, which need not share a clique.
+
+    >>> import pgm_engine as pgm
+    >>> round(pgm.joint(pgm.example("sprinkler"), ["rain", "sprinkler"])["yes", "on"], 4)
+    0.09
+    """
+    factors = require_model(model).derived(Factors)
+    findings = read_findings(factors.vocabulary, evidence, likelihood, do)
+    names = discrete_targets(factors, targets)
+    keep = tuple(factors.index[name] for name in names)
+    log_evidence, table = joint_posterior(factors, findings, keep, memory_limit)
+    return Joint({name: model.states[name] for name in names}, table, log_evidence)
+
+
+def mpe(
+    model: Model,
+    evidence: Given = None,
+    *,
+    likelihood: Given = None,
+    do: Given = None,
+    memory_limit: float | None = None,
+) -> Explanation:
+    """The most probable explanation: the best joint value of all discrete variables.
+
+    Continuous nodes that are not observed are summed out.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.mpe(pgm.example("sprinkler"), evidence={"grass": "wet"}).assignment
+    {'cloudy': 'yes', 'sprinkler': 'off', 'rain': 'yes', 'grass': 'wet'}
+    """
+    factors = require_model(model).derived(Factors)
+    question = Question(
+        factors, read_findings(factors.vocabulary, evidence, likelihood, do), None, memory_limit
+    )
+    log_p, states = question.engine.maximise(question.cases)
+    if log_p[0] == -np.inf:
+        question.refuse()
+    return explanations(question, log_p, states)[0]
+
+
+def explanations(
+    question: Question, log_p: Floats, states: Ints, names: list[str] | None = None
+) -> list[Explanation]:
+    """The engine's `states` (explanations, variables) as labels: of `names`, or of all discrete variables."""
+    factors = question.factors
+    discrete, variables, starts, labels = factors.model.derived(_labels)
+    if names is not None:
+        discrete, variables = names, np.array([factors.index[name] for name in names])
+    codes = np.maximum(states, question.codes.T)  # a sliced variable comes back as state 0
+    rows = labels.take((codes + starts).take(variables, axis=1)).tolist()
+    return [
+        Explanation(dict(zip(discrete, row, strict=True)), x)
+        for row, x in zip(rows, log_p.tolist(), strict=True)
+    ]
+
+
+def _labels(model: Model) -> tuple[list[str], Ints, Ints, Any]:
+    """The discrete variables' names and numbers, where each node's labels start, and all the labels."""
+    states = list(model.states.values())
+    return (
+        [name for name, labels in model.states.items() if labels],
+        np.flatnonzero(list(map(len, states))),
+        np.cumsum([0, *map(len, states[:-1])]),
+        np.array([label for labels in states for label in labels], dtype=object),
+    )
+
+
+def _places(model: Model) -> dict[str, Place]:
+    factors = model.derived(Factors)
+    return places(factors.vocabulary, model.nodes, factors.starts)
+
+
+def _one_by_one(
+    factors: Factors, findings: Findings, upwards: list[int], memory_limit: float | None
+) -> tuple[float, Floats]:
+    """Targets that are too wide together may each need only a narrow part of the network."""
+    row, answered, log_evidence = np.zeros(factors.starts[-1]), set[int](), 0.0
+    for about in [[target] for target in upwards] or [[]]:
+        if not about or about[0] not in answered:
+            try:
+                question = Question(factors, findings, about, memory_limit)
+            except TooLargeError as error:
+                advice = "For an estimate with standard errors, use method='sampling'."
+                raise TooLargeError(f"{error} {advice}") from None
+            log_evidence, part = question.posteriors()
+            np.maximum(row, part, out=row)
+            answered.update(question.plan.nodes)
+    return log_evidence, row

@@ -1,0 +1,187 @@
+"""One set of findings, put to the plan that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.cpds import Continuous
+from pgm_engine.data.evidence import Findings
+from pgm_engine.errors import ModelError, TooLargeError
+from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
+from pgm_engine.inference.cases.factors import Compiled, Factors
+from pgm_engine.inference.junction.engine import Cases, Engine
+from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
+from pgm_engine.resources import memory_budget, require_memory
+
+_PLANNING_COST = 200_000
+"""Rough nanoseconds a node to make a plan. One made for a single question must save more than that."""
+_NO_SOFT = np.empty((1, 0))
+
+
+class Question:
+    """Findings, and the nodes that the answer is about (`None` for all).
+
+    The plan of the whole network serves if it is quick. Otherwise one is made for this question, without
+    barren nodes and with observed variables sliced out. The choice never depends on earlier calls.
+
+    The variables in `varied` are never sliced, so that a verb can weigh their states in other ways.
+    """
+
+    def __init__(
+        self,
+        factors: Factors,
+        findings: Findings,
+        about: Collection[int] | None = None,
+        memory_limit: float | None = None,
+        keep: Scope = (),
+        summed: frozenset[int] = frozenset(),
+        varied: Scope = (),
+    ) -> None:
+        self.factors, self.findings, self.memory_limit = factors, findings, memory_limit
+        tables, index = factors.tables, factors.index
+        if findings.do and not factors.directed:
+            raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
+        self.codes = np.full((len(index), 1), MISSING, dtype=np.int32)
+        known = findings.hard | findings.do
+        if known:
+            self.codes.put([index[name] for name in known], list(known.values()))
+        for name, code in findings.do.items():
+            if findings.hard.get(name, code) != code:
+                raise ruled_out(factors, findings, [name])
+        self.plan = plan = self._choose(about, keep, summed, varied)
+        if plan.sliced or findings.do:
+            # An intervention is an observation of a node whose table is all ones.
+            self.engine = Engine(plan.arenas, self.arrange(tables, 1.0), factors.log_divisors)
+        else:
+            self.engine = plan.engine
+        self.cases = self._cases()
+
+    def arrange(self, tables: Mapping[int, Floats], if_set: float) -> list[Floats]:
+        """Arrays shaped as the network's tables, cut down to the plan's. `if_set` fills an intervention's."""
+        plan, set_by_hand = self.plan, {self.factors.index[name] for name in self.findings.do}
+        return [
+            np.full([plan.shapes.cards[v] for v in scope], if_set)
+            if k in set_by_hand
+            else self._slice(tables[k], scope)
+            for k, scope in zip(plan.keys, plan.shapes.tables, strict=True)
+        ]
+
+    def log_evidence(self) -> float:
+        """log P(evidence), which is -inf if the evidence is impossible."""
+        return float(self.engine.propagate(self.asking(()))[0][0])
+
+    def posteriors(self, nodes: Iterable[int] | None = None) -> tuple[float, Floats]:
+        """log P(evidence), and a row laid out by `factors.starts` that holds the given nodes' posteriors."""
+        nodes = None if nodes is None else list(nodes)
+        log_p, rows = self.engine.propagate(
+            self.cases if nodes is None else self.asking(nodes), self.factors.starts[-1]
+        )
+        log_evidence, row = float(log_p[0]), rows[0]
+        if log_evidence == -np.inf:
+            self.refuse()
+        if self.plan.sliced:
+            self._widen(row, self.plan.nodes if nodes is None else nodes)
+        return log_evidence, row
+
+    def supposing(self, variable: int, states: Ints) -> Floats:
+        """(states, width) a row of all posteriors for each of some possible states of a varied variable."""
+        codes = self.codes.repeat(len(states), axis=1)
+        codes[variable] = states
+        cases = Cases(self.cases.slots, codes, self.cases.soft.repeat(len(states), axis=0))
+        rows = self.engine.propagate(cases, self.factors.starts[-1])[1]
+        if self.plan.sliced:
+            for row in rows:
+                self._widen(row, self.plan.nodes)
+        return rows
+
+    def asking(self, nodes: Iterable[int]) -> Cases:
+        """The case, with only the given nodes' posteriors wanted."""
+        slots = self.cases.slots.copy()
+        slots[:, POSTERIOR] = -1
+        for v in nodes:
+            slots[self.plan.positions[v], POSTERIOR] = self.factors.starts[v]
+        return Cases(slots, self.codes, self.cases.soft)
+
+    def refuse(self) -> NoReturn:
+        """Raise the error for impossible evidence."""
+
+        def is_impossible(some: Findings) -> bool:
+            return Question(self.factors, some, (), self.memory_limit).log_evidence() == -np.inf
+
+        raise impossible_evidence(self.factors, self.findings, is_impossible)
+
+    def _widen(self, row: Floats, nodes: Iterable[int]) -> None:
+        """Move posteriors over sliced variables to the places of their observed states."""
+        factors, plan = self.factors, self.plan
+        for v in nodes:
+            scope = factors.likelihoods[v]
+            if any(u in plan.sliced for u in scope):
+                place = row[factors.starts[v] : factors.starts[v + 1]]
+                found = place[: plan.slots[plan.positions[v], CELLS]].copy()
+                place[:] = 0
+                observed = self._slice(place.reshape([factors.cards[u] for u in scope]), scope)
+                observed[...] = found.reshape(observed.shape)
+
+    def _choose(
+        self, about: Collection[int] | None, keep: Scope, summed: frozenset[int], varied: Scope
+    ) -> Compiled:
+        factors, findings, limit = self.factors, self.findings, memory_budget(self.memory_limit)
+        try:
+            whole: Compiled | None = factors.whole(keep, summed)
+        except TooLargeError:
+            whole = None
+        if whole and whole.bytes > limit:
+            whole = None
+        if whole and whole.layout.cost < 4 * _PLANNING_COST * (len(factors.nodes) if about is None else 1):
+            return whole
+        cut = frozenset(factors.index[name] for name in findings.do)
+        seen = [factors.index[name] for name in findings.names]
+        nodes = factors.ancestors(range(len(factors.nodes)) if about is None else [*about, *seen, *cut], cut)
+        if not nodes:  # a plan needs some node, and any root will do
+            nodes = frozenset([factors.parents.index(())])
+        if whole and whole.layout.cost < 2 * _PLANNING_COST * len(nodes):
+            return whole
+        sliced = cut.union(factors.index[name] for name in findings.hard).difference(keep, varied)
+        key = (nodes, sliced, cut, keep, summed)
+        try:
+            plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed & nodes))
+            advice = "Ask about fewer variables, observe more of them, or raise memory_limit."
+            require_memory(plan.bytes, limit, "exact inference", advice)
+        except TooLargeError:
+            if whole is None:
+                raise
+            return whole
+        return whole if whole and whole.layout.cost <= plan.layout.cost else plan
+
+    def _cases(self) -> Cases:
+        factors, findings, plan = self.factors, self.findings, self.plan
+        if not findings.soft and not findings.values:
+            return Cases(plan.slots, self.codes, _NO_SOFT)
+        slots, parts, start = plan.slots.copy(), [], 0
+        for name, weights in soft_logs(factors, findings).items():
+            scope = factors.likelihoods[factors.index[name]]
+            parts.append(self._slice(weights.reshape([factors.cards[v] for v in scope]), scope).ravel())
+            slots[plan.positions[factors.index[name]], SOFT] = start
+            start += len(parts[-1])
+        return Cases(slots, self.codes, np.concatenate(parts)[None])
+
+    def _slice(self, array: Floats, scope: Scope) -> Floats:
+        """The view of an array in which each sliced variable has only its observed state."""
+        sliced, codes = self.plan.sliced, self.codes
+        index: Any = [slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope]
+        return array[*index, ...]
+
+
+def soft_logs(factors: Factors, findings: Findings) -> dict[str, Floats]:
+    """The log-likelihoods of findings other than one state: over states, or over a leaf's parents."""
+    logs = dict(findings.soft)
+    for name, values in findings.values.items():
+        cpd = factors.nodes[factors.index[name]].cpd
+        assert isinstance(cpd, Continuous)
+        logs[name] = cpd.log_likelihood(values[None])[0]
+    return logs

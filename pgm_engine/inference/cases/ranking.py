@@ -1,0 +1,107 @@
+"""The most probable assignments: the k best, and the best of some variables with the rest summed out."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.evidence import Given, read_findings
+from pgm_engine.errors import whole_number
+from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.inference.cases.queries import explanations
+from pgm_engine.inference.cases.question import Question
+from pgm_engine.inference.cases.targets import Targets, discrete_targets
+from pgm_engine.inference.junction.engine import Cases, Engine
+from pgm_engine.inference.results import Explanation
+from pgm_engine.kernels.cases import evaluate
+from pgm_engine.kernels.ranking import rank
+from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM
+from pgm_engine.model import Model
+from pgm_engine.model.base import require_model
+from pgm_engine.resources import require_memory
+
+_MANY = 1000
+"""Room for more explanations than this is made only after counting how many there are."""
+_LABEL_BYTES = 50
+
+
+def top_explanations(
+    model: Model,
+    k: int,
+    evidence: Given = None,
+    *,
+    targets: Targets | None = None,
+    likelihood: Given = None,
+    do: Given = None,
+    memory_limit: float | None = None,
+) -> list[Explanation]:
+    """The `k` most probable joint values of all discrete variables, best first. None has probability 0.
+
+    With `targets`, they are the joint values of those alone, and the other variables are summed out.
+
+    >>> import pgm_engine as pgm
+    >>> found = pgm.top_explanations(pgm.example("sprinkler"), 2, evidence={"grass": "wet"})
+    >>> [best.assignment["rain"] for best in found]
+    ['yes', 'no']
+    """
+    factors, k = require_model(model).derived(Factors), whole_number(k, "k", 1)
+    findings = read_findings(factors.vocabulary, evidence, likelihood, do)
+    names, about, summed = None, None, frozenset[int]()
+    if targets is not None:
+        names = discrete_targets(factors, targets)
+        about = [factors.index[name] for name in names]
+        summed = frozenset(factors.index.values()).difference(about)
+    question = Question(factors, findings, about, memory_limit, summed=summed)
+    if k > _MANY:
+        possible = int(math.exp(min(_log_count(question), 200))) + 1
+        k = min(k, possible, math.prod(factors.cards[v] for v in about or factors.index.values()))
+    each = 16 * len(question.plan.layout.program.steps) + _LABEL_BYTES * len(factors.nodes)
+    require_memory(k * each, memory_limit, f"a list of {k:,} explanations", "Ask for fewer.")
+    log_p, states = k_best(question.engine, question.cases, k)
+    if not len(log_p):
+        question.refuse()
+    return explanations(question, log_p, states, names)
+
+
+def marginal_map(
+    model: Model,
+    targets: Targets,
+    evidence: Given = None,
+    *,
+    likelihood: Given = None,
+    do: Given = None,
+    memory_limit: float | None = None,
+) -> Explanation:
+    """The most probable joint value of the targets, with all other variables summed out.
+
+    The others must be eliminated first, so this can need far more memory than `query` or `mpe`.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.marginal_map(pgm.example("asia"), ["lung", "bronc"], evidence={"dysp": "yes"}).assignment
+    {'lung': 'no', 'bronc': 'yes'}
+    """
+    names = () if targets is None else targets
+    return top_explanations(
+        model, 1, evidence, targets=names, likelihood=likelihood, do=do, memory_limit=memory_limit
+    )[0]
+
+
+def k_best(engine: Engine, case: Cases, k: int) -> tuple[Floats, Ints]:
+    """For one case, the log-probabilities (found,) and states (found, variables) of up to `k` assignments."""
+    layout, tables = engine.layout, engine.packed(MAX_SUM)
+    log_p, states = np.empty(k), np.empty((k, len(layout.shapes.cards)), dtype=np.int32)
+    arena = engine.arenas.take(MAX_SUM, tables)
+    scale = evaluate.sized(6 * layout.products)(MAX_SUM, layout.program, arena, *case)
+    found = rank.sized(60 * states.size)(layout.program, arena, log_p, states)
+    engine.arenas.give_back(arena, tables)
+    return log_p[:found] + scale, states[:found]
+
+
+def _log_count(question: Question) -> float:
+    """The logarithm of the number of possible assignments: the partition function if all weights were 1."""
+    tables = question.arrange({k: np.sign(table) for k, table in question.factors.tables.items()}, 1.0)
+    case = question.asking(())
+    case = case._replace(soft=np.where(case.soft > -np.inf, 0.0, -np.inf))
+    return float(Engine(question.plan.arenas, tables).propagate(case, ring=LOG_SUM)[0][0])

@@ -1,0 +1,145 @@
+"""The chain engine: forward-backward, Viterbi and path sampling on one flat state.
+
+It knows nothing of models. Sequences are cut into spans, which run on threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats, Ints, log
+from pgm_engine.inference.chain.spans import Block, Span, block_rows, one_step, spans
+from pgm_engine.inference.chain.sweeps import NO_ROWS, Emissions, Run, Sweep, Weights, from_logs
+from pgm_engine.inference.chain.transitions import Arcs, Transitions
+from pgm_engine.inference.chain.underflow import Attempt, OutOfRangeError, in_range
+from pgm_engine.kernels.chain import NOTHING, PREDICTIONS
+from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SOUND, SUM_PRODUCT, Semiring, is_linear
+from pgm_engine.resources import parallel_map
+
+T = TypeVar("T")
+
+_UNROLLED_STATES = 16
+_UNROLLED_ROWS = 20_000
+"""With this many rows, a kernel compiled for the exact number of states is worth its compilation."""
+
+
+class Chain:
+    """The log-weights of the first state (states,), of the moves, and of ending in each state (states,).
+
+    Weights are at most 1 and need not be normalised. Data is given as `emissions`, or as a (rows, states)
+    array of log-weights, and `bounds` (sequences + 1,). Each method first returns the log of each
+    sequence's total weight. Where that is -inf, the sequence's other results mean nothing.
+    """
+
+    def __init__(self, log_start: Floats, log_moves: Floats | Arcs, log_end: Floats | None = None) -> None:
+        self.transitions = Transitions(log_moves)
+        self.states = self.transitions.states
+        self.log_start, self.log_end = log_start, np.zeros(self.states) if log_end is None else log_end
+
+    def score(self, emissions: Emissions | Floats, bounds: Ints) -> Floats:
+        """Keeps nothing for each step."""
+        return self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.meet(NOTHING, NO_ROWS))[0]
+
+    def filter(self, emissions: Emissions | Floats, bounds: Ints) -> tuple[Floats, Floats]:
+        """(rows, states) each step's posterior given the steps so far, whatever the weights of ending."""
+        out = np.empty((bounds[-1], self.states))
+        return self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.filter(out))[0], out
+
+    def smooth(
+        self,
+        emissions: Emissions | Floats,
+        bounds: Ints,
+        weights: Floats | None = None,
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """(rows, states) posteriors, and given `weights` (sequences,) the moves' expected counts."""
+        posteriors = np.empty((bounds[-1], self.states))
+        log_p, counts = self._each(
+            emissions, bounds, SUM_PRODUCT, lambda run: run.smooth(posteriors, weights)
+        )
+        if weights is None:
+            return log_p, posteriors, None
+        total = sum((part for part in counts if part is not None), np.zeros((2, self.transitions.size)))
+        return log_p, posteriors, self.transitions.counts(*total)
+
+    def path(
+        self, emissions: Emissions | Floats, bounds: Ints, uniforms: Floats | None = None
+    ) -> tuple[Floats, Ints, Ints]:
+        """The best path (1, rows), or given `uniforms` (draws, rows) paths drawn from the posterior.
+
+        With arcs, last come (rows,) the tags along the best route into each row.
+        """
+        paths = np.zeros((1 if uniforms is None else len(uniforms), bounds[-1]), dtype=np.int32)
+        tagged = self.transitions.arcs is not None and self.transitions.arcs.tags is not None
+        routes = np.zeros(bounds[-1] if tagged else 0, dtype=np.int32)
+        ring = MAX_SUM if uniforms is None else SUM_PRODUCT
+        log_p, _ = self._each(emissions, bounds, ring, lambda run: run.retrace(uniforms, paths, routes))
+        return log_p, paths, routes
+
+    def reachable(self, emissions: Emissions, bounds: Ints, whole: bool, log_belief: Floats | None) -> Flags:
+        """(rows, states) whether a path leads there from the start or a belief, and if `whole` to the end."""
+        found = np.ones((bounds[-1], self.states), dtype=bool)
+
+        def mark(run: Run) -> tuple[Floats, None]:
+            fresh = log_belief is None
+            ahead = Sweep(run, False, self.log_start if log_belief is None else log_belief, fresh)
+            sides = [ahead, Sweep(run, True, self.log_end)] if whole else [ahead]
+            for side in sides:
+                for block in run.span.blocks[::-1] if side.backward else run.span.blocks:
+                    weights, before = run.weights(block, False), np.empty((block.size, self.states))
+                    side.step(weights, block.bounds, PREDICTIONS, before)
+                    found[block.rows] &= before + weights.table > -np.inf
+            return ahead.log_scale, None
+
+        self._each(emissions, bounds, MAX_SUM, mark)
+        return found
+
+    def advance(self, emissions: Emissions, log_belief: Floats | None) -> tuple[float, Floats]:
+        """The step after a normalised log-belief, or after None step 0: its log-weight and its belief."""
+        span = one_step(opens=log_belief is None)
+        for ring in (SUM_PRODUCT, LOG_SUM):
+            run = Run(self, Attempt(ring), emissions, span)
+            ahead = Sweep(
+                run, False, self.log_start if log_belief is None else log_belief, log_belief is None
+            )
+            with suppress(OutOfRangeError):
+                ahead.over(span.blocks, NOTHING, NO_ROWS)
+                belief = ahead.beliefs[0]
+                # There is no history to go back to, so nothing may be left approximate.
+                if not (is_linear(ring) and ((belief > 0) & (belief < SOUND)).any()):
+                    total = float(run.total(ahead.beliefs)[0])
+                    break
+        logs = log(belief) if is_linear(ring) else belief
+        return total + float(ahead.log_scale[0]), logs - total if total > -np.inf else logs
+
+    def _each(
+        self,
+        emissions: Emissions | Floats,
+        bounds: Ints,
+        ring: Semiring,
+        job: Callable[[Run], tuple[Floats, T]],
+    ) -> tuple[Floats, list[T]]:
+        rows, log_p = int(bounds[-1]), np.zeros(len(bounds) - 1)
+        unrolled = (
+            self.transitions.arcs is None and 1 < self.states <= _UNROLLED_STATES and rows >= _UNROLLED_ROWS
+        )
+
+        def weights(ring: Semiring, block: Block) -> Weights:
+            if callable(emissions):
+                return emissions(ring, block)
+            return from_logs(ring, block, np.array(emissions[block.rows], dtype=np.float64, order="C"))
+
+        def work(span: Span) -> T:
+            kept: dict[tuple[Semiring, int], Weights] = {}
+
+            def run(attempt: Attempt) -> tuple[Floats, T]:
+                width = (0,) * self.states if unrolled and attempt.ring != LOG_SUM else ()
+                return job(Run(self, attempt, weights, span, width, rows, kept))
+
+            log_p[span.sequences], found = in_range(ring, run)
+            return found
+
+        return log_p, parallel_map(work, spans(bounds, block_rows(rows, self.transitions.cost, self.states)))

@@ -1,0 +1,198 @@
+"""The chain kernel's sweeps over one span.
+
+A long sequence is swept from both ends at once, on two threads that cross in the middle. Short ones are
+swept backwards and then forwards, all in one call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints, aligned_zeros
+from pgm_engine.inference.chain.spans import Block, Span
+from pgm_engine.inference.chain.transitions import draw_states, in_ring
+from pgm_engine.inference.chain.underflow import Attempt, OutOfRangeError, require_alike
+from pgm_engine.kernels.chain import FILTERED, NOTHING, PREDICTIONS, SMOOTHED, sweep, trace, work_space
+from pgm_engine.kernels.emissions import level
+from pgm_engine.kernels.semiring import SOUND, Semiring, is_linear, is_max
+from pgm_engine.kernels.stack import Width
+from pgm_engine.resources import parallel_map
+
+if TYPE_CHECKING:
+    from pgm_engine.inference.chain.engine import Chain
+
+NO_ROWS = np.empty((0, 0))
+_NONE = np.empty(0)
+_NO_INDEX = np.empty(0, dtype=np.int32)
+_KEPT_CELLS = 1 << 23
+"""A span's emissions are worked out twice rather than kept, if they have more cells than this."""
+
+
+class Weights(NamedTuple):
+    """A block's emission weights, in some semiring."""
+
+    table: Floats
+    """(any, states)"""
+    picks: Ints = _NO_INDEX
+    """(rows,) of int32: each step's row of the table, with -1 for the last. If empty, they are in order."""
+    shifts: Any = 0.0
+    """(sequences,) the logarithm of what has been divided out."""
+
+
+Emissions = Callable[[Semiring, Block], Weights]
+
+
+def from_logs(ring: Semiring, block: Block, logs: Floats) -> Weights:
+    """A block's weights from its (rows, states) log-weights, which are overwritten."""
+    if not is_linear(ring):
+        return Weights(logs)
+    shifts = np.zeros(len(block.bounds) - 1)
+    level.sized(4 * logs.size)(logs, block.bounds, shifts)
+    return Weights(np.exp(logs, out=logs), _NO_INDEX, shifts)
+
+
+class Run:
+    """One attempt at a span. First `left`, which may be empty, is swept forwards and `right` backwards."""
+
+    def __init__(
+        self,
+        chain: Chain,
+        attempt: Attempt,
+        emissions: Emissions,
+        span: Span,
+        width: Width = (),
+        rows: int = 1,
+        kept: dict[tuple[Semiring, int], Weights] | None = None,
+    ) -> None:
+        self.chain, self.attempt, self.ring, self.span, self.width = chain, attempt, attempt.ring, span, width
+        self.count = len(span.blocks[0].bounds) - 1
+        self.left, self.right = span.blocks[: len(span.blocks) // 2], span.blocks[len(span.blocks) // 2 :]
+        self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
+        self.work = 3 * rows * (chain.transitions.size + 10 * chain.states)
+        self._emissions, self._kept = emissions, {} if kept is None else kept
+
+    def weights(self, block: Block, keep: bool) -> Weights:
+        found = self._kept.get((self.ring, block.rows.start)) or self._emissions(self.ring, block)
+        if keep and (self.stop - self.first) * self.chain.states <= _KEPT_CELLS:
+            self._kept[self.ring, block.rows.start] = found
+        return found
+
+    def total(self, beliefs: Floats) -> Floats:
+        """(sequences,) the log of each belief's sum, or of its maximum."""
+        if is_linear(self.ring):
+            if (totals := beliefs.sum(axis=1)).min() < SOUND:
+                raise OutOfRangeError
+            return np.asarray(np.log(totals))
+        return np.asarray(beliefs.max(axis=1) if is_max(self.ring) else np.logaddexp.reduce(beliefs, axis=1))
+
+    def meet(self, mode: int, out: Floats, origin: int = 0) -> tuple[Floats, tuple[Sweep, Sweep, Floats]]:
+        """Sweep to the middle: the log-weights, both sweeps, and the belief where `right` begins."""
+        ahead, behind = Sweep(self, False, self.chain.log_start), Sweep(self, True, self.chain.log_end)
+        self._both(
+            lambda: ahead.over(self.left, mode, out, origin),
+            lambda: behind.over(self.right, mode, out, origin),
+        )
+        # The sweeps join in one more step forwards, which has the backward belief as its emission.
+        joined = Sweep(self, False, ahead.beliefs, ahead.fresh, in_logs=False)
+        joined.step(Weights(behind.beliefs), np.arange(self.count + 1), NOTHING, NO_ROWS)
+        log_p = ahead.log_scale + behind.log_scale + joined.log_scale + self.total(joined.beliefs)
+        return log_p, (ahead, behind, joined.beliefs)
+
+    def filter(self, out: Floats) -> tuple[Floats, None]:
+        ahead = Sweep(self, False, self.chain.log_start)
+        for block in self.span.blocks:
+            probed = out[block.rows].copy() if self.attempt.follows_probe else None
+            ahead.over([block], FILTERED, out)
+            if probed is not None:
+                require_alike(probed, out[block.rows])
+        return ahead.log_scale + self.total(ahead.beliefs), None
+
+    def smooth(self, out: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+        log_p, (ahead, behind, _) = self.meet(PREDICTIONS, out)
+        counts = (
+            None if weights is None or self.attempt.floor else aligned_zeros(2, self.chain.transitions.size)
+        )
+        if weights is not None and counts is not None:
+            ahead.counting, behind.counting = ((weights[self.span.sequences], part) for part in counts)
+
+        def back() -> None:
+            if self.left:  # the move across the middle is the forward sweep's to count
+                last, (start, stop) = self.left[-1], (self.left[-1].rows.start, self.left[-1].rows.stop)
+                table, picks, _ = self.weights(last, False)
+                counting, behind.counting = behind.counting, (_NONE, _NONE)
+                edge = Weights(table, picks[-1:]) if len(picks) else Weights(table[-1:])
+                behind.step(edge, np.arange(2), SMOOTHED, out[stop - 1 : stop])
+                behind.counting = counting
+                behind.step(Weights(table, picks), np.array([0, last.size - 1]), SMOOTHED, out[start:stop])
+                behind.over(self.left[:-1], SMOOTHED, out)
+
+        self._both(back, lambda: ahead.over(self.right, SMOOTHED, out))
+        return log_p, counts
+
+    def retrace(self, uniforms: Floats | None, paths: Ints, routes: Ints) -> tuple[Floats, None]:
+        predictions = np.empty((self.stop - self.first, self.chain.states))
+        log_p, (_, _, middle) = self.meet(PREDICTIONS, predictions, self.first)
+        if log_p.min() == -np.inf or self.attempt.floor:
+            return log_p, None
+        starts = self.right[0].rows.start + self.right[0].bounds[:-1]
+
+        def outward(backward: bool, current: Ints, draw: int) -> None:
+            moves = self.chain.transitions.moves(self.ring, backward)
+            space = work_space(moves, self.chain.states)
+            for k, block in enumerate(self.right if backward else self.left[::-1]):
+                rows, (table, picks, _) = block.rows, self.weights(block, False)
+                swept = self.ring, self.width, moves, table, picks, block.bounds, backward
+                before = predictions[rows.start - self.first : rows.stop - self.first]
+                chances = _NONE if uniforms is None else uniforms[draw, rows]
+                tags, fresh = np.zeros(block.size if len(routes) else 0, dtype=np.int32), backward and not k
+                trace.sized(self.work)(
+                    *swept, fresh, current, before, chances, paths[draw, rows], tags, space
+                )
+                if len(routes):  # retracing the forward sweep finds the route into the row after
+                    routes[rows.start + (not backward) : rows.stop + (not backward)] |= tags
+
+        for draw in range(len(paths)):
+            state = draw_states(self.ring, middle, None if uniforms is None else uniforms[draw, starts])
+            self._both(*(partial(outward, backward, state.copy(), draw) for backward in (False, True)))
+        return log_p, None
+
+    def _both(self, on_left: Callable[[], None], on_right: Callable[[], None]) -> None:
+        parallel_map(lambda job: job(), [on_left, on_right] if self.left else [on_right])
+
+
+class Sweep:
+    """A belief for each sequence of a run, on its way in one direction."""
+
+    def __init__(
+        self, run: Run, backward: bool, belief: Floats, fresh: bool = True, in_logs: bool = True
+    ) -> None:
+        self.run, self.backward, self.fresh = run, backward, fresh
+        self.beliefs = np.empty((run.count, run.chain.states))
+        self.beliefs[:] = in_ring(run.ring, belief) if in_logs else belief
+        self.log_scale = np.zeros(run.count)
+        self.counting = _NONE, _NONE
+        """The sequences' weights, and the counts to add to."""
+
+    def over(self, blocks: list[Block], mode: int, out: Floats, origin: int = 0) -> None:
+        """Sweep some blocks. `out` has the data's rows from `origin` on."""
+        for block in blocks[::-1] if self.backward else blocks:
+            rows = out[block.rows.start - origin : block.rows.stop - origin]
+            self.step(self.run.weights(block, keep=mode == PREDICTIONS), block.bounds, mode, rows)
+
+    def step(self, weights: Weights, bounds: Ints, mode: int, out: Floats) -> None:
+        run = self.run
+        moves = run.chain.transitions.moves(run.ring, self.backward)
+        if not run.attempt.strict:
+            moves = moves._replace(frail=0.0, floor=run.attempt.floor)
+        sound = sweep.sized(run.work)(
+            *(run.ring, run.width, moves, weights.table, weights.picks, bounds, self.backward, self.fresh),
+            *(self.beliefs, self.log_scale, mode, out, *self.counting, work_space(moves, run.chain.states)),
+        )
+        if not sound:
+            raise OutOfRangeError
+        self.log_scale += weights.shifts
+        self.fresh = False

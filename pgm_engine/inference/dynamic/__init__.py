@@ -1,0 +1,1 @@
+"""Dynamic and hierarchical models on each of the two engines, and the choice between them."""

@@ -1,0 +1,92 @@
+"""What the engines for sequences have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.inference.dynamic.leaf import Leaf
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
+
+Marginals = Callable[[str], Floats]
+"""From a name to its (rows, cells) posterior: over its states, or for a leaf its parents' configurations."""
+
+
+class SequenceEngine(ABC):
+    """A model's numbers, ready to run on coded sequences.
+
+    Each method first returns (sequences,) log-probabilities. If one is -inf, the rest means nothing.
+    """
+
+    name: ClassVar[str]
+    leaves: Mapping[str, Leaf]
+
+    @abstractmethod
+    def score(self, data: Dataset) -> Floats:
+        """Keeps nothing for each step."""
+
+    @abstractmethod
+    def marginals(self, data: Dataset, smooth: bool) -> tuple[Floats, Marginals]:
+        """Each step's posteriors, given the whole sequence or only the steps so far."""
+
+    @abstractmethod
+    def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
+        """The E-step: each site's expected statistics, under the sequences' weights."""
+
+    @abstractmethod
+    def paths(
+        self, data: Dataset, draws: int = 1, rng: np.random.Generator | None = None
+    ) -> tuple[Floats, dict[str, Ints]]:
+        """Each hidden variable's codes (draws, rows): on the best path, or with `rng` from the posterior."""
+
+    @abstractmethod
+    def advance(self, step: Dataset, log_belief: Floats | None) -> tuple[float, Floats, Marginals]:
+        """One step after a belief, or step 0 after None: its log-probability, belief and posteriors."""
+
+
+def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
+    """Statistics, summed by site in the order given."""
+    total: dict[str, Floats] = {}
+    for part in parts:
+        for site, statistics in part.items():
+            total[site] = total[site] + statistics if site in total else statistics
+    return total
+
+
+def can_end(model: Model) -> bool:
+    """Whether a model ends its own sequences."""
+    if isinstance(model, HierarchicalHMM):
+        return model.finite
+    return isinstance(model, DynamicNetwork) and model.ending is not None
+
+
+def closed(model: Model, data: Dataset) -> Dataset:
+    """The data of whole sequences: a node that ends them does so at each last step, unless seen not to."""
+    ending = model.ending if isinstance(model, DynamicNetwork) else None
+    if ending is None:
+        return data
+    codes, bounds = data.column(ending.name).astype(np.int32), sequence_bounds(data)
+    last = bounds[1:][np.diff(bounds) > 0] - 1
+    codes[last] = np.where(codes[last] < 0, ending.states.index(ending.ends), codes[last])
+    return data.with_column(ending.name, codes)
+
+
+def sequence_bounds(data: Dataset) -> Ints:
+    assert data.bounds is not None
+    return data.bounds
+
+
+def sequence_weights(data: Dataset) -> Floats:
+    return np.ones(len(sequence_bounds(data)) - 1) if data.weights is None else data.weights
+
+
+def answers(engine: SequenceEngine, data: Dataset, openings: Ints, marginals: Marginals, name: str) -> Floats:
+    """A variable's own posterior at every row."""
+    if name in engine.leaves:
+        return engine.leaves[name].answer(data, slice(None), openings, marginals(name))
+    return marginals(name)

@@ -1,0 +1,122 @@
+"""Any dynamic model as an HMM with one hidden node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.cpds import Table
+from pgm_engine.cpds.base import stack
+from pgm_engine.errors import ModelError
+from pgm_engine.inference.dynamic.choice import choose_form, own_cpds
+from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
+from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.dynamic.two_slice import Tables
+from pgm_engine.model import DynamicNetwork, Model, Node
+from pgm_engine.model.hierarchical import STATE
+from pgm_engine.model.nesting import check_size
+from pgm_engine.model.node import PREVIOUS
+from pgm_engine.resources import require_memory
+
+
+def flatten(model: Model, *, memory_limit: float | None = None) -> DynamicNetwork:
+    """An equivalent HMM, whose one hidden node is `state`. Data gets the same likelihood from both.
+
+    A dynamic network's flat states are labelled as `wear=high,load=low`, and a hierarchy's by their
+    paths. If the model can end, the HMM has a node that ends its sequences.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.flatten(pgm.example("workout")).states["state"][:3]
+    ('warm_up/stretch', 'warm_up/jog', 'training/sprint')
+    """
+    form: Any = choose_form(model, "hmm", 0, memory_limit)
+    check_size(f"a flat model of {form.states:,} states", [form.states] * 2)
+    require_memory(48 * form.states**2, memory_limit, f"a flat model of {form.states:,} states")
+    cpds = own_cpds(model)
+    nodes = _from_network(form, cpds) if isinstance(form, FlatDynamic) else _from_hierarchy(form.bind(cpds))
+    return DynamicNetwork(nodes, name=model.name, description=model.description)
+
+
+def _from_hierarchy(engine: FlatHierarchyEngine) -> dict[str, Any]:
+    model, chain = engine.model, engine.chain
+    sources, targets, logs = engine.expansion.join_routes(engine.logs)
+    moves = np.zeros((chain.states, chain.states))
+    moves[sources, targets] = np.exp(logs)
+    goes_on = moves.sum(axis=1)
+    moves[goes_on == 0, 0] = 1  # such a state always ends the sequence, so any row will do
+    nodes: dict[str, Any] = {
+        STATE: _state(model.states[STATE], np.exp(chain.log_start), moves / moves.sum(axis=1, keepdims=True))
+    }
+    nodes |= {
+        name: _leaf(leaf.node, _rows(leaf.cpd, 1, engine.views[name].codes))
+        for name, leaf in engine.leaves.items()
+    }
+    if model.finite:
+        table = np.column_stack([goes_on, np.exp(chain.log_end)])
+        nodes["end"] = {"states": ["no", "yes"], "parents": [STATE], "ends": "yes", "table": table}
+    return nodes
+
+
+def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
+    step, model = form.slice, form.slice.model
+    if STATE in model.nodes and not (model.nodes[STATE].hidden and STATE in step.state):
+        raise ModelError(
+            f"the flat model's hidden node is {STATE!r}, and an observed node already has that name"
+        )
+    tables = Tables(*(part[: len(step.state)] for part in step.tables(cpds)))
+    start, moves = map(np.exp, form.log_weights(tables))
+    labels = _flat_labels(form)
+    leaves = step.bind_leaves(cpds)
+    twice = any(leaf.first for leaf in leaves.values())
+    if twice:  # a leaf differs at step 0, so that step gets flat states of its own
+        labels, start = [f"first:{label}" for label in labels] + labels, np.append(start, 0 * start)
+        moves = np.tile(np.hstack([0 * moves, moves]), (2, 1))
+    nodes: dict[str, Any] = {STATE: _state(labels, start, moves)}
+    for name, node in model.nodes.items():
+        view = form.views[name].codes
+        if name in leaves:
+            leaf = leaves[name]
+            cpd = first = _rows(leaf.cpd, len(node.parents), view)
+            if leaf.first and leaf.opening is not None:
+                now = sum(parent in model.nodes for parent in node.parents)
+                first = _rows(
+                    leaf.first.cpd, now, np.maximum(leaf.opening.searchsorted(view, "right") - 1, 0)
+                )
+            nodes[name] = _leaf(node, stack([first, cpd]) if twice else cpd)
+        elif node.ends or not node.hidden:
+            # It may be in the data, so it stays as a copy of part of the state.
+            nodes[name] = _leaf(node, Table(np.eye(len(node.states))[np.tile(view, 2 if twice else 1)]))
+    return nodes
+
+
+def _flat_labels(form: FlatDynamic) -> list[str]:
+    """Such as `wear=high,load=low`, or a lone variable's own labels."""
+    names, columns = list(form.slice.index), []
+    for v in form.variables:
+        prefix = f"{names[v]}=" if len(form.variables) > 1 else ""
+        labels = form.slice.model.states[names[v].removesuffix(PREVIOUS)]
+        columns.append([prefix + labels[code] for code in form.codes[v].tolist()])
+    return [",".join(words) for words in zip(*columns, strict=True)] or ["only"]
+
+
+def _state(labels: Sequence[str], start: Floats, moves: Floats) -> dict[str, Any]:
+    return {"states": labels, "parents": [STATE + PREVIOUS], "hidden": True, "initial": start, "table": moves}
+
+
+def _leaf(node: Node, cpd: Any) -> Node:
+    return Node(
+        node.name, node.states, (STATE,), cpd, node.columns, description=node.description, ends=node.ends
+    )
+
+
+def _rows(cpd: Any, parents: int, configurations: Ints) -> Any:
+    """The CPD with one parent, whose states stand for the given configurations."""
+    picked = {
+        name: values.reshape(-1, *values.shape[parents:])[configurations]
+        for name, values in cpd.parameters.items()
+    }
+    return replace(cpd, **picked, first=None)

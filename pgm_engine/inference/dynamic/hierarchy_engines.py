@@ -1,0 +1,214 @@
+"""A hierarchical HMM on each engine: flat on the chain, or layered on the junction tree.
+
+Its sites are `MACHINE.start`, `MACHINE.next` (with the exits in the last column) and `MACHINE.OBSERVATION`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.cpds.base import stack
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.inference.chain.engine import Chain
+from pgm_engine.inference.chain.transitions import sparse_cost
+from pgm_engine.inference.dynamic.base import Marginals, SequenceEngine, closed
+from pgm_engine.inference.dynamic.expansion import Cells, Expansion
+from pgm_engine.inference.dynamic.flat_engine import FlatEngine, View
+from pgm_engine.inference.dynamic.leaf import Leaf
+from pgm_engine.inference.dynamic.slice_engine import SlicePlan
+from pgm_engine.inference.dynamic.two_slice import TwoSlice, site_cpds
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM
+from pgm_engine.model.hierarchical import STATE
+from pgm_engine.model.layered import NO, YES, emitter_rows, layered_outline, to_dbn
+from pgm_engine.resources import require_memory
+
+
+class FlatHierarchy:
+    """The shapes of the flat form."""
+
+    name = "hmm"
+
+    def __init__(self, model: HierarchicalHMM) -> None:
+        self.model = model
+        self.states = self.row_cells = model.flat_size
+        copies = [(model.copies[name], machine) for name, machine in model.machines.items()]
+        arcs = sum(count * int(m.may_move.sum() + m.may_start.sum()) for count, m in copies)
+        rows = sum(count * (2 * len(m.states) - len(m.emitters)) for count, m in copies)
+        self.bytes = 200 * arcs + 30 * len(model.levels) * self.states
+        self.cost = 2 * sparse_cost(min(rows, 1e300), min(arcs, 1e300))
+        """Rough nanoseconds to smooth one step."""
+
+    @cached_property
+    def views(self) -> dict[str, View]:
+        model, positions = self.model, self.model.derived(Expansion).positions
+        views = {STATE: View.of(np.arange(self.states), self.states)}
+        views |= {
+            name: View.of(codes, len(labels))
+            for (name, labels), codes in zip(model.level_labels.items(), positions, strict=True)
+        }
+        emitters = np.array(emitter_rows(model, model.levels[-1]))[positions[-1]]
+        return views | dict.fromkeys(model.observations, View.of(emitters, len(model.emitters)))
+
+    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> FlatHierarchyEngine:
+        return FlatHierarchyEngine(self, cpds)
+
+
+class FlatHierarchyEngine(FlatEngine):
+    def __init__(self, form: FlatHierarchy, cpds: Mapping[str, Any]) -> None:
+        model = self.model = form.model
+        flat = self.expansion = model.derived(Expansion)
+        logs = self.logs = flat.cells.logs(cpds)
+        chain = Chain(
+            logs[flat.starts].sum(axis=0),
+            flat.arcs(logs),
+            logs[flat.exits].sum(axis=0) if model.finite else None,
+        )
+        emitting = [name for name, machine in model.machines.items() if machine.emitters]
+        leaves = {
+            name: Leaf(node, stack([cpds[f"{m}.{name}"] for m in emitting]))
+            for name, node in model.observations.items()
+        }
+        super().__init__(chain, form.views, leaves)
+
+    @cached_property
+    def best_path_chain(self) -> Chain:
+        """Routes that join the same two flat states are summed, where `chain` would take the best."""
+        model, sizes, pairs = self.model, self.model.flat_sizes, dict[str, int]()
+        for name in model.order:
+            machine = model.machines[name]
+            pairs[name] = sum(
+                sizes[c] ** 2 if machine.may_move[k, k] else pairs[c]
+                for k, c in enumerate(machine.calls)
+                if c
+            )
+        if not pairs[model.root]:
+            return self.chain
+        require_memory(
+            150 * pairs[model.root], None, "summing over routes for viterbi", "parse does not need that."
+        )
+        return Chain(self.chain.log_start, self.expansion.summed_arcs(self.logs), self.chain.log_end)
+
+    def hidden_statistics(self, starts: Floats, moves: Floats, ends: Floats) -> dict[str, Floats]:
+        flat = self.expansion
+        return flat.cells.statistics(
+            (flat.starts, starts), (flat.arc_cells, moves), (flat.exits, ends * self.model.finite)
+        )
+
+    def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
+        log_p, statistics = super().expect(data)
+        return log_p, _by_machine(self.model, statistics)
+
+
+def least_layered_cost(model: HierarchicalHMM) -> int:
+    """A floor on `LayeredPlan.cost`, with no planning: a step reads each level's table, and their joint."""
+    sizes = [len(level) for level in model.levels]
+    tables = sum(2 * above * n * n for above, n in zip([1, *sizes], sizes, strict=False))
+    return tables + 10 * math.prod(sizes)
+
+
+class LayeredPlan:
+    """The shapes of the layered form: the plan of the dynamic network that `to_dbn` gives."""
+
+    name = "junction_tree"
+
+    def __init__(self, model: HierarchicalHMM) -> None:
+        self.model, outline = model, DynamicNetwork(layered_outline(model))
+        index = outline.derived(TwoSlice).index
+        joints = {STATE: tuple(index[name] for name in model.level_labels)}
+        self.plan = SlicePlan(outline, joints, effort=1)  # a ladder of levels leaves little to search for
+        self.bytes, self.cost, self.row_cells = self.plan.bytes, self.plan.cost, self.plan.row_cells
+
+    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> LayeredEngine:
+        return LayeredEngine(self, cpds)
+
+
+class LayeredEngine(SequenceEngine):
+    name = "junction_tree"
+
+    def __init__(self, form: LayeredPlan, cpds: Mapping[str, Any]) -> None:
+        model = self.model = form.model.with_cpds(cpds)
+        self.network = to_dbn(model)
+        self.inner = form.plan.bind(site_cpds(self.network))
+        self.leaves, self.shape = self.inner.leaves, [len(level) for level in model.levels]
+        positions = form.model.derived(Expansion).positions
+        self.cells = np.asarray(np.ravel_multi_index(tuple(positions), self.shape))
+        """Each flat state's cell in the joint table of the levels."""
+
+    def score(self, data: Dataset) -> Floats:
+        return self.inner.score(self._layered(data, True))
+
+    def marginals(self, data: Dataset, smooth: bool) -> tuple[Floats, Marginals]:
+        log_p, marginals = self.inner.marginals(self._layered(data, smooth), smooth)
+        return log_p, self._flattened(marginals)
+
+    def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
+        model, cells = self.model, Cells(self.model)
+        log_p, found = self.inner.expect(self._layered(data, True))
+        if log_p.min() == -np.inf:
+            return log_p, {}
+        counted = []
+        for d, level in enumerate(model.levels):
+            n, name = len(level), f"level{d + 1}"
+            # Axes: the position before, the finish below (if there is one), its own finish, above, now.
+            table = found[name].reshape(n, 1 + (d + 1 < len(model.levels)), 2, -1, n).sum(axis=3)[:, -1]
+            entered = found[name + "@0"].reshape(-1, n).sum(axis=0) + table[:, YES].sum(axis=0)
+            # After the last step a finish is evidence only if the root exits.
+            exited = (
+                found[f"finish{d + 1}"].reshape(n, -1)[:, -1] if model.finite else table[:, YES].sum(axis=1)
+            )
+            for k, (machine, state, carried) in enumerate(level):
+                if not carried:
+                    moves = cells.of[f"{machine}.next"][state]
+                    counted += [(cells.of[f"{machine}.start"][state], entered[k]), (moves[-1], exited[k])]
+                    counted.append((moves[:-1], table[k, NO, k - state :][: len(moves) - 1]))
+        statistics, rows = cells.statistics(*counted), emitter_rows(model, model.levels[-1])
+        for name in model.observations:
+            statistics[name] = np.zeros((len(model.emitters), *found[name].shape[1:]))
+            np.add.at(statistics[name], rows, found[name])
+        return log_p, _by_machine(model, statistics)
+
+    def paths(
+        self, data: Dataset, draws: int = 1, rng: np.random.Generator | None = None
+    ) -> tuple[Floats, dict[str, Ints]]:
+        """Drawn paths only: a maximum here would run over the finish nodes too, which is a parse."""
+        assert rng is not None
+        log_p, codes = self.inner.paths(self._layered(data, True), draws, rng)
+        levels = {name: codes[name] for name in self.model.level_labels}
+        flat = np.zeros(math.prod(self.shape), dtype=np.int32)
+        flat[self.cells] = np.arange(len(self.cells))
+        return log_p, {STATE: flat[np.ravel_multi_index(tuple(levels.values()), self.shape)], **levels}
+
+    def advance(self, step: Dataset, log_belief: Floats | None) -> tuple[float, Floats, Marginals]:
+        log_p, belief, marginals = self.inner.advance(self._layered(step, False), log_belief)
+        return log_p, belief, self._flattened(marginals)
+
+    def _layered(self, data: Dataset, whole: bool) -> Dataset:
+        if STATE in data.columns:
+            data = data.with_column(STATE, np.append(self.cells, MISSING)[data.column(STATE)])
+        if STATE in data.soft:
+            weights = np.full((1, math.prod(self.shape)), -np.inf)
+            weights[:, self.cells] = data.soft[STATE]
+            data = replace(data, soft=data.soft | {STATE: weights})
+        return closed(self.network, data) if whole else data
+
+    def _flattened(self, marginals: Marginals) -> Marginals:
+        return lambda name: marginals(name)[:, self.cells] if name == STATE else marginals(name)
+
+
+def _by_machine(model: HierarchicalHMM, statistics: dict[str, Floats]) -> dict[str, Floats]:
+    """With each observation's statistics cut up among the machines that emit it."""
+    if not statistics:  # some sequence was impossible
+        return statistics
+    for name in model.observations:
+        pooled, start = statistics.pop(name), 0
+        for key, machine in model.machines.items():
+            statistics[f"{key}.{name}"] = pooled[start : start + len(machine.emitters)]
+            start += len(machine.emitters)
+    return statistics

@@ -1,0 +1,108 @@
+"""A dynamic network in the form that both engines start from: one step, and its arcs from the step before.
+
+Step 0 is made to look like any other: it follows an imaginary step in which every variable is in its
+first state, and its tables ignore that step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.inference.dynamic.leaf import Leaf
+from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.model import DynamicNetwork
+from pgm_engine.model.node import FIRST, PREVIOUS
+
+
+class Tables(NamedTuple):
+    """For each of a step's scopes, its table at step 0 and at the later steps."""
+
+    opening: list[Floats]
+    later: list[Floats]
+
+
+class TwoSlice:
+    """Get it with `model.derived(TwoSlice)`.
+
+    Variables are numbered: first the step's `state` nodes, and then the interface at the step before.
+    The other nodes are leaves, which are summed out wherever they are missing.
+    """
+
+    def __init__(self, model: DynamicNetwork) -> None:
+        self.model, nodes = model, model.nodes
+        model.require_states()
+        inner = {parent for node in nodes.values() for parent in node.parents}.union(model.interface)
+        self.state = [
+            name for name, node in nodes.items() if name in inner or (node.discrete and node.hidden)
+        ]
+        names = [*self.state, *(name + PREVIOUS for name in model.interface)]
+        self.index = index = {name: v for v, name in enumerate(names)}
+        self.cards = tuple(len(nodes[name].states) for name in (*self.state, *model.interface))
+        self.interface: Scope = tuple(index[name] for name in model.interface)
+        self.before: Scope = tuple(range(len(self.state), len(names)))
+        self.leaves = {
+            name: tuple(index[p] for p in node.parents) for name, node in nodes.items() if name not in index
+        }
+        """Each leaf's parents."""
+        self.scopes: list[Scope] = []
+        """One for each state node, and one more if a node can end the sequence."""
+        for name in self.state:
+            copied = [name + PREVIOUS] if nodes[name].static else []
+            self.scopes.append(tuple(index[v] for v in (*copied, *nodes[name].parents, name)))
+        if model.ending:
+            self.scopes.append((index[model.ending.name + PREVIOUS],))
+
+    def shape(self, scope: Scope, opening: bool = False) -> list[int]:
+        """Of a table. At step 0 its axes for the step before have length 1."""
+        return [1 if opening and v >= len(self.state) else self.cards[v] for v in scope]
+
+    def tables(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> Tables:
+        """From a CPD for each site. The nodes in `do` get tables of ones, to be set by their evidence."""
+        found = Tables([], [])
+        for name, scope in zip(self.state, self.scopes, strict=False):
+            first, later = cpds.get(name + FIRST, cpds[name]).table, cpds[name].table
+            if self.model.nodes[name].static:
+                same = np.eye(self.cards[scope[0]])
+                later = np.expand_dims(same, tuple(range(1, len(scope) - 1)))
+            if name in do:
+                first, later = np.ones(first.shape), np.ones(1)
+            found.opening.append(np.broadcast_to(first.reshape(self.shape(scope, True)), self.shape(scope)))
+            found.later.append(np.broadcast_to(later, self.shape(scope)))
+        if ending := self.model.ending:  # no step follows the one that ends a sequence
+            found.opening.append(np.ones(len(ending.states)))
+            found.later.append(np.array([label != ending.ends for label in ending.states], dtype=np.float64))
+        return found
+
+    def statistics(self, counts: Tables) -> dict[str, Floats]:
+        """Each state node's sites' expected counts, from those of the tables."""
+        found = {}
+        for name, scope, opening, later in zip(self.state, self.scopes, *counts, strict=False):
+            node = self.model.nodes[name]
+            first = opening.sum(axis=tuple(k for k, v in enumerate(scope) if v >= len(self.state)))
+            if node.cpd.first:
+                found[name + FIRST], found[name] = first, later
+            else:
+                found[name] = first if node.static else first + later
+        return found
+
+    def bind_leaves(self, cpds: Mapping[str, Any]) -> dict[str, Leaf]:
+        leaves = {}
+        for name, scope in self.leaves.items():
+            node = self.model.nodes[name]
+            leaves[name] = Leaf(node, cpds[name])
+            if node.cpd.first:
+                cells = np.arange(math.prod(self.shape(scope))).reshape(self.shape(scope))
+                opening = cells[tuple(map(slice, self.shape(scope, True)))].ravel()
+                leaves[name] = Leaf(node, cpds[name], Leaf(node, cpds[name + FIRST]), opening)
+        return leaves
+
+
+def site_cpds(model: DynamicNetwork) -> dict[str, Any]:
+    """A model's own CPDs, by site."""
+    model.require_parameters()
+    return dict(model.cpds) | {name + FIRST: cpd.first for name, cpd in model.cpds.items() if cpd.first}

@@ -1,0 +1,161 @@
+"""The junction-tree engine: a layout, numbers for its tables, and arenas to run in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
+from pgm_engine.inference.junction.layout import Layout
+from pgm_engine.kernels import cases
+from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SUM_PRODUCT, Semiring, is_linear, one
+
+_IDLE_BYTES = 256 << 20
+"""Beyond the first, arenas are kept for reuse only up to this size in all."""
+_NO_COUNTS = np.empty(0)
+
+
+class Cases(NamedTuple):
+    """Coded evidence for independent cases, as `kernels.cases` describes it."""
+
+    slots: Ints
+    codes: Ints
+    """(columns, cases) of int32."""
+    soft: Floats
+    """(cases, width)"""
+
+    def take(self, rows: Ints) -> Cases:
+        return Cases(self.slots, np.ascontiguousarray(self.codes[:, rows]), self.soft[rows])
+
+
+class Arenas:
+    """Work space for one layout. Each running call has an arena to itself, so threads share nothing."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._idle: list[tuple[Floats, Floats]] = []
+
+    def take(self, ring: Semiring, tables: Floats) -> Floats:
+        """An arena that holds the packed tables."""
+        try:
+            arena, held = self._idle.pop()
+        except IndexError:
+            arena, held = aligned_zeros(self.layout.size), None
+        if held is not tables:
+            arena[: len(tables)] = tables
+            arena[self.layout.unit] = one(ring)
+        return arena
+
+    def give_back(self, arena: Floats, tables: Floats) -> None:
+        if len(self._idle) * arena.nbytes < _IDLE_BYTES:
+            self._idle.append((arena, tables))
+
+
+class Engine:
+    """Runs a layout on given tables, in plain probabilities, and in logarithms for the cases that need it.
+
+    Plain probabilities are safe only if no partial sum can pass 1. Conditional tables ensure that, and
+    other factors come with `log_divisors` that do.
+    """
+
+    def __init__(self, arenas: Arenas, tables: Sequence[Floats], log_divisors: Sequence[float] = ()) -> None:
+        self.arenas, self.layout = arenas, arenas.layout
+        self._tables, self._log_divisors = tables, log_divisors
+        self._log_divisor = math.fsum(log_divisors)
+        self._packed: dict[bool, Floats] = {}
+
+    def packed(self, ring: Semiring) -> Floats:
+        """The tables as they lie in an arena."""
+        linear = is_linear(ring)
+        if linear not in self._packed:
+            tables = self._tables
+            if linear and self._log_divisors:
+                tables = [np.exp(log(table) - d) for table, d in zip(tables, self._log_divisors, strict=True)]
+            flat = self.layout.pack(tables)
+            self._packed[linear] = flat if linear else log(flat)
+        return self._packed[linear]
+
+    def propagate(
+        self,
+        given: Cases,
+        width: int = 0,
+        weights: Floats | None = None,
+        counts: Floats = _NO_COUNTS,
+        ring: Semiring = SUM_PRODUCT,
+    ) -> tuple[Floats, Floats]:
+        """log P(evidence) (cases,) and the posteriors that the slots ask for (cases, width).
+
+        Expected counts are added to `counts`, which is laid out as the packed tables. They and the
+        posteriors are scaled by `weights` (cases,). An impossible case has -inf and zeros.
+        """
+        count = len(given.soft)
+        log_p, posteriors = np.empty(count), np.zeros((count, width))
+        weights = np.ones(count) if weights is None else weights
+        tables = self.packed(ring)
+        arena = self.arenas.take(ring, tables)
+        run = cases.propagate.sized(self._work(count))
+        lost = run(ring, self.layout.program, arena, *given, weights, log_p, posteriors, counts, False)
+        self.arenas.give_back(arena, tables)
+        if self._log_divisor and is_linear(ring):
+            log_p += self._log_divisor
+        if lost:
+            rows = np.flatnonzero(np.isnan(log_p))
+            log_p[rows], posteriors[rows] = self.propagate(
+                given.take(rows), width, weights[rows], counts, LOG_SUM
+            )
+        return log_p, posteriors
+
+    def maximise(self, given: Cases) -> tuple[Floats, Ints]:
+        """Each case's best explanation: its log-probability (cases,) and states (cases, variables)."""
+        unused = np.empty((len(given.soft), 1, 0))
+        log_p, states = self._assign(MAX_SUM, given, unused)
+        return log_p, states[:, 0]
+
+    def draw(self, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
+        """log P(evidence) (cases,), and states drawn from the posterior, shaped as `uniforms`.
+
+        `uniforms` is (cases, draws, variables).
+        """
+        log_p, states = self._assign(SUM_PRODUCT, given, uniforms)
+        log_p += self._log_divisor
+        if (rows := np.flatnonzero(np.isnan(log_p))).size:
+            log_p[rows], states[rows] = self._assign(LOG_SUM, given.take(rows), uniforms[rows])
+        return log_p, states
+
+    def joint(self, given: Cases) -> tuple[float, Floats]:
+        """For one case, log P(evidence) and the flat posterior of the variables that the layout keeps."""
+        scale, result = self._evaluate(SUM_PRODUCT, given)
+        scale += self._log_divisor
+        if result.sum() < SAFE:
+            scale, result = self._evaluate(LOG_SUM, given)
+            if result.max() == -np.inf:
+                return -np.inf, result
+            scale, result = scale + result.max(), np.exp(result - result.max())
+        total = result.sum()
+        result /= total
+        return scale + math.log(total), result
+
+    def _assign(self, ring: Semiring, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
+        count, draws, _ = uniforms.shape
+        log_p = np.empty(count)
+        states = np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32)
+        tables = self.packed(ring)
+        arena = self.arenas.take(ring, tables)
+        run = cases.assign.sized(self._work(count) + 30 * states.size)
+        run(ring, self.layout.program, arena, *given, uniforms, log_p, states)
+        self.arenas.give_back(arena, tables)
+        return log_p, states
+
+    def _evaluate(self, ring: Semiring, given: Cases) -> tuple[float, Floats]:
+        tables = self.packed(ring)
+        arena = self.arenas.take(ring, tables)
+        scale = cases.evaluate.sized(self._work(1))(ring, self.layout.program, arena, *given)
+        result = arena[self.layout.result].copy()
+        self.arenas.give_back(arena, tables)
+        return scale, result
+
+    def _work(self, count: int) -> int:
+        return 6 * self.layout.products * -(-count // self.layout.lanes)

@@ -1,0 +1,230 @@
+"""Where every tensor lies in the arena, and the program that runs over it. Shapes only."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.errors import TooLargeError
+from pgm_engine.graph.moral import join_scopes
+from pgm_engine.graph.order import elimination_order
+from pgm_engine.inference.junction.loops import choose_loops, scattered
+from pgm_engine.inference.junction.schedule import Contraction, Scope, schedule
+from pgm_engine.kernels.program import PACKED, STEP, Program, tabulate
+
+_LINE = 8
+"""Floats to a cache line."""
+_POOLED = 512
+"""Derivatives of at least this many cells share their space over time."""
+_STEP_COST = 30.0
+
+
+class Shapes(NamedTuple):
+    """A sum of products, over variables numbered from 0."""
+
+    cards: tuple[int, ...]
+    likelihoods: tuple[Scope, ...]
+    """The inputs that differ from case to case."""
+    tables: tuple[Scope, ...]
+    """The inputs that all cases share."""
+    keep: Scope = ()
+    """The variables that are not summed out, in the order of the result's axes."""
+    summed: frozenset[int] = frozenset()
+    """The variables that are summed out first, even when the rest are maximised. Each needs a likelihood."""
+
+    def order(self, effort: float = 1.0) -> list[int]:
+        """A good elimination order for the variables that have more than one state."""
+        scopes = [[v for v in s if self.cards[v] > 1] for s in (*self.tables, *self.likelihoods, self.keep)]
+        graph = join_scopes(sorted({v for scope in scopes for v in scope}), scopes)
+        last = graph.keys() - self.summed if self.summed else graph.keys() & self.keep
+        return elimination_order(graph, {v: self.cards[v] for v in graph}, last, effort)
+
+
+class Layout:
+    """A schedule with its loops chosen and its tensors placed.
+
+    The arena holds the tables, the likelihoods and a unit tensor; the derivatives of all those; the
+    messages; and the messages' derivatives. The lanes are one more variable, which likelihoods and the
+    result have as their last axis. Nothing large is allocated until `program` is asked for.
+    """
+
+    def __init__(self, shapes: Shapes, order: Sequence[int], lanes: int = 1) -> None:
+        self.shapes, self.lanes = shapes, lanes
+        self._cards = cards = (*shapes.cards, lanes)
+        lane = len(shapes.cards)
+        given = [*shapes.likelihoods, *shapes.tables]
+        steps, self._summing = schedule(cards, given, order, set(shapes.keep), shapes.summed)
+        # The last step multiplies by one, to put the result's axes in the order asked for.
+        steps.append(Contraction(len(given) + len(steps) - 1, -1, frozenset(shapes.keep)))
+        scopes = [*((*scope, lane) for scope in shapes.likelihoods), *shapes.tables, (lane,)]
+        self._axes = [[v for v in scope if cards[v] > 1] for scope in scopes]
+        self._rows: list[tuple[int, ...]] = []
+        self._loops: list[tuple[int, ...]] = []
+        self._turns = self._longest_row = 0
+        self.cost = 0.0
+        """Rough nanoseconds to collect and distribute one block of lanes."""
+        self.products = 0
+        for a, b, scope in steps:
+            a, b = (t + 1 if t >= len(given) else t if t >= 0 else len(given) for t in (a, b))
+            self._add_step(a, b, scope | {lane})
+        self._place()
+
+    @property
+    def bytes(self) -> int:
+        return 8 * self.size + 12 * self._turns + STEP.itemsize * len(self._rows) + 40 * len(self._loops)
+
+    @property
+    def held_bytes(self) -> int:
+        """What the layout and one arena take up now: nothing to speak of, until it has run."""
+        return self.bytes if "program" in vars(self) else 0
+
+    @cached_property
+    def program(self) -> Program:
+        if max(self.sizes) >= 2**32:
+            raise TooLargeError(f"one table needs {max(self.sizes):,} cells, and the limit is {2**32:,}")
+        rows = np.array(self._rows, dtype=np.uint64)
+        placed = [
+            np.array(column, dtype=np.uint64)[rows[:, :3]] for column in (self.addresses, self._d, self.sizes)
+        ]
+        steps = np.hstack([*placed, rows]).view(STEP)[:, 0]
+        axes = np.array(self._loops, dtype=np.int64).reshape(-1, 5)
+        offsets = np.zeros((self._turns, 3), dtype=np.uint32)
+        tabulate.sized(3 * self._turns)(steps, axes, offsets)
+        return Program(steps, axes, offsets, self.lanes, self._inputs, self._summing, *self._scratch)
+
+    def pack(self, tables: Sequence[Floats]) -> Floats:
+        """The tables, each with its axes in scope order, as they lie at the start of the arena."""
+        flat = [table.transpose(axes).ravel() for table, axes in zip(tables, self._table_axes, strict=True)]
+        return np.concatenate([*flat, np.empty(0)])
+
+    def unpack(self, flat: Floats) -> list[Floats]:
+        """The inverse of `pack`, as views."""
+        views, first = [], len(self.shapes.likelihoods)
+        for t, (scope, axes) in enumerate(zip(self.shapes.tables, self._table_axes, strict=True), first):
+            stored = flat[self.addresses[t] : self.addresses[t] + self.sizes[t]]
+            inverse = sorted(range(len(axes)), key=axes.__getitem__)
+            views.append(stored.reshape([self._cards[scope[k]] for k in axes]).transpose(inverse))
+        return views
+
+    @cached_property
+    def _table_axes(self) -> list[list[int]]:
+        """For each table, its scope's positions in the order that the arena stores them."""
+        stored = self._axes[len(self.shapes.likelihoods) :]
+        return [
+            [*(k for k, v in enumerate(scope) if v not in axes), *map(scope.index, axes)]
+            for scope, axes in zip(self.shapes.tables, stored, strict=False)
+        ]
+
+    def _add_step(self, a: int, b: int, kept: frozenset[int]) -> None:
+        cards, axes = self._cards, self._axes
+        tables = range(len(self.shapes.likelihoods), len(self.shapes.likelihoods) + len(self.shapes.tables))
+        if b == tables.stop:
+            loops = scattered(cards, axes[a], axes[b], kept)
+            result = [v for v in (*self.shapes.keep, len(cards) - 1) if cards[v] > 1]
+        else:
+            loops = choose_loops(cards, axes[a], axes[b], kept, a in tables)
+            if loops.cost > 100:
+                swapped = choose_loops(cards, axes[b], axes[a], kept, b in tables)
+                if swapped.cost < loops.cost:
+                    a, b, loops = b, a, swapped
+            nest = [*loops.outer, *loops.middle, *loops.row]
+            result = [v for v in nest if v in kept]
+            for t in (a, b):
+                if t in tables:
+                    axes[t] = [v for v in nest if v in axes[t]]
+        axes.append(result)
+
+        out_strides, a_strides, b_strides = (self._strides(axes[t]) for t in (-1, a, b))
+        turns, bounds, products = [self._turns], [len(self._loops)], 1
+        for loop in (loops.outer, loops.middle, loops.row):
+            length = 1
+            for v in loop:
+                self._loops.append((v, cards[v], out_strides(v, 0), a_strides(v, 0), b_strides(v, 0)))
+                length *= cards[v]
+            products *= length
+            turns.append(turns[-1] + length)
+            bounds.append(len(self._loops))
+        self._rows.append((len(axes) - 1, a, b, *turns, *bounds, loops.form))
+        self._turns = turns[-1]
+        if loops.form == PACKED:
+            self._longest_row = max(self._longest_row, length)
+        self.cost += loops.cost + _STEP_COST
+        self.products += products
+
+    def _strides(self, axes: list[int]) -> Callable[[int, int], int]:
+        strides, stride = {}, 1
+        for v in reversed(axes):
+            strides[v] = stride
+            stride *= self._cards[v]
+        return strides.get
+
+    def _place(self) -> None:
+        self.sizes = sizes = [math.prod(map(self._cards.__getitem__, axes)) for axes in self._axes]
+        self.addresses = [0] * len(sizes)
+        """Of every tensor: the likelihoods, the tables, the unit, and then the steps' results."""
+        likelihoods, unit = len(self.shapes.likelihoods), len(sizes) - len(self._rows) - 1
+        space = _Space()
+        for t in range(likelihoods, unit):
+            self.addresses[t] = space.extend(sizes[t], aligned=False)
+        self.table_cells = space.end
+        for t in (*range(likelihoods), unit):
+            self.addresses[t] = space.extend(sizes[t])
+        self.unit = slice(self.addresses[unit], self.addresses[unit] + self.lanes)
+        self._inputs = space.extend(0)
+        space.extend(self._inputs)
+        self._scratch = space.extend(self._longest_row), space.extend(self._longest_row)
+        for t in range(unit + 1, len(sizes)):
+            self.addresses[t] = space.extend(sizes[t])
+
+        self._d = [address + self._inputs for address in self.addresses]
+        self._d[-1] = space.extend(sizes[-1])
+        self.result = slice(self.addresses[-1], self.addresses[-1] + sizes[-1])
+        for out, a, b, *_ in reversed(self._rows):
+            for t in (a, b):
+                if t > unit:
+                    self._d[t] = space.take(sizes[t]) if sizes[t] >= _POOLED else space.extend(sizes[t])
+            if sizes[out] >= _POOLED and out < len(sizes) - 1:
+                space.release(self._d[out], sizes[out])
+        self.size = space.end
+        """The arena's length."""
+
+
+class _Space:
+    """A first-fit allocator of addresses."""
+
+    def __init__(self) -> None:
+        self.end = 0
+        self.free: list[tuple[int, int]] = []
+
+    def extend(self, size: int, aligned: bool = True) -> int:
+        start = _round_up(self.end) if aligned and not 0 < size < 2 * _LINE else self.end
+        self.end = start + size
+        return start
+
+    def take(self, size: int) -> int:
+        size = _round_up(size)
+        for k, (start, stop) in enumerate(self.free):
+            if stop - start >= size or stop == self.end:
+                self.free[k : k + 1] = [(start + size, stop)] if start + size < stop else []
+                self.end = max(self.end, start + size)
+                return start
+        return self.extend(size)
+
+    def release(self, start: int, size: int) -> None:
+        stop = start + _round_up(size)
+        low = high = bisect(self.free, (start, stop))
+        if low and self.free[low - 1][1] == start:
+            low, start = low - 1, self.free[low - 1][0]
+        if high < len(self.free) and self.free[high][0] == stop:
+            high, stop = high + 1, self.free[high][1]
+        self.free[low:high] = [(start, stop)]
+
+
+def _round_up(size: int) -> int:
+    return -(-size // _LINE) * _LINE

@@ -1,0 +1,1 @@
+"""Drawing rows and sequences from a model."""

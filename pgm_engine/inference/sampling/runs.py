@@ -1,0 +1,132 @@
+"""Drawing sequences from a dynamic network or a hierarchical HMM."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.data.columns import code_type
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.evidence import Findings
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, PGMError, TooLargeError
+from pgm_engine.inference.ancestral import Sampler
+from pgm_engine.inference.dynamic.base import can_end, closed
+from pgm_engine.inference.dynamic.choice import choose_engine
+from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.kernels.chain import walk
+from pgm_engine.kernels.semiring import SUM_PRODUCT
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
+from pgm_engine.model.hierarchical import STATE
+
+Draw = Callable[[Flags, Ints | None], Ints]
+"""Codes (columns, rows), from marks on the rows that open a sequence (it adds more) and the row before."""
+
+_CHUNK_CELLS = 1 << 18
+
+
+def draw_sequences(
+    model: Model,
+    steps: int | None,
+    count: int,
+    findings: Findings,
+    rng: np.random.Generator,
+    most_rows: int,
+    memory_limit: float | None,
+) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
+    """The codes and values of `count` sequences that lie end to end, and which rows open one."""
+    ends = can_end(model)
+    if steps is None and not ends:
+        raise PGMError("this model runs for ever, so say how many steps to draw")
+    if findings.do or findings.set_values:
+        if isinstance(model, HierarchicalHMM):
+            raise DataError("to intervene in a hierarchical model, make it a dynamic network with to_dbn")
+        if ends and steps:
+            raise DataError("this model ends its own sequences, so under an intervention leave n out")
+    if isinstance(model, HierarchicalHMM):
+        return _from_hierarchy(model, steps, count, rng, most_rows, memory_limit)
+    assert isinstance(model, DynamicNetwork)
+    sampler = Sampler(model, findings.do)
+    if ends and steps and count:
+        every = model.with_nodes({name: {"hidden": True} for name in sampler.columns})
+        paths, opening = _lasting(every, steps, count, rng, memory_limit)
+        codes = np.stack([paths[name] for name in sampler.columns])
+    else:
+        kind = code_type(max(map(len, model.states.values())))
+        codes, opening = _run_on(
+            lambda marks, before: sampler.draw(marks, rng, before).astype(kind),
+            len(model.nodes),
+            steps,
+            count,
+            most_rows,
+        )
+    values = sampler.leaves(codes, opening, rng, findings.set_values)
+    return dict(zip(sampler.columns, codes, strict=True)), values, opening
+
+
+def _from_hierarchy(
+    model: HierarchicalHMM,
+    steps: int | None,
+    count: int,
+    rng: np.random.Generator,
+    most_rows: int,
+    memory_limit: float | None,
+) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
+    engine = choose_engine(model, "hmm", 0, memory_limit)
+    assert isinstance(engine, FlatHierarchyEngine)
+    leaving = engine.chain.transitions.moves(SUM_PRODUCT, backward=True)
+    start = np.exp(engine.chain.log_start)
+
+    def draw(opening: Flags, before: Ints | None) -> Ints:
+        path, state = np.empty(len(opening), dtype=np.int32), -1 if before is None else int(before[0])
+        uniforms = rng.random((len(opening), 2 * len(model.levels)))
+        walk.sized(10 * uniforms.size)(leaving, start, state, uniforms, path, opening)
+        return path[None]
+
+    if model.finite and steps and count:
+        paths, opening = _lasting(model, steps, count, rng, memory_limit)
+        flat = paths[STATE]
+    else:
+        (flat,), opening = _run_on(draw, 2 * len(model.levels), steps, count, most_rows)
+    codes, values = engine.decode(flat), {}
+    for name, leaf in engine.leaves.items():
+        emitters = engine.views[name].codes[flat]
+        if leaf.node.discrete:
+            codes[name] = leaf.cpd.sample(emitters, rng)
+        else:
+            values[name] = leaf.cpd.sample(
+                np.full((len(flat), len(leaf.node.data_columns)), np.nan), emitters, rng
+            )
+    return codes, values, opening
+
+
+def _run_on(draw: Draw, width: int, steps: int | None, count: int, most_rows: int) -> tuple[Ints, Flags]:
+    """Draw in chunks: `count` sequences of `steps` steps, or without `steps` until that many have ended."""
+    parts: list[Ints] = []
+    marks: list[Flags] = []
+    rows = opened = 0
+    while not parts or (opened <= count if steps is None else rows < steps * count):
+        size = max(_CHUNK_CELLS // width, 1)
+        size = min(size, rows + 256) if steps is None else min(size, steps * count - rows)
+        marks.append((rows + np.arange(size)) % (steps or 2**62) == 0)
+        parts.append(draw(marks[-1], parts[-1][:, -1] if parts else None))
+        rows, opened = rows + size, opened + int(marks[-1].sum())
+        if steps is None and rows > most_rows:
+            raise TooLargeError(f"memory ran out after {rows:,} steps, with {opened - 1:,} sequences ended")
+    opening = np.concatenate(marks)
+    stop = np.flatnonzero(opening)[count] if steps is None else rows
+    return np.hstack(parts)[:, :stop], opening[:stop]
+
+
+def _lasting(
+    model: Model, steps: int, count: int, rng: np.random.Generator, memory_limit: float | None
+) -> tuple[dict[str, Ints], Flags]:
+    """Runs of exactly `steps` steps are paths drawn given nothing but that."""
+    nothing = Dataset({}, np.empty((0, steps), dtype=np.int32), {}, str, bounds=np.array([0, steps]))
+    log_p, paths = choose_engine(model, "auto", steps, memory_limit).paths(closed(model, nothing), count, rng)
+    if log_p[0] == -np.inf:
+        raise ImpossibleEvidenceError(
+            f"no run of this model lasts exactly {steps:,} steps; leave n out to let runs end"
+        )
+    return {name: codes.ravel() for name, codes in paths.items()}, np.arange(steps * count) % steps == 0

@@ -1,0 +1,109 @@
+"""What the verbs on sequences share: their options, their coded data, and the check that it is possible."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.labels import Vocabulary
+from pgm_engine.data.reader import Reader
+from pgm_engine.errors import ImpossibleEvidenceError
+from pgm_engine.inference.dynamic.base import SequenceEngine, closed, sequence_bounds
+from pgm_engine.inference.dynamic.choice import choose_engine, require_sequential
+from pgm_engine.inference.frames import labelled
+from pgm_engine.inference.sequences.best_path import as_ordinary_leaves, static_leaves
+from pgm_engine.inference.sequences.results import Observations
+from pgm_engine.model import Model
+
+
+class Options(TypedDict, total=False):
+    """What every verb on sequences takes."""
+
+    sequence: str | None
+    """The column that tells sequences apart."""
+    lengths: Iterable[int] | None
+    """Or the lengths of the sequences that lie end to end."""
+    ignore: Iterable[str]
+    engine: str
+    """"auto", "hmm" or "junction_tree"."""
+    memory_limit: float | None
+
+
+class Job:
+    """Data, read and coded for a model, and the engine to run it on."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Any,
+        borrow: bool = False,
+        /,
+        *,
+        sequence: str | None = None,
+        lengths: Iterable[int] | None = None,
+        ignore: Iterable[str] = (),
+        engine: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        require_sequential(model).require_parameters()
+        self.model, self._engine, self.memory_limit = model, engine, memory_limit
+        self.reader = Reader(
+            data, model.nodes, ignore=ignore, sequential=True, sequence=sequence, lengths=lengths
+        )
+        self.data = self.reader.code(model.derived(Vocabulary), borrow)
+        self._known: dict[str, Ints] = {}
+
+    def engine(self, rows: int) -> SequenceEngine:
+        """The engine for a job that keeps `rows` steps' messages."""
+        return choose_engine(self.model, self._engine, rows, self.memory_limit)
+
+    @property
+    def observations(self) -> Observations:
+        columns = {name: self.data.codes[row] for name, row in self.data.columns.items()} | self.data.values
+        return Observations(self.model, columns, sequence_bounds(self.data), self.reader.order)
+
+    def check(self, engine: SequenceEngine, log_p: Floats) -> None:
+        if place := first_impossible(engine, self.data, log_p):
+            raise ImpossibleEvidenceError(place)
+
+    def sum_out_static_leaves(self) -> None:
+        """Prepare for a best path, which leaves the missing ones missing."""
+        if self.model.derived(static_leaves):
+            self.check(self.engine(0), self.engine(0).score(closed(self.model, self.data)))
+            self.model, self.data, self._known = as_ordinary_leaves(self.model, self.data)
+
+    def states(self, codes: dict[str, Ints], index: pd.Index | None = None, draws: int = 1) -> pd.DataFrame:
+        """Labels for hidden codes (draws, rows), beside the discrete leaves as they were seen."""
+        seen = {
+            name: self.data.column(name)[None] for name, node in self.model.nodes.items() if node.discrete
+        }
+        shape = draws, len(self.data)
+        columns = {
+            name: self.reader.in_input_order(np.broadcast_to(found, shape).T).T.flatten()
+            for name, found in (seen | self._known | codes).items()
+        }
+        return labelled(self.model.nodes, columns, {}, self.reader.index if index is None else index)
+
+
+def first_impossible(engine: SequenceEngine, data: Dataset, log_p: Floats) -> str | None:
+    """A message that names the first step at which the first impossible sequence becomes so, if one does."""
+    if log_p.min(initial=0) > -np.inf:
+        return None
+    number = np.array([np.argmin(log_p)])
+    start, stop = sequence_bounds(data)[number[0] : number[0] + 2].tolist()
+
+    def ruled_out(step: int) -> bool:
+        so_far = data.take_sequences(number, np.array([step + 1]))
+        return bool(engine.marginals(so_far, smooth=False)[0][0] == -np.inf)
+
+    step = bisect_left(range(stop - start), True, key=ruled_out)
+    if step == stop - start:
+        return f"{data.where(stop - 1)}: the sequence stops at step {step - 1}, where the model cannot end"
+    fault = f"step {step} of the sequence has probability zero, given the steps before it"
+    return f"{data.where(start + step)}: {fault}"

@@ -1,0 +1,123 @@
+"""Filtering a stream, one step at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.evidence import Findings, Given, read_findings
+from pgm_engine.data.labels import Vocabulary
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, unknown
+from pgm_engine.inference.dynamic.base import SequenceEngine, answers
+from pgm_engine.inference.dynamic.choice import choose_engine, choose_form, own_cpds
+from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
+from pgm_engine.model import Model
+
+_ONE_STEP = np.arange(2)
+
+
+class OnlineFilter:
+    """The belief about a dynamic model's newest step, in constant memory. It can be pickled and resumed.
+
+    >>> import pgm_engine as pgm
+    >>> weather = pgm.OnlineFilter(pgm.example("umbrella"))
+    >>> [round(weather.update({"umbrella": seen})["rain"]["yes"], 3) for seen in ("yes", "yes", None)]
+    [0.818, 0.883, 0.653]
+    """
+
+    def __init__(self, model: Model, *, engine: str = "auto", memory_limit: float | None = None) -> None:
+        self.model, self.memory_limit = model, memory_limit
+        self.engine = choose_engine(model, engine, 1, memory_limit).name
+        self.steps = 0
+        self.log_likelihood = 0.0
+        """Of all the evidence so far."""
+        self._log_belief: Floats | None = None
+
+    def update(self, evidence: Given = None, *, likelihood: Given = None, do: Given = None) -> Posterior:
+        """Take one step, with whatever is seen of it, and return its posteriors.
+
+        `log_evidence` is of all the evidence so far. Evidence that is refused leaves the filter unchanged.
+        """
+        vocabulary = self.model.derived(Vocabulary)
+        findings = read_findings(vocabulary, evidence, likelihood, do)
+        known = findings.hard | findings.do
+        step = Dataset(
+            {name: row for row, name in enumerate(known)},
+            np.array(list(known.values()), dtype=np.int32).reshape(-1, 1),
+            {name: values[None] for name, values in findings.values.items()},
+            str,
+            bounds=_ONE_STEP,
+            soft={name: weights[None] for name, weights in findings.soft.items()},
+        )
+        engine = self._engine(findings, step)
+        log_p, belief, marginals = engine.advance(step, self._log_belief)
+        contradicted = any(findings.hard.get(name, code) != code for name, code in findings.do.items())
+        if contradicted or not log_p > -np.inf:
+            described = findings.describe(vocabulary) or "the model cannot take another step"
+            raise ImpossibleEvidenceError(
+                f"step {self.steps} has probability zero, given the steps before it: {described}"
+            )
+        openings = np.arange(1 if self.steps == 0 else 0)
+        self._log_belief = belief
+        self.steps += 1
+        self.log_likelihood += log_p
+        return _StepPosterior(
+            self.model,
+            lambda name: answers(engine, step, openings, marginals, name)[0],
+            self.log_likelihood,
+            findings,
+        )
+
+    def _engine(self, findings: Findings, step: Dataset) -> SequenceEngine:
+        engine = choose_engine(self.model, self.engine, 1, self.memory_limit)
+        for name in findings.do.keys() & engine.leaves.keys():  # setting a leaf says nothing about the rest
+            del step.columns[name]
+        if not findings.do.keys() - engine.leaves.keys():
+            return engine
+        if self.model.kind == "hierarchical":
+            raise DataError("a hierarchical model's hidden state cannot be set by an intervention")
+        return choose_form(self.model, self.engine, 1, self.memory_limit).bind(
+            own_cpds(self.model), findings.do
+        )
+
+    def __repr__(self) -> str:
+        return f"<OnlineFilter after {self.steps:,} steps; log-likelihood {self.log_likelihood:,.3f}>"
+
+
+class _StepPosterior(Posterior):
+    """Works out each variable's answer only when it is read."""
+
+    __slots__ = ("_answer", "_model")
+
+    def __init__(
+        self, model: Model, answer: Callable[[str], Floats], log_evidence: float, findings: Findings
+    ) -> None:
+        names: Any = model.nodes
+        super().__init__(names, np.empty(0), log_evidence, findings)
+        self._model, self._answer = model, answer
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise UnknownKeyError(unknown("variable", name, self))
+        node, findings = self._model.nodes[name], self.findings
+        if node.discrete:
+            row = (
+                np.eye(1, len(node.states), findings.do[name])[0]
+                if name in findings.do
+                else self._answer(name)
+            )
+            return Distribution(name, self._model.derived(Vocabulary).states[name], row)
+        mean, variance = np.split(self._answer(name), 2)
+        if name in findings.set_values:
+            mean, variance = findings.set_values[name], 0 * variance
+        if node.columns:
+            return Moments(name, mean, variance, node.columns)
+        return Moments(name, mean.item(), variance.item())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = {name: self._answer(name) for name in self}
+        return _StepPosterior, (self._model, rows.__getitem__, self.log_evidence, self.findings)

@@ -1,0 +1,131 @@
+"""The best parse of a sequence under a hierarchical HMM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+
+from pgm_engine.arrays import Ints
+from pgm_engine.errors import ModelError, wrong_kind
+from pgm_engine.inference.dynamic.base import sequence_bounds
+from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.sequences.job import Job, Options
+from pgm_engine.inference.sequences.results import Path
+from pgm_engine.model import HierarchicalHMM, Model
+from pgm_engine.model.base import require_model
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One visit to a state, from its `first` step to its `last`. An emitter's repeats count as one."""
+
+    machine: str
+    state: str
+    first: int
+    last: int
+    children: list[Segment] = field(default_factory=list)
+    """The visits within the machine that it calls."""
+    sequence: int = 0
+    """Its sequence's position among those parsed."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Parse(Path):
+    """A path, and where each call begins and ends."""
+
+    _model: HierarchicalHMM
+    _levels: Ints
+    """(levels, rows) codes."""
+    _moves: Ints
+    """(rows,) the level of the move into each row."""
+    _bounds: Ints
+    _ids: list[Any] | None
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The visits to the root's states, in order, each with those nested inside it."""
+        model, bounds = self._model, self._bounds
+        begins = np.zeros(len(self._moves) + 1, dtype=bool)
+        begins[bounds] = True
+        top: list[Segment] = []
+        above: list[Segment] = []
+        starts = bounds
+        for depth, (level, codes) in enumerate(zip(model.levels, self._levels, strict=True), 1):
+            calls = np.array([bool(model.machines[name].calls[state]) for name, state, _ in level])
+            begins[1:-1] |= (codes[1:] != codes[:-1]) | ((self._moves[1:] == depth) & calls[codes[1:]])
+            callers, starts = starts, np.flatnonzero(begins)
+            owners = (edges.searchsorted(starts[:-1], "right") - 1 for edges in (callers, bounds))
+            here = []
+            for start, stop, caller, sequence in zip(
+                starts.tolist(), starts[1:].tolist(), *owners, strict=False
+            ):
+                (name, state, carried), origin = level[codes[start]], int(bounds[sequence])
+                label, first, last = model.machines[name].states[state], start - origin, stop - 1 - origin
+                here.append(Segment(name, label, first, last, sequence=int(sequence)))
+                if not carried:
+                    (above[caller].children if above else top).append(here[-1])
+            above = here
+        return top
+
+    def tree(self) -> str:
+        """The segments as indented text."""
+        lines, sequence = [], 0 if len(self._bounds) == 2 else -1
+        for segment in self.segments:
+            if segment.sequence != sequence:
+                sequence = segment.sequence
+                lines.append(f"sequence {self._ids[sequence] if self._ids else sequence}")
+            lines += _branches(segment, "", "")
+        return "\n".join(lines)
+
+
+def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
+    """The most probable parse: the flat states, and the route taken between each one and the next.
+
+    `viterbi` sums over the routes instead, so its path can differ.
+
+    >>> import pgm_engine as pgm
+    >>> print(pgm.parse(pgm.example("workout"), [80, 120, 170, 175, 140, 105, 75]).tree())
+    workout: warm_up  0-1
+    ├─ easing_in: stretch  0
+    └─ easing_in: jog  1
+    workout: training  2-4
+    ├─ interval: sprint  2-3
+    └─ interval: recover  4
+    workout: cool_down  5-6
+    ├─ easing_out: walk  5
+    └─ easing_out: sit  6
+    """
+    require_model(model)
+    if not isinstance(model, HierarchicalHMM):
+        raise wrong_kind("parse", "a hierarchical model", model.kind, "use viterbi")
+    if options.get("engine", "auto") not in ("auto", "hmm"):
+        raise ModelError("parse runs on the hmm engine, whose arcs are the hierarchy's routes")
+    options["engine"] = "hmm"
+    job = Job(model, data, **options)
+    engine, bounds = job.engine(len(job.data)), sequence_bounds(job.data)
+    assert isinstance(engine, FlatHierarchyEngine)
+    log_p, flat, moves = engine.chain.path(engine.emissions(job.data), bounds)
+    job.check(engine, log_p)
+    return Parse(
+        job.states(engine.decode(flat)),
+        log_p,
+        engine.name,
+        model,
+        engine.expansion.positions[:, flat[0]],
+        moves,
+        bounds,
+        job.reader.ids,
+        observations=job.observations,
+    )
+
+
+def _branches(segment: Segment, head: str, indent: str) -> Iterator[str]:
+    steps = f"{segment.first}-{segment.last}" if segment.last > segment.first else f"{segment.first}"
+    yield f"{head}{segment.machine}: {segment.state}  {steps}"
+    for child in segment.children:
+        last = child is segment.children[-1]
+        yield from _branches(child, indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  "))

@@ -1,0 +1,115 @@
+"""The k most probable paths through one sequence.
+
+Read from its last step back, any path leaves the best one at a few steps, and in between takes the best
+way back. So each path found offers its earlier steps as places to leave it, at a cost known from the
+forward pass, and the cheapest offer not yet taken is the next path (Lawler, 1972).
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import Any, Unpack
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.errors import DataError, ModelError, whole_number
+from pgm_engine.inference.chain.spans import Block
+from pgm_engine.inference.chain.transitions import Transitions
+from pgm_engine.inference.dynamic.base import closed, sequence_bounds
+from pgm_engine.inference.dynamic.flat_engine import FlatEngine
+from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.sequences.job import Job, Options
+from pgm_engine.inference.sequences.results import Path
+from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
+from pgm_engine.kernels.semiring import MAX_SUM
+from pgm_engine.model import Model
+from pgm_engine.resources import require_memory
+
+_NONE = np.empty(0)
+_NO_INDEX = np.empty(0, dtype=np.int32)
+
+
+def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> list[Path]:
+    """Up to `k` paths like `viterbi`'s, best first, with none of probability zero.
+
+    >>> import pgm_engine as pgm
+    >>> [list(path.states["rain"]) for path in pgm.top_paths(pgm.example("umbrella"), ["yes", "no"], 2)]
+    [['yes', 'no'], ['no', 'no']]
+    """
+    if options.get("engine", "auto") not in ("auto", "hmm"):
+        raise ModelError(
+            "top_paths runs on the hmm engine; for a larger model, unroll it and use top_explanations"
+        )
+    options["engine"] = "hmm"
+    job, k = Job(model, data, **options), whole_number(k, "k", 1)
+    if len(sequence_bounds(job.data)) != 2:
+        raise DataError("top_paths takes one sequence")
+    job.sum_out_static_leaves()
+    engine, whole = job.engine(4 * len(job.data)), closed(model, job.data)
+    assert isinstance(engine, FlatEngine)
+    job.check(engine, engine.score(whole))
+    found: list[tuple[float, Ints]] = [(0.0, _NO_INDEX)]
+    if steps := len(whole):
+        block, matrix = Block(slice(0, steps), np.array([0, steps]), True), _matrix(engine, job.memory_limit)
+        table, index, shifts = engine.emissions(whole)(MAX_SUM, block)
+        start, emissions = engine.chain.log_start, table[index] if len(index) else table
+        best = _search(start, matrix, engine.chain.log_end, emissions, k, job.memory_limit)
+        found = [(log_p + np.sum(shifts), path) for log_p, path in best]
+    seen = job.observations
+    return [
+        Path(job.states(engine.decode(path[None])), np.array([log_p]), engine.name, observations=seen)
+        for log_p, path in found
+    ]
+
+
+def _matrix(engine: FlatEngine, memory_limit: float | None) -> Floats:
+    """(states, states) the log-probability of each move, by all its routes."""
+    states = engine.chain.states
+    require_memory(40 * states**2, memory_limit, f"top_paths over {states:,} flat states")
+    if isinstance(engine, FlatHierarchyEngine):
+        sources, targets, sums = engine.expansion.join_routes(engine.logs)
+        matrix = np.full((states, states), -np.inf)
+        matrix[sources, targets] = sums
+        return matrix
+    assert engine.chain.transitions.matrix is not None
+    return np.asarray(engine.chain.transitions.matrix)
+
+
+def _search(
+    start: Floats, matrix: Floats, end: Floats, emissions: Floats, k: int, memory_limit: float | None
+) -> list[tuple[float, Ints]]:
+    (steps, states), before = emissions.shape, np.empty(emissions.shape)
+    moves = Transitions(matrix).moves(MAX_SUM, backward=False)
+    chain, space = (MAX_SUM, (), moves, emissions, _NO_INDEX), work_space(moves, states)
+    rows, belief = np.array([0, steps]), np.array([start])
+    sweep(*chain, rows, False, True, belief, np.zeros(1), PREDICTIONS, before, _NONE, _NONE, space)
+    best = before + emissions
+    last = int((best[-1] + end).argmax())
+
+    # An offer: its negated log-probability, a tie-breaker, the path that it leaves, the step, and the state.
+    offers: list[Any] = [
+        (-float(best[-1, last] + end[last]), 0, np.zeros(steps, dtype=np.int32), steps - 1, last)
+    ]
+    found: list[tuple[float, Ints]] = []
+    while offers and len(found) < k:
+        require_memory(
+            len(found) * (12 * steps + 5000) + 200 * len(offers), memory_limit, f"keeping {k:,} paths"
+        )
+        loss, _, path, step, state = heapq.heappop(offers)
+        path, rows = path.copy(), np.array([0, step + 1])
+        trace(*chain, rows, False, True, np.array([state]), before, _NONE, path, _NO_INDEX, space)
+        found.append((-loss, path))
+        free = step if len(found) > 1 else steps
+        rows = np.arange(free)
+        through = best[:free] + np.vstack([matrix.T[path[1 : free + 1]], end])[:free]
+        costs = through[rows, path[:free], None] - through
+        costs[rows, path[:free]] = np.inf
+        wanted = min(k - len(found), costs.size)
+        if not wanted:
+            continue
+        for cell in np.argpartition(costs, wanted - 1, axis=None)[:wanted].tolist():
+            if costs.flat[cell] < np.inf:
+                offer = loss + costs.flat[cell], len(found) * best.size + cell, path, *divmod(cell, states)
+                heapq.heappush(offers, offer)
+    return found

@@ -1,0 +1,152 @@
+"""The verbs on sequences, for dynamic networks and hierarchical HMMs alike."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats
+from pgm_engine.chance import generator
+from pgm_engine.errors import ImpossibleEvidenceError, whole_number
+from pgm_engine.inference.dynamic.base import (
+    answers,
+    can_end,
+    closed,
+    sequence_bounds,
+)
+from pgm_engine.inference.sequences.best_path import best_flat_states
+from pgm_engine.inference.sequences.job import Job, Options
+from pgm_engine.inference.sequences.results import Beliefs, Path
+from pgm_engine.model import HierarchicalHMM, Model
+from pgm_engine.resources import require_memory
+
+
+def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
+    """Each step's posteriors, given the data up to that step.
+
+    Several sequences are a list of tables, or one table with `sequence="id column"` or `lengths=[...]`.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.filter(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]})["rain"].round(3)
+         yes     no
+    0  0.818  0.182
+    1  0.883  0.117
+    """
+    return _beliefs(Job(model, data, **options), smooth=False)
+
+
+def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
+    """Each step's posteriors, given its whole sequence (the forward-backward algorithm).
+
+    >>> import pgm_engine as pgm
+    >>> pgm.smooth(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]})["rain"].round(3)
+         yes     no
+    0  0.883  0.117
+    1  0.883  0.117
+    """
+    return _beliefs(Job(model, data, **options), smooth=True)
+
+
+def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) -> Beliefs:
+    """The posteriors of the `steps` steps after each sequence, indexed by their step numbers.
+
+    If the model can end, each step's is given that the sequence lasts so long.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.forecast(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]}, 2)["rain"].round(3)
+         yes     no
+    2  0.653  0.347
+    3  0.561  0.439
+    """
+    job, steps = Job(model, data, **options), whole_number(steps, "steps", 0)
+    lengths = np.diff(sequence_bounds(job.data))
+    engine = job.engine(len(job.data) + steps * len(lengths))
+    longer = job.data.take_sequences(np.arange(len(lengths)), lengths + steps)
+    log_p, marginals = engine.marginals(longer, smooth=False)
+    lasts = log_p.min(initial=0) > -np.inf
+    if can_end(model) or not lasts:  # the chance of lasting so long is no part of the data's likelihood
+        log_p = engine.marginals(job.data, smooth=False)[0]
+        job.check(engine, log_p)
+    if not lasts:
+        raise ImpossibleEvidenceError(f"the model cannot run for {steps:,} more steps after the data")
+    numbers = (lengths[:, None] + np.arange(steps)).ravel()
+    rows = np.repeat(sequence_bounds(longer)[:-1], steps) + numbers
+    index = pd.Index(numbers)
+    if len(lengths) != 1 or job.reader.several or job.reader.ids:
+        ids = pd.Index(job.reader.ids or range(len(lengths))).repeat(steps)
+        index = pd.MultiIndex.from_arrays(
+            [ids, numbers], names=[options.get("sequence") or "sequence", "step"]
+        )
+
+    def answer(name: str) -> Floats:
+        weights = marginals(name)[rows]
+        if name in engine.leaves:
+            return engine.leaves[name].answer(longer, rows, np.flatnonzero(numbers == 0), weights)
+        return np.asarray(weights)
+
+    return Beliefs(model, answer, index, log_p, engine.name)
+
+
+def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
+    """The most probable sequence of states (Viterbi, 1967).
+
+    A missing value of a childless node that is not `hidden` is summed out, and stays missing.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.viterbi(pgm.example("umbrella"), {"umbrella": ["yes", None, "yes", "no"]}).states
+      rain umbrella
+    0  yes      yes
+    1  yes      NaN
+    2  yes      yes
+    3   no       no
+    """
+    if isinstance(model, HierarchicalHMM) and options.get("engine", "auto") == "auto":
+        options["engine"] = "hmm"  # the other engine would need the whole flat table
+    job = Job(model, data, **options)
+    job.sum_out_static_leaves()
+    engine = job.engine(len(job.data))
+    if isinstance(model, HierarchicalHMM) and engine.name != "hmm":
+        log_p, codes = best_flat_states(model, job.data, job.memory_limit)
+    else:
+        log_p, codes = engine.paths(closed(model, job.data))
+    job.check(engine, log_p)
+    return Path(job.states(codes), log_p, engine.name, observations=job.observations)
+
+
+def sample_paths(
+    model: Model, data: Any, n: int = 1, *, seed: int | None = None, **options: Unpack[Options]
+) -> pd.DataFrame:
+    """`n` paths drawn exactly from the posterior, as frames like `viterbi`'s under an outer index `draw`.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.sample_paths(pgm.example("umbrella"), {"umbrella": ["yes", "no", "yes"]}, 100, seed=0).shape
+    (300, 2)
+    """
+    job, n = Job(model, data, **options), whole_number(n, "n", 1)
+    require_memory(n * len(job.data) * (32 + 8 * len(model.nodes)), job.memory_limit, f"drawing {n:,} paths")
+    engine = job.engine(len(job.data))
+    log_p, codes = engine.paths(closed(model, job.data), n, generator(seed))
+    job.check(engine, log_p)
+    steps = job.reader.index.take(np.tile(np.arange(len(job.data)), n))
+    levels = [np.repeat(np.arange(n), len(job.data)), *map(steps.get_level_values, range(steps.nlevels))]
+    return job.states(codes, pd.MultiIndex.from_arrays(levels, names=["draw", *steps.names]), n)
+
+
+def score_sequences(model: Model, data: Any, **options: Unpack[Options]) -> Floats:
+    job = Job(model, data, True, **options)
+    return job.engine(0).score(closed(model, job.data))
+
+
+def _beliefs(job: Job, smooth: bool) -> Beliefs:
+    data, engine = job.data, job.engine(len(job.data))
+    log_p, marginals = engine.marginals(closed(job.model, data) if smooth else data, smooth)
+    job.check(engine, log_p)
+
+    def answer(name: str) -> Floats:
+        bounds = sequence_bounds(data)
+        found = answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
+        return np.asarray(job.reader.in_input_order(found))
+
+    return Beliefs(job.model, answer, job.reader.index, log_p, engine.name, job.observations)

@@ -1,0 +1,1 @@
+"""The verbs on tables of independent rows, and their E-step."""

@@ -1,0 +1,115 @@
+"""The E-step over independent rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.cpds import Gaussian
+from pgm_engine.cpds.gaussian_groups import Groups
+from pgm_engine.cpds.lookup import Lookup
+from pgm_engine.inference.junction.engine import Engine
+from pgm_engine.inference.tables.rows import Rows
+from pgm_engine.kernels.families import add_counts
+from pgm_engine.resources import parallel_map
+
+Found = tuple[float, dict[int, Any]]
+"""A weighted log-likelihood, and expected statistics by node."""
+
+_TABLES = -1
+"""Among a task's statistics, the key of the open tables' counts, laid out as in the arena."""
+
+
+class RowStatistics:
+    """What does not depend on the parameters is summed once, and the rest at every update."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows = rows.quicker or rows
+        self._slots, self._places = rows.plan.slots(rows.columns, rows.seen, rows.plan.open_leaves)
+        self._groups: dict[int, list[Groups]] | None = None
+
+    def expect(self, cpds: Mapping[int, Any]) -> Found:
+        rows, plan = self.rows, self.rows.plan
+        cpds = {**cpds, **{v: Lookup(cpds[v].table) for v in rows.looked_up}}
+        tables = {k: cpds[k].table for k in (*plan.open_tables, *plan.closed_tables)}
+        counts, statistics = self._closed_counts, dict[int, Any]()
+        log_likelihood = float((counts[counts > 0] * rows.closed_logs(tables)[counts > 0]).sum())
+        for k, (start, stop) in zip(plan.closed_tables, pairwise(rows.closed.starts), strict=True):
+            statistics[k] = counts[start:stop].reshape(tables[k].shape)
+        grouped = self._closed_gaussians(cpds)
+        for v, parts in grouped.items():
+            scores, sums = zip(*(part.expect(cpds[v]) for part in parts), strict=True)
+            log_likelihood, statistics[v] = log_likelihood + sum(scores), sum(sums)
+        leaves = {v: cpds[v] for v in (*plan.open_leaves, *plan.closed_leaves) if v not in grouped}
+        if plan.uncertain or leaves:
+            totals, found = zip(*rows.run(partial(self._task, rows.engine(tables), leaves)), strict=True)
+            statistics |= {key: sum(part[key] for part in found) for key in found[0]}
+            statistics.update(zip(plan.open_tables, plan.layout.unpack(statistics.pop(_TABLES)), strict=True))
+            log_likelihood += sum(totals)
+        return log_likelihood, statistics
+
+    def _task(self, engine: Engine, leaves: Mapping[int, Any], chunks: Iterator[slice]) -> Found:
+        rows, places = self.rows, self._places
+        width = sum(place.stop - place.start for place in places.values())
+        total, counts = 0.0, np.zeros(rows.plan.layout.table_cells)
+        sums: dict[int, Any] = dict.fromkeys(leaves, 0)
+        for chunk in chunks:
+            cases, weights = rows.cases(self._slots, leaves, chunk), self._weights(chunk)
+            if rows.plan.uncertain:
+                log_p, posteriors = engine.propagate(cases, width, weights, counts)
+                total += float((weights * log_p).sum())
+            for v, cpd in leaves.items():
+                unseen = (len(weights), len(rows.factors.nodes[v].data_columns))
+                values = rows.values[v][chunk] if v in rows.values else np.full(unseen, np.nan)
+                if v in places:
+                    shares = posteriors[:, places[v]]
+                else:
+                    likelihood = cpd.log_likelihood(values)
+                    chosen = np.arange(len(weights)), rows.configurations(v, cases.codes)
+                    total += float((weights * likelihood[chosen]).sum())
+                    shares = np.zeros(likelihood.shape)
+                    shares[chosen] = weights
+                sums[v] = sums[v] + cpd.statistics(values, shares)
+        return total, sums | {_TABLES: counts}
+
+    @cached_property
+    def _closed_counts(self) -> Floats:
+        rows = self.rows
+
+        def work(chunks: Iterator[slice]) -> Floats:
+            counts = np.zeros(rows.closed.starts[-1])
+            if not len(counts):
+                return counts
+            for chunk in chunks:
+                codes = rows.data.codes[:, chunk].astype(np.int32, order="C")
+                add_counts.sized(codes.size * 4)(rows.closed, codes, self._weights(chunk), counts)
+            return counts
+
+        return np.asarray(sum(rows.run(work)))
+
+    def _closed_gaussians(self, cpds: Mapping[int, Any]) -> dict[int, list[Groups]]:
+        """The sums of the closed Gaussians that have no missing value."""
+        rows = self.rows
+
+        def sums(v: int, chunk: slice) -> Groups:
+            configurations = rows.configurations(v, rows.data.codes[:, chunk])
+            return Groups.of(cpds[v], rows.values[v][chunk], configurations, np.array(self._weights(chunk)))
+
+        if self._groups is None:
+            count, self._groups = len(rows.data), {}
+            for v in rows.plan.closed_leaves:
+                if v in rows.values and isinstance(cpds[v], Gaussian):
+                    cuts = [0, count // 2, count] if rows.values[v].size > 200_000 else [0, count]
+                    parts = parallel_map(partial(sums, v), map(slice, cuts, cuts[1:]))
+                    if not any(np.isnan(part.sums).any() for part in parts):
+                        self._groups[v] = parts
+        return self._groups
+
+    def _weights(self, chunk: slice) -> Floats:
+        weights = self.rows.data.weights
+        return np.ones(chunk.stop - chunk.start) if weights is None else weights[chunk]

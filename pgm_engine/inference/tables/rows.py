@@ -1,0 +1,168 @@
+"""The junction-tree engine over a table of independent rows, in chunks and on threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints, configuration_index, log
+from pgm_engine.cpds.lookup import Lookup
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.errors import TooLargeError
+from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.inference.junction.engine import Cases, Engine
+from pgm_engine.inference.tables.lookup import worth_looking_up
+from pgm_engine.inference.tables.row_plan import RowPlan
+from pgm_engine.kernels.families import add_scores
+from pgm_engine.resources import memory_budget, parallel_map, require_memory
+
+T = TypeVar("T")
+
+_CHUNK_CELLS = 1 << 18
+"""A chunk's codes, likelihoods and posteriors take about this many numbers."""
+_TASK_COST = 4e5
+"""Rough nanoseconds of work below which handing a task to a thread does not pay."""
+_MAX_TASKS = 32
+
+
+def row_groups(
+    factors: Factors,
+    data: Dataset,
+    nodes: Collection[int],
+    memory_limit: float | None,
+    summed: Collection[int] = (),
+) -> list[tuple[Ints | slice, Rows]]:
+    """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands."""
+    pending: list[Ints | slice] = [slice(None)]
+    if data.gappy and len(data) > 500:
+        whole = data.codes[[data.columns[name] for name in data.gappy]].min(axis=0) >= 0
+        if whole.mean() > 0.3:
+            pending = [np.flatnonzero(whole), np.flatnonzero(~whole)]
+    groups = []
+    while pending:
+        rows = pending.pop()
+        part = data if isinstance(rows, slice) else data.take(rows)
+        try:
+            groups.append((rows, Rows(factors, part, nodes, memory_limit, summed)))
+        except TooLargeError:
+            if len(part) < 2 or not part.gappy:
+                raise
+            # Fewer rows have fewer columns with gaps, and so a narrower graph.
+            pending += np.array_split(np.arange(len(data))[rows], min(len(part), 8))
+    return groups
+
+
+class Rows:
+    """Rows that share a plan. Nodes go by their numbers in `factors`."""
+
+    def __init__(
+        self,
+        factors: Factors,
+        data: Dataset,
+        nodes: Collection[int],
+        memory_limit: float | None,
+        summed: Collection[int],
+        looked_up: frozenset[int] = frozenset(),
+    ) -> None:
+        self.factors, self.data = factors, data
+        self.columns = {factors.index[name]: column for name, column in data.columns.items()}
+        self.values = {factors.index[name]: values for name, values in data.values.items()}
+        certain = frozenset(self.columns).difference(factors.index[name] for name in data.gappy)
+        nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
+        self.looked_up = looked_up
+        wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, self.columns, certain)
+        self.quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
+        """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
+        self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
+        shape = nodes, certain, summed, many, self.looked_up
+        plan = factors.compiled(("rows", *shape), lambda: RowPlan(factors, *shape))
+        if plan.layout.bytes > memory_budget(memory_limit):  # naming a row may mean reading its file again
+            job = f"exact inference for {data.where(0)}" if len(data) else "exact inference"
+            require_memory(plan.layout.bytes, memory_limit, job)
+        self.plan = plan
+        self._most_tasks = _MAX_TASKS if _MAX_TASKS * plan.layout.bytes < memory_budget(memory_limit) else 1
+        self.seen = [v for v in plan.open_leaves if v in self.values]
+        self.closed = plan.closed_families(self.columns)
+
+    def infer(self, tables: Mapping[int, Floats], target: int | None = None) -> tuple[Floats, Floats]:
+        """log P(row) (rows,), and the target's posterior (rows, its states or a leaf's parents' ones)."""
+        if self.quicker and target not in self.quicker.looked_up:
+            return self.quicker.infer(tables, target)
+        plan, factors = self.plan, self.factors
+        cpds: dict[int, Any] = {v: factors.nodes[v].cpd for v in (*plan.open_leaves, *plan.closed_leaves)}
+        cpds |= {v: Lookup(tables[v]) for v in self.looked_up}
+        slots, places = plan.slots(self.columns, self.seen, () if target is None else [target])
+        width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
+        log_p, posteriors = np.zeros(len(self.data)), np.zeros((len(self.data), width))
+        engine, closed = self.engine(tables), self.closed_logs(tables)
+
+        def work(chunks: Iterator[slice]) -> None:
+            for rows in chunks:
+                cases = self.cases(slots, cpds, rows)
+                if plan.uncertain:
+                    log_p[rows], found = engine.propagate(cases, width if places else 0)
+                    if places:
+                        posteriors[rows] = found
+                add_scores.sized(cases.codes.size * 4)(self.closed, cases.codes, closed, log_p[rows])
+                for v in plan.closed_leaves:
+                    chosen = np.arange(len(cases.soft)), self.configurations(v, cases.codes)
+                    if v in self.values:
+                        log_p[rows] += cpds[v].log_likelihood(self.values[v][rows])[chosen]
+                    if v == target:
+                        posteriors[rows][chosen] = 1
+
+        self.run(work)
+        return log_p, posteriors
+
+    def explain(self, tables: Mapping[int, Floats]) -> Ints:
+        """The codes, with each row's missing ones at their most probable joint values."""
+        plan, filled = self.plan, self.data.codes.copy()
+        cpds = {v: self.factors.nodes[v].cpd for v in plan.open_leaves}
+        slots, engine = plan.slots(self.columns, self.seen, ())[0], self.engine(tables)
+        gappy = [v for v in plan.uncertain if v in self.columns]
+
+        def work(chunks: Iterator[slice]) -> None:
+            for rows in chunks:
+                states = engine.maximise(self.cases(slots, cpds, rows))[1]
+                filled[[self.columns[v] for v in gappy], rows] = states[:, gappy].T
+
+        if gappy:
+            self.run(work)
+        return filled
+
+    def run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
+        """Share the rows among tasks. The shares ignore the thread count, and so the sums do too."""
+        count, layout, factors = len(self.data), self.plan.layout, self.factors
+        leaves = (*self.plan.open_leaves, *self.plan.closed_leaves)
+        width = len(factors.nodes) + sum(
+            math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
+        )
+        cost = count * (layout.cost / layout.lanes + 4 * width)
+        roomy = (256 << 20) // (8 * (layout.table_cells + int(self.closed.starts[-1])) + 1)
+        tasks = 2 ** int(math.log2(max(min(cost / _TASK_COST, self._most_tasks, roomy), 1)))
+        share = max(-(-count // (tasks * layout.lanes)), 1) * layout.lanes
+        chunk = max(_CHUNK_CELLS // (width * layout.lanes), 1) * layout.lanes
+
+        def chunks(start: int) -> Iterator[slice]:
+            stop = min(start + share, count)
+            return (slice(first, min(first + chunk, stop)) for first in range(start, stop, chunk))
+
+        return parallel_map(lambda start: work(chunks(start)), range(0, max(count, 1), share))
+
+    def engine(self, tables: Mapping[int, Floats]) -> Engine:
+        return Engine(self.plan.arenas, [tables[k] for k in self.plan.open_tables])
+
+    def closed_logs(self, tables: Mapping[int, Floats]) -> Floats:
+        return log(np.concatenate([*(tables[k].ravel() for k in self.plan.closed_tables), np.empty(0)]))
+
+    def cases(self, slots: Ints, cpds: Mapping[int, Any], rows: slice) -> Cases:
+        parts = [cpds[v].log_likelihood(self.values[v][rows]) for v in self.seen]
+        soft = parts[0] if len(parts) == 1 else np.hstack([*parts, np.empty((rows.stop - rows.start, 0))])
+        return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
+
+    def configurations(self, leaf: int, codes: Ints) -> Ints:
+        axes = ((codes[self.columns[p]], self.factors.cards[p]) for p in self.factors.parents[leaf])
+        return configuration_index(codes.shape[1], axes)

@@ -1,0 +1,189 @@
+"""Verbs that answer for every row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal, cast
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Flags, Floats
+from pgm_engine.cpds import Continuous
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.filling import with_labels, with_numbers
+from pgm_engine.data.reader import Reader
+from pgm_engine.data.source import is_dask
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, one_of
+from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.inference.dynamic.choice import require_engine
+from pgm_engine.inference.frames import answer_columns
+from pgm_engine.inference.sequences.verbs import score_sequences
+from pgm_engine.inference.tables.rows import row_groups
+from pgm_engine.model import Model, Network
+from pgm_engine.model.base import require_model
+
+Impossible = Literal["raise", "blank"]
+
+
+def score(
+    model: Model,
+    data: Any,
+    *,
+    ignore: Iterable[str] = (),
+    sequence: str | None = None,
+    lengths: Iterable[int] | None = None,
+    engine: str = "auto",
+    memory_limit: float | None = None,
+) -> Floats:
+    """The log-probability of each row, or of each sequence. Missing values are summed out.
+
+    An impossible row scores -inf. The rows of a Dask collection give a lazy Dask series.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.score(pgm.example("sprinkler"), {"rain": ["yes", "no"], "grass": ["wet", None]}).round(3)
+    array([-0.781, -0.693])
+    """
+    options: dict[str, Any] = {"ignore": ignore, "sequence": sequence, "lengths": lengths}
+    options |= {"engine": engine, "memory_limit": memory_limit}
+    require_engine(require_model(model), engine)
+    if is_dask(data):
+        from pgm_engine.data.partitions import answer_rows, score_whole_sequences
+
+        if require_model(model).sequential:
+            return score_whole_sequences(score, model, data, **options)[0]
+        return cast(Floats, answer_rows(score, model, data, **options))
+    if require_model(model).sequential:
+        return score_sequences(model, data, **options)
+    factors = network_factors(model)
+    reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
+    log_p = np.empty(len(reader))
+    for rows, coded in reader.slabs(factors.vocabulary):
+        log_p[rows] = infer_rows(factors, coded, None, memory_limit)[0]
+    return log_p
+
+
+def predict_proba(
+    model: Model,
+    data: Any,
+    target: str,
+    *,
+    ignore: Iterable[str] = (),
+    impossible: Impossible = "raise",
+    memory_limit: float | None = None,
+) -> pd.DataFrame:
+    """The target's posterior for each row, given the row's other values: a frame of rows by states.
+
+    A continuous target gets its `mean` and `variance`. A row that the model rules out is an error, or
+    with `impossible="blank"` is left as NaN. A Dask collection gives a lazy Dask frame.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.predict_proba(pgm.example("sprinkler"), {"grass": ["wet", "dry"]}, "rain").round(3)
+         yes     no
+    0  0.708  0.292
+    1  0.119  0.881
+    """
+    factors = network_factors(model)
+    if is_dask(data):
+        from pgm_engine.data.partitions import answer_rows
+
+        options = {"target": target, "ignore": ignore, "impossible": impossible, "memory_limit": memory_limit}
+        return answer_rows(predict_proba, model, data, **options)
+    node = model.nodes[factors.vocabulary.names.name(target)]
+    reader = Reader(data, model.nodes, ignore=ignore, spare=node.data_columns)
+    reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
+    columns = answer_columns(node)
+    answers = np.empty((len(reader), len(columns)))
+    for rows, coded in reader.slabs(factors.vocabulary):
+        log_p, found = infer_rows(factors, coded, factors.index[node.name], memory_limit)
+        if isinstance(node.cpd, Continuous):
+            found = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), found))
+        found[_ruled_out(log_p, coded, impossible)] = np.nan
+        answers[rows] = found
+    return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
+
+
+def impute(
+    model: Model,
+    data: Any,
+    *,
+    ignore: Iterable[str] = (),
+    impossible: Impossible = "raise",
+    memory_limit: float | None = None,
+) -> pd.DataFrame:
+    """The table, with each row's missing cells filled with their most probable joint values.
+
+    Variables that have no column are summed out. A continuous cell then takes its mode under the most
+    probable states of its parents. A row that the model rules out is an error, or with
+    `impossible="blank"` keeps its gaps.
+
+    >>> import pgm_engine as pgm
+    >>> pgm.impute(pgm.example("sprinkler"), {"rain": [None, "no"], "grass": ["wet", None]})
+      rain grass
+    0  yes   wet
+    1   no   dry
+    """
+    factors = network_factors(model)
+    reader = Reader(data, model.nodes, ignore=ignore)
+    if reader.several:
+        raise DataError("impute takes one table, not a list of them")
+    (source,), (matched,), coded = reader.sources, reader.matches, reader.code(factors.vocabulary)
+    possible = ~_ruled_out(infer_rows(factors, coded, None, memory_limit)[0], coded, impossible)
+
+    nodes = factors.ancestors(factors.index[name] for name in (*coded.columns, *coded.values))
+    summed = [v for v in nodes if factors.nodes[v].discrete and factors.nodes[v].name not in coded.columns]
+    filled = replace(coded, codes=coded.codes.copy())
+    for rows, group in row_groups(factors, coded, nodes, memory_limit, summed):
+        filled.codes[:, rows] = group.explain(factors.tables)
+    replaced = {}
+    for name in coded.gappy:
+        before, after, k = coded.column(name), filled.column(name), matched[name]
+        replaced[k] = with_labels(
+            source.columns[k], model.states[name], before, after, (before < 0) & possible
+        )
+    for name, values in coded.values.items():
+        node, rows = model.nodes[name], np.flatnonzero(np.isnan(values).any(axis=1) & possible)
+        if len(rows) and isinstance(node.cpd, Continuous):
+            weights = infer_rows(factors, filled.take(rows), factors.index[name], memory_limit)[1]
+            modes = values.copy()
+            modes[rows] = node.cpd.mode(values[rows], weights.argmax(axis=1))
+            for column, before, after in zip(node.data_columns, values.T, modes.T, strict=True):
+                if column in matched:
+                    k = matched[column]
+                    replaced[k] = with_numbers(source.columns[k], before, after, node.cpd.type == "poisson")
+    return source.to_frame(replaced)
+
+
+def network_factors(model: Model) -> Factors:
+    factors = require_model(model).derived(Factors)
+    if not isinstance(model, Network):
+        raise ModelError("this takes a Bayesian network; a Markov network answers query, joint and mpe")
+    return factors
+
+
+def infer_rows(
+    factors: Factors, data: Dataset, target: int | None, memory_limit: float | None
+) -> tuple[Floats, Floats]:
+    """log P(row) (rows,), and the posterior of one node's states, or of a continuous one's parents."""
+    wanted = [factors.index[name] for name in (*data.columns, *data.values)]
+    nodes = factors.ancestors(wanted if target is None else [*wanted, target])
+    tables, groups = factors.tables, row_groups(factors, data, nodes, memory_limit)
+    if len(groups) == 1:
+        return groups[0][1].infer(tables, target)
+    width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
+    log_p, posteriors = np.empty(len(data)), np.empty((len(data), width))
+    for rows, group in groups:
+        log_p[rows], posteriors[rows] = group.infer(tables, target)
+    return log_p, posteriors
+
+
+def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
+    one_of(impossible, "impossible", ("raise", "blank"))
+    ruled_out: Flags = log_p == -np.inf
+    if impossible == "raise" and ruled_out.any():
+        raise ImpossibleEvidenceError(
+            f"{data.where(int(ruled_out.argmax()))}: the model gives this row probability zero. "
+            "To leave such rows blank, pass impossible='blank'"
+        )
+    return ruled_out
