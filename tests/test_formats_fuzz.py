@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pgm_engine as pgm
-from pgm_engine.formats import _format
+from pgm_engine.formats import format_of
 from pgm_engine.formats.yaml_parser import parse
 
 CASES = int(os.environ.get("PGM_FUZZ_CASES", "400"))
@@ -44,7 +44,7 @@ def generated(rng, pieces):
 def check(path, content):
     """The model in the content, or None if it is properly refused."""
     try:
-        model = _format(path).read(content, "file")
+        model = format_of(path).read(content, "file")
     except pgm.TooLargeError as error:
         assert "limit" in str(error)
         return None
