@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 from importlib import import_module
 from pathlib import Path
 
@@ -40,11 +39,10 @@ def main() -> None:
 
 
 def write(key: str, markdown: str) -> None:
-    place = re.compile(rf"(?<=<!-- {re.escape(key)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = place.subn(lambda _: f"{markdown}\n", PAGE.read_text(encoding="utf-8"))
-    if not found:
+    before, marker, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {key} -->\n")
+    if not marker:
         raise SystemExit(f"{PAGE} has no '<!-- {key} -->' marker")
-    PAGE.write_text(page, encoding="utf-8")
+    PAGE.write_text(f"{before}{marker}{markdown}\n{rest[rest.index('<!-- end -->') :]}", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from pgm_engine.kernels.semiring import (
     to_probability,
     zero,
 )
-from pgm_engine.kernels.stack import Width, local
+from pgm_engine.kernels.stack import Width, argmax, local
 
 # What a sweep leaves in `out`.
 NOTHING = 0
@@ -39,6 +39,8 @@ PREDICTIONS = 1
 FILTERED = 2
 SMOOTHED = 3
 """Needs the other direction's PREDICTIONS to be there already."""
+
+_TURNS = 8
 
 
 def work_space(moves: Moves, states: int) -> Floats:
@@ -169,25 +171,35 @@ def trace(
     states = len(width) if len(width) else predictions.shape[1]
     x = space[0]
     u = local(width, x[:states])
-    for s in range(len(current)):
-        state = current[s]
-        for n in range(bounds[s + 1] - bounds[s]):
-            t = np.uint64(bounds[s] + n if backward else bounds[s + 1] - 1 - n)
-            if n > 0 or not fresh:
-                row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
-                for i in range(states):
-                    u[i] = times(ring, predictions[t, i], emissions[np.uint64(row), i])
-                uniform = 0.0 if is_max(ring) else uniforms[t]
-                if len(width) or len(moves.dense):
+    # Each choice waits for the one before it, so a few sequences take turns and fill each other's waits.
+    for first in range(0, len(current), _TURNS):
+        stop, longest = min(first + _TURNS, len(current)), 0
+        for s in range(first, stop):
+            longest = max(longest, bounds[s + 1] - bounds[s])
+        for n in range(longest):
+            for s in range(np.uint64(first), np.uint64(stop)):
+                start, end = bounds[s], bounds[s + np.uint64(1)]
+                if n >= end - start:
+                    continue
+                t = np.uint64(start + n if backward else end - 1 - n)
+                state = path[t - np.uint64(1) if backward else t + np.uint64(1)] if n else current[s]
+                if n > 0 or not fresh:
+                    row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
                     for i in range(states):
-                        u[i] = times(ring, u[i], moves.reverse[np.uint64(state), i])
-                    state = choose(ring, u, uniform)[0]
-                else:
-                    state, tags = _retrace_arcs(ring, moves, x, space[1], states, state, uniform)
-                    if len(routes):
-                        routes[t] = tags
-            path[t] = state
-        current[s] = state
+                        u[i] = times(ring, predictions[t, i], emissions[np.uint64(row), i])
+                    uniform = 0.0 if is_max(ring) else uniforms[t]
+                    if len(width) or len(moves.dense):
+                        for i in range(states):
+                            u[i] = times(ring, u[i], moves.reverse[np.uint64(state), i])
+                        unrolled = is_max(ring) and len(width) > 0
+                        state = argmax(width, u) if unrolled else choose(ring, u, uniform)[0]
+                    else:
+                        state, tags = _retrace_arcs(ring, moves, x, space[1], states, state, uniform)
+                        if len(routes):
+                            routes[t] = tags
+                path[t] = state
+                if n == end - start - 1:
+                    current[s] = state
 
 
 @kernel

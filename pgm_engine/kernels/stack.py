@@ -38,3 +38,33 @@ def _register() -> None:
 
 
 local.register = _register  # type: ignore[attr-defined]
+
+
+def argmax(width: Width, values: Floats) -> int:
+    """The position of the first largest value in a vector of `len(width)`, by one comparison of all."""
+    return int(values.argmax())
+
+
+def _register_argmax() -> None:
+    from llvmlite import ir
+    from numba import types
+    from numba.extending import lower_builtin, type_callable
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        size, word = max(len(signature.args[0]), 1), ir.IntType(32)
+        vector, lanes = ir.VectorType(ir.DoubleType(), size), ir.VectorType(word, size)
+        data = context.make_array(signature.args[1])(context, builder, arguments[1]).data
+        values = largest = builder.load(builder.bitcast(data, vector.as_pointer()), align=8)
+        for turn in range((size - 1).bit_length()):  # each turn doubles how many lanes a lane has seen
+            other = builder.shuffle_vector(
+                largest, largest, lanes([(i + 2**turn) % size for i in range(size)])
+            )
+            largest = builder.select(builder.fcmp_ordered(">", largest, other), largest, other)
+        bits = builder.bitcast(builder.fcmp_unordered("==", values, largest), ir.IntType(size))
+        return builder.cttz(builder.zext(bits, ir.IntType(64)), ir.IntType(1)(0))
+
+    type_callable(argmax)(lambda _: lambda width, values: types.int64)
+    lower_builtin(argmax, types.BaseTuple, types.Array)(emit)
+
+
+argmax.register = _register_argmax  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ swept backwards and then forwards, all in one call.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -30,6 +31,19 @@ _NONE = np.empty(0)
 _NO_INDEX = np.empty(0, dtype=np.int32)
 _KEPT_CELLS = 1 << 23
 """A span's emissions are worked out twice rather than kept, if they have more cells than this."""
+
+_SCRATCH_CELLS = 1 << 22
+_per_thread = threading.local()
+
+
+def _scratch(rows: int, columns: int) -> Floats:
+    """Space that lasts until this thread asks again. New pages would cost more than a small sweep."""
+    space: Floats = getattr(_per_thread, "space", _NONE)
+    if len(space) < rows * columns:
+        space = np.empty(rows * columns)
+        if len(space) <= _SCRATCH_CELLS:
+            _per_thread.space = space
+    return space[: rows * columns].reshape(rows, columns)
 
 
 class Weights(NamedTuple):
@@ -134,7 +148,7 @@ class Run:
         return log_p, counts
 
     def retrace(self, uniforms: Floats | None, paths: Ints, routes: Ints) -> tuple[Floats, None]:
-        predictions = np.empty((self.stop - self.first, self.chain.states))
+        predictions = _scratch(self.stop - self.first, self.chain.states)
         log_p, (_, _, middle) = self.meet(PREDICTIONS, predictions, self.first)
         if log_p.min() == -np.inf or self.attempt.floor:
             return log_p, None
