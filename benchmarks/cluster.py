@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import resource
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -68,6 +67,11 @@ def update_bytes(client: Client, net: Any, partitions: int) -> float:
     return float(np.diff(sent, 2)[0] / 3)
 
 
+def peak_resident() -> int:
+    """Of this process alone: `ru_maxrss` would start from that of the process that launched it."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 def run(data: Path, rows: int = ROWS) -> Iterator[Table]:
     net, partitions = pgm.load(data / "networks" / "alarm.bif.gz"), -(-rows // PARTITION_ROWS)
     with (
@@ -90,7 +94,7 @@ def run(data: Path, rows: int = ROWS) -> Iterator[Table]:
         found = pgm.fit(net, drawn(net, partitions, PARTITION_ROWS), max_iter=1, tol=0)
         whole = bytes_sent(client)
         assert set(client.nthreads()) == workers, "a worker was restarted"
-        peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024).values())
+        peak = max(client.run(peak_resident).values())
         spilled = sum(
             client.run(
                 lambda dask_worker: dask_worker.data.cumulative_metrics.get(("disk-write", "bytes"), 0)

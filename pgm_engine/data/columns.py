@@ -110,7 +110,9 @@ def held_labels(column: Any, declared: bool = False) -> list[str]:
     """The labels in a column's rows. With `declared`, all of a categorical's, in its own order."""
     numbers, values = factorize(column)
     if not declared:
-        values = [values[k] for k in np.flatnonzero(np.bincount(numbers % max(len(values), 1))).tolist()]
+        held = np.zeros(len(values), dtype=bool)
+        held[numbers] = True
+        values = [values[k] for k in np.flatnonzero(held).tolist()]
     texts = (str(value).strip() for value in values if not is_missing(value))
     return list(dict.fromkeys(whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts))
 

@@ -52,7 +52,7 @@ class CsvFile:
         self._text = text[skipped:].rstrip(" \n\x1a")
         if not self._text.strip():
             raise DataError(f"{path}: the file is empty")
-        head = self._text[:1_000_000]
+        head = self._text[: self._text.find("\n", 50_000) + 1 or None]
         self._separator = max(_SEPARATORS, key=lambda s: len(next(self._records(head, s))[1]))
         self.header = [_unguarded(name) for name in next(self._records(head, self._separator))[1]]
 
@@ -99,6 +99,7 @@ class CsvFile:
                 na_values={k: ["", "?", "NA"] for k in numbers},
                 skip_blank_lines=width > 1,
                 skipinitialspace=True,
+                low_memory=len(text) > 20_000_000,  # joining its chunks costs more than parsing a small file
             ).iloc[:-1]
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -154,9 +155,13 @@ def write_csv(frame: pd.DataFrame, target: Any, separator: str = ",") -> None:
 
 def _as_typed(cells: pd.Categorical) -> Any:
     """Without the label of the added last row, or the apostrophes that `write_csv` puts before formulas."""
-    if not (cells.codes == cells.categories.get_loc("?")).any():
-        cells = cells.remove_categories("?")
-    return cells.map(_unguarded, na_action="ignore") if cells.categories.str.startswith("'").any() else cells
+    labels, codes = cells.categories.tolist(), cells.codes
+    added = labels.index("?")
+    if not (codes == added).any():  # as `remove_categories`, which takes longer than parsing a column
+        del labels[added]
+        cells = pd.Categorical.from_codes(codes - (codes > added), labels, validate=False)
+    guards = any(label.startswith("'") for label in labels)
+    return cells.map(_unguarded, na_action="ignore") if guards else cells
 
 
 def _unguarded(text: str) -> str:

@@ -56,9 +56,8 @@ def _register_argmax() -> None:
         data = context.make_array(signature.args[1])(context, builder, arguments[1]).data
         values = largest = builder.load(builder.bitcast(data, vector.as_pointer()), align=8)
         for turn in range((size - 1).bit_length()):  # each turn doubles how many lanes a lane has seen
-            other = builder.shuffle_vector(
-                largest, largest, lanes([(i + 2**turn) % size for i in range(size)])
-            )
+            rotation = lanes([(i + 2**turn) % size for i in range(size)])
+            other = builder.shuffle_vector(largest, largest, rotation)
             largest = builder.select(builder.fcmp_ordered(">", largest, other), largest, other)
         bits = builder.bitcast(builder.fcmp_unordered("==", values, largest), ir.IntType(size))
         return builder.cttz(builder.zext(bits, ir.IntType(64)), ir.IntType(1)(0))

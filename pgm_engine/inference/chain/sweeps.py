@@ -127,10 +127,10 @@ class Run:
 
     def smooth(self, out: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
         log_p, (ahead, behind, _) = self.meet(PREDICTIONS, out)
-        counts = (
-            None if weights is None or self.attempt.floor else aligned_zeros(2, self.chain.transitions.size)
-        )
-        if weights is not None and counts is not None:
+        counts = None
+        if weights is not None and not self.attempt.floor:
+            size = self.chain.transitions.size
+            counts = aligned_zeros(2, size // 8 * 8 + 24)[:, :size]  # two threads must not share a cache line
             ahead.counting, behind.counting = ((weights[self.span.sequences], part) for part in counts)
 
         def back() -> None:
