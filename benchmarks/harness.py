@@ -41,7 +41,8 @@ def seconds(call: Callable[[], Any], budget: float = 0.5, warm_up: bool = True) 
     if warm_up:
         call()
     times: list[float] = []
-    while sum(times) < budget:
+    # Three runs, so that one pause of the garbage collector cannot be the median.
+    while sum(times) < budget or (warm_up and len(times) < 3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
