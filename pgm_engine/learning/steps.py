@@ -13,7 +13,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
-from pgm_engine.inference.dynamic.base import closed, sequence_bounds, sequence_weights
+from pgm_engine.inference.dynamic.base import add_up, closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
 from pgm_engine.inference.sequences.job import first_impossible
 from pgm_engine.inference.tables.row_statistics import RowStatistics
@@ -60,9 +60,7 @@ class RowStep:
         index = self.factors.index
         numbered = {v: cpds[name] for name, v in index.items()}
         totals, found = zip(*(rows.expect(numbered) for rows in self.groups), strict=True)
-        return sum(totals), {
-            name: sum((part[v] for part in found[1:]), found[0][v]) for name, v in index.items()
-        }
+        return sum(totals), add_up({name: part[v] for name, v in index.items()} for part in found)
 
     def first_impossible(self, model: Any) -> str | None:
         log_p = infer_rows(network_factors(model), self.data, None, self.memory_limit)[0]

@@ -12,7 +12,6 @@ from pgm_engine.data.evidence import Findings
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.inference.junction.engine import Cases
 from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.resources import memory_budget
 
@@ -52,13 +51,10 @@ def _by_conditioning(question: Question, targets: Scope) -> tuple[float, Floats]
     others = [v for v in targets if v != widest]
     shape = [factors.cards[v] for v in others]
     values = np.indices(shape).reshape(len(others), math.prod(shape))
-    slots, codes, soft = question.asking([widest])
-    agrees = ((codes[others] == values) | (codes[others] == MISSING)).all(axis=0)
-    codes = codes.repeat(len(agrees), axis=1)
-    codes[others] = values
-    log_p, rows = question.engine.propagate(
-        Cases(slots, codes, soft.repeat(len(agrees), axis=0)), factors.starts[-1]
-    )
+    seen = question.codes[others]
+    agrees = ((seen == values) | (seen == MISSING)).all(axis=0)
+    cases = question.asking([widest]).varying(others, values)
+    log_p, rows = question.engine.propagate(cases, factors.starts[-1])
     log_p[~agrees] = -np.inf
     if (largest := log_p.max()) == -np.inf:
         question.refuse()

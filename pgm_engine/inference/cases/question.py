@@ -90,9 +90,7 @@ class Question:
 
     def supposing(self, variable: int, states: Ints) -> Floats:
         """(states, width) a row of all posteriors for each of some possible states of a varied variable."""
-        codes = self.codes.repeat(len(states), axis=1)
-        codes[variable] = states
-        cases = Cases(self.cases.slots, codes, self.cases.soft.repeat(len(states), axis=0))
+        cases = self.cases.varying([variable], states[None])
         rows = self.engine.propagate(cases, self.factors.starts[-1])[1]
         if self.plan.sliced:
             for row in rows:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.arrays import Floats, Ints, log, sum_by
 from pgm_engine.inference.chain.transitions import Arcs
 from pgm_engine.model import HierarchicalHMM
 from pgm_engine.model.hierarchical import Position
@@ -37,9 +37,7 @@ class Cells:
     def statistics(self, *counted: tuple[Ints, Floats]) -> dict[str, Floats]:
         """Each site's counts, pooled from pairs of cells and their counts."""
         pairs = [np.broadcast_arrays(cells, counts) for cells, counts in counted]
-        total = np.sum(
-            [np.bincount(cells.ravel(), counts.ravel(), self.unit + 1) for cells, counts in pairs], axis=0
-        )
+        total = np.sum([sum_by(cells, counts, [self.unit + 1]) for cells, counts in pairs], axis=0)
         return {site: total[cells] for site, cells in self.of.items()}
 
 

@@ -27,6 +27,12 @@ class Cases(NamedTuple):
     soft: Floats
     """(cases, width)"""
 
+    def varying(self, columns: list[int], values: Ints) -> Cases:
+        """Copies of a single case, in which the given columns have the codes `values` (columns, copies)."""
+        codes = self.codes.repeat(values.shape[1], axis=1)
+        codes[columns] = values
+        return Cases(self.slots, codes, self.soft.repeat(values.shape[1], axis=0))
+
     def take(self, rows: Ints) -> Cases:
         return Cases(self.slots, np.ascontiguousarray(self.codes[:, rows]), self.soft[rows])
 
