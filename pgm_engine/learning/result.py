@@ -44,6 +44,8 @@ class Fit(Displayed):
     """The priors, with full-sized arrays."""
     starts: tuple[float, ...] = ()
     """The objective that each start had reached when it ended or was dropped."""
+    blanked: Mapping[str, int] = field(default_factory=dict)
+    """How many cells each marker of a missing value, such as `NA`, stood in."""
 
     @property
     def iterations(self) -> int:
