@@ -23,6 +23,9 @@ from .model.dynamic import unroll as unroll
 from .resources import set_threads as set_threads
 
 __version__: str
+from .cpds import domains as domains
+from .cpds.base import Parameter as Parameter
+from .cpds.family import Family as Family
 from .cpds.priors import BDeu as BDeu
 from .cpds.priors import Dirichlet as Dirichlet
 from .cpds.priors import Expert as Expert

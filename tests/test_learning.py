@@ -1,7 +1,9 @@
 """EM, against expected counts from enumeration and against the numbers that made the data."""
 
 import pickle
+from contextlib import contextmanager
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import pgm_engine as pgm
-from pgm_engine.learning import em
+from pgm_engine.learning import procedure
 
 CLINIC = pgm.example("latent_class")
 PATIENTS = pgm.sample(CLINIC, 1500, seed=0).drop(columns="condition")
@@ -32,24 +34,31 @@ def random_problem(seed, rows):
 
 
 def assert_leaf_update(name, fitted, truths, weights):
-    """Each configuration's weighted moments, with missing values at their conditional distribution."""
-    net = truths[0].net
+    """Each configuration's weighted moments. Under a full covariance, a partly seen vector is completed."""
+    net, full = truths[0].net, getattr(fitted, "form", None) == "full"
+    seen = np.array([~np.isnan(truth.values(name)) for truth in truths])
+    seen = seen | (full and seen.any(axis=1, keepdims=True))
     shares = np.array([w * truth.joint(net.parents[name]) for truth, w in zip(truths, weights, strict=True)])
     for index in np.ndindex(shares.shape[1:]):
-        share = shares[:, *index]
-        if share.sum() > 1e-6:
+        share = shares[:, *index, None] * seen
+        if share.sum(axis=0).min() > 1e-6:
             parts = [conditional(net.cpds[name], index, truth.values(name)) for truth in truths]
             means, covariances = (np.array(x) for x in zip(*parts, strict=True))
             mean = np.average(means, 0, share)
-            covariance = np.average(
-                covariances + (means - mean)[:, None] * (means - mean)[..., None], 0, share
-            )
+            squares = covariances + (means - mean)[:, None] * (means - mean)[..., None]
+            covariance = np.average(squares, 0, np.broadcast_to(share[..., None], squares.shape))
             found_mean, found = conditional(fitted, index, np.full(len(mean), np.nan))
             assert_allclose(found_mean, mean, atol=1e-8)
             if fitted.type == "gaussian":
-                expected = covariance if fitted.form == "full" else np.diag(np.diag(covariance))
+                expected = covariance if full else np.diag(np.diag(covariance))
                 floored = np.linalg.eigvalsh(expected).min() < 1e-3
                 assert_allclose(found, expected, atol=1e-3 if floored else 1e-8)
+
+
+def is_informed(truth, name):
+    """Whether a node or any of its descendants has a value."""
+    below = {name, *nx.descendants(truth.net.graph, name)} & truth.evidence.keys()
+    return any(truth.net.states[v] or not np.isnan(truth.values(v)).all() for v in below)
 
 
 def check_update(seed):
@@ -61,7 +70,8 @@ def check_update(seed):
         return
     for name, node in net.nodes.items():
         if node.discrete:
-            counts = sum(w * t.joint([*node.parents, name]) for t, w in zip(truths, weights, strict=True))
+            pairs = zip(truths, weights, strict=True)
+            counts = sum(w * is_informed(t, name) * t.joint([*node.parents, name]) for t, w in pairs)
             totals = counts.sum(axis=-1, keepdims=True)
             expected = np.divide(counts, totals, out=node.cpd.table.copy(), where=totals > 0)
             reached = found.cases[name] > 0  # any other row is put back as it was given
@@ -219,20 +229,23 @@ def test_rows_that_no_value_reached_are_reported(skipped):
     data = {"x": list("aaaa") + ["b"] * skipped, "y": list("aaab") + [None] * skipped}
     found = pgm.fit(PAIR, data)
     assert found.unreached == {"y": [{"x": "b"}]}
-    assert_allclose(found.model.cpds["y"].table, [[0.75, 0.25], [0.5, 0.5]])
+    assert_allclose(found.model.cpds["y"].table, [[0.75, 0.25], [0.75, 0.25]])
     assert_allclose(found.intervals("y").loc["b", "a"], [1, 0.5, 0.025, 0.975])
-    given = pgm.fit(PAIR.with_node("y", table=[0.75, 0.25]), data)
-    assert given.unreached == found.unreached and given.model.cpds["y"].table[1].tolist() == [0.75, 0.25]
+    given = pgm.fit(PAIR.with_node("y", table=[0.4, 0.6]), data)
+    assert given.unreached == found.unreached and given.model.cpds["y"].table[1].tolist() == [0.4, 0.6]
 
 
 def test_ctrl_c_leaves_the_best_fit_so_far(monkeypatch):
-    def update(problem, point, tol, real=em.update):
-        if point.updates == 3:
-            raise KeyboardInterrupt
-        return real(problem, point, tol)
+    @contextmanager
+    def watcher(*_):
+        def watch(run):
+            if run.updates == 2:
+                raise KeyboardInterrupt
 
-    expected = pgm.fit(CLINIC, PATIENTS, max_iter=3, tol=0)
-    monkeypatch.setattr(em, "update", update)
+        yield watch
+
+    expected = pgm.fit(CLINIC, PATIENTS, max_iter=2, tol=0)
+    monkeypatch.setattr(procedure, "watcher", watcher)
     with pytest.raises(pgm.Interrupted) as stop:
         pgm.fit(CLINIC, PATIENTS)
     assert stop.value.fit.model == expected.model and not stop.value.fit.converged

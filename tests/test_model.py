@@ -67,11 +67,11 @@ def test_a_file_nests_by_label(tmp_path):
         ("frost: {", "frost: {parents: [ice], ", ":(4|10): node.*cycle"),
         ("[thick, thin]", "[thin, thin]", ":3: node 'ice'.*repeated"),
         ("variance:", "varaince:", ":16: node 'depth'.*Did you mean 'variance'"),
-        ("variance: 1.5", "variance: 0", ":16: node 'depth'.*positive"),
+        ("variance: 1.5", "variance: 0", ":16: node 'depth'.*above 0"),
         ("variance: 1.5", "mean: 1", ":16: .*'mean'"),
         ("variance: 1.5", "fixed: true", ":16: node 'depth'.*all its parameters"),
         ("    type: gaussian\n", "", ":14: node 'depth'.*type gaussian"),
-        ("nodes:", "format: 2\nnodes:", ":1: .*format 2.*upgrade"),
+        ("nodes:", "format: 3\nnodes:", ":1: .*format 3.*upgrade"),
     ],
 )
 def test_a_fault_is_given_with_its_file_line_and_node(tmp_path, old, new, message):
@@ -114,7 +114,7 @@ def test_a_row_is_normalised_only_if_it_is_nearly_but_not_quite_right():
         ),
         ({"type": "gaussian", "columns": ["x", "y"], "covariance": [[1, 0], [0.5, 1]]}, "not symmetric"),
         ({"type": "gaussian", "columns": ["x", "p"]}, "belongs to another node"),
-        ({"type": "poisson", "rate": [1, -1]}, "p=b is negative"),
+        ({"type": "poisson", "rate": [1, -1]}, "p=b takes numbers that are 0 or more"),
         ({"type": "poison"}, "Did you mean 'poisson'"),
         ({"table": TABLE}, "needs the states of 'c'"),
         ({"same_as": "p"}, "cannot be the same as 'p'"),

@@ -217,10 +217,8 @@ def test_a_prior_that_cannot_serve_says_why(call, message):
 
 
 def test_an_expert_s_model_is_listed_once_and_not_for_each_table(monkeypatch):
-    from pgm_engine.learning import procedure
-
     asia, expert, listed = pgm.example("asia"), pgm.example("asia"), []
-    parameters_of = procedure.parameters_of
-    monkeypatch.setattr(procedure, "parameters_of", lambda m: listed.append(m) or parameters_of(m))
+    sets = pgm.Network.parameter_sets
+    monkeypatch.setattr(pgm.Network, "parameter_sets", lambda m: listed.append(m) or sets(m))
     pgm.fit(asia, pgm.sample(asia, 20, seed=0), pgm.Expert(10, expert))
     assert sum(model is expert for model in listed) == 1

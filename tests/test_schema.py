@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 import yaml
 from jsonschema import Draft7Validator
+from pgm_engine.model.parameters import FAMILIES
 
 import pgm_engine as pgm
 from pgm_engine.cli import main
+from pgm_engine.documents.entry import Entry
 from pgm_engine.formats import yaml_file
 from pgm_engine.model import document
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.parameters import FAMILIES
 
 SCHEMA = json.loads(files("pgm_engine.formats").joinpath("schema.json").read_text(encoding="utf-8"))
 DEFINITIONS = SCHEMA["definitions"]

@@ -1,8 +1,7 @@
-"""Conditional probability distributions: one file for each family."""
+"""Conditional probability distributions. `families` has one file for each kind."""
 
 from pgm_engine.cpds.base import CPD, Continuous
-from pgm_engine.cpds.gaussian import Gaussian
-from pgm_engine.cpds.poisson import Poisson
-from pgm_engine.cpds.table import Table
+from pgm_engine.cpds.families.gaussian import Gaussian
+from pgm_engine.cpds.families.table import Table
 
-__all__ = ["CPD", "Continuous", "Gaussian", "Poisson", "Table"]
+__all__ = ["CPD", "Continuous", "Gaussian", "Table"]

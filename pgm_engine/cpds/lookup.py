@@ -27,4 +27,4 @@ class Lookup:
     def statistics(self, codes: Ints, weights: Floats) -> Floats:
         counts = np.zeros((self.table.shape[-1] + 1, len(self._rows)))
         tally.sized(2 * weights.size)(np.ascontiguousarray(weights), codes.astype(np.int32), counts)
-        return np.reshape(counts[:-1].T + counts[-1][:, None] * self._rows, self.table.shape)
+        return np.reshape(counts[:-1].T, self.table.shape)

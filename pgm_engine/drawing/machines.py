@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pydot
 
+from pgm_engine.cpds.family import Family
 from pgm_engine.drawing.canvas import Canvas, Look
 from pgm_engine.drawing.markup import bars, small, stacked, text
 from pgm_engine.drawing.style import (
@@ -68,6 +69,7 @@ def add_machine(
     possible[0] &= not start_inside
     moves = machine.moves.table if machine.moves.complete else np.full((n, n + 1), np.nan)
     chances = np.vstack([np.append(start, 0), moves[states]])[:, heads]
+    possible &= chances != 0  # a learned zero
     drawn = possible & ~(chances < threshold)
     if drawn.sum() > MAX_ARCS:
         raise TooLargeError(
@@ -103,11 +105,12 @@ def _emissions(machine: Machine, observations: Mapping[str, Node], row: int) -> 
         if node.discrete:
             parts += [small(text(title)), bars(node.states, cpd.table[row], BLUE, 6)]
             continue
-        if cpd.type == "poisson":
-            words = [f"{title} ~ Poisson({number(cpd.rate[row], 3)})"]
+        if isinstance(cpd, Family):
+            numbers = ", ".join(number(cpd.parameters[key][row], 3) for key in cpd.names)
+            words = [f"{title} ~ {cpd.type.replace('_', ' ').title()}({numbers})"]
         else:
-            variance = np.diag(cpd.covariance[row]) if cpd.form == "full" else cpd.variance[row]
-            words = moment_lines(Moments(name, cpd.mean[row], variance, node.data_columns))
+            mean, variance = (x[0, row] for x in cpd.moments(np.full((1, len(node.data_columns)), np.nan)))
+            words = moment_lines(Moments(name, mean, variance, node.data_columns))
         parts += [small(text(line, 60), None) for line in words]
     if len(known) > _MOST_OBSERVATIONS:
         parts.append(small(f"and {len(known) - _MOST_OBSERVATIONS:,} more"))

@@ -60,6 +60,5 @@ def _machine(model: DynamicNetwork, node: Node) -> Machine:
     emissions = {
         name: other.cpd for name, other in model.nodes.items() if other is not node and not other.ends
     }
-    return Machine(
-        node.name, node.states, (None,) * n, Table(start), Table(moves), start != 0, moves != 0, emissions
-    )
+    tables = (Table(numbers, allowed=numbers != 0) for numbers in (start, moves))
+    return Machine(node.name, node.states, (None,) * n, next(tables), next(tables), emissions)

@@ -12,12 +12,12 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Table
+from pgm_engine.documents.nesting import MAX_PARENTS, MAX_TABLE_CELLS, check_size
 from pgm_engine.errors import ModelError, TooLargeError, unknown
 from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.formats.settings import read_settings
 from pgm_engine.formats.source import Axes, Source
 from pgm_engine.model import DynamicNetwork, Model, Network, Node
-from pgm_engine.model.nesting import MAX_PARENTS, MAX_TABLE_CELLS, check_size
 from pgm_engine.model.node import PREVIOUS
 
 ROW_TOLERANCE = 0.02

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgm_engine.arrays import Floats
+from pgm_engine.documents.nesting import MAX_PARENTS
 from pgm_engine.errors import DataError, ModelError, TooLargeError
 from pgm_engine.formats.draft import Draft
 from pgm_engine.formats.export import Printer, directed
@@ -20,7 +21,6 @@ from pgm_engine.formats.files import read_bytes
 from pgm_engine.formats.source import WORD, Source
 from pgm_engine.formats.tokens import Syntax, Tokens
 from pgm_engine.model import MarkovNetwork, Model
-from pgm_engine.model.nesting import MAX_PARENTS
 
 MAX_IDLE_STATES = 1_000_000
 """By how many a file's states may outnumber its numbers, as they do when variables are in no table."""

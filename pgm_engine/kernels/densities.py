@@ -118,17 +118,6 @@ def group_sums(x: Strided, group: Ints, order: Ints, weights: Floats, centres: F
             _add_moments(z, w, used, i, full, sums, k)
 
 
-@kernel
-def poisson_log_mass(x: Floats, rate: Floats, out: Floats) -> None:
-    """out[n, k] = x[n] log rate[k] - rate[k] - log x[n]!, or 0 where x[n] is NaN."""
-    log_rate = np.log(rate)
-    for n in range(len(x)):
-        log_factorial = math.lgamma(x[n] + 1) if x[n] > 1 else 0.0
-        for k in range(len(rate)):
-            power = x[n] * log_rate[k] if x[n] > 0 else 0.0
-            out[n, k] = 0.0 if np.isnan(x[n]) else power - rate[k] - log_factorial
-
-
 @borrowing
 def _add_moments(z: Floats, w: Floats, used: int, i: int, full: bool, sums: Floats, k: int) -> None:
     """Add to sums[k] the weighted sums of 1, z[i] and z[i] * z[j] for j up to i, over a block of cases."""

@@ -13,6 +13,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import numpy as np
 import pandas as pd
@@ -25,9 +26,9 @@ from pgm_engine.data.partitions import Partition, Partitions, gather, require_wh
 from pgm_engine.data.survey import Columns, Survey
 from pgm_engine.errors import DataError
 from pgm_engine.inference.dynamic.base import add_up
-from pgm_engine.learning.kinds import parameters_of
 from pgm_engine.learning.procedure import Settings, Summary, run_em, summarise, with_states
 from pgm_engine.learning.result import Fit
+from pgm_engine.learning.sample import rows_of
 from pgm_engine.learning.steps import EStep, e_step, refuse_start
 from pgm_engine.model import Model
 
@@ -56,10 +57,11 @@ def fit_partitions(model: Model, data: Any, prior: Any, settings: Settings, **op
     summary = Summary(
         rows if len(rows) > _FEW_ROWS else rows.take(np.arange(len(rows))),
         sum(outline.observations for outline in filled.values()),
+        sum(outline.squares for outline in filled.values()),
         all(outline.complete for outline in filled.values()),
     )
     step = ClusterStep(partitions, {k: coded[k] for k in filled}, settings)
-    return run_em(model, parameters_of(model), step, summary, prior, settings)
+    return run_em(model, model.parameter_sets(), step, summary, prior, settings)
 
 
 class Outline(NamedTuple):
@@ -67,6 +69,7 @@ class Outline(NamedTuple):
 
     rows: int
     observations: float
+    squares: float
     complete: bool
     gapless: frozenset[str]
     """The discrete variables that have a value in every row."""
@@ -78,13 +81,14 @@ class Shard:
     """A coded partition. It keeps nothing of the table that it came from."""
 
     def __init__(self, part: Partition, settings: Settings) -> None:
-        summary = summarise(part.model, part.reader.code(part.model.derived(Vocabulary)))
+        summary = summarise(part.model, part.reader.code(part.model.derived(Vocabulary)).without_weightless())
         data = summary.sample
         self.model, self.settings = part.model, settings
         self.data = replace(data, where=partial("a row of {}".format, part.title))
         self.outline = Outline(
             len(data),
             summary.observations,
+            summary.squares,
             summary.complete,
             frozenset(data.columns) - data.gappy,
             Columns.of(part.reader, {}),
@@ -113,7 +117,7 @@ class ClusterStep:
 
     def expect(self, cpds: Mapping[str, CPD]) -> Expectation:
         # The parameters go inside each task, whose one input is then its shard, so Dask runs it there.
-        sums = _tasks("expect", self.shards.values(), repeat(partial(_expect, pickle.dumps(dict(cpds)))))
+        sums = _tasks("expect", self.shards.values(), repeat(partial(_expect, cloudpickle.dumps(dict(cpds)))))
         while len(sums) > 1:
             sums = [dask.delayed(_add)(*sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]
         total: Expectation = pickle.loads(sums[0].compute())
@@ -199,7 +203,7 @@ def _outline(shard: Shard | None) -> Outline | None:
 
 
 def _take(rows: Ints, shard: Shard) -> Dataset:
-    return replace(shard.data.take(rows), where=str)
+    return replace(rows_of(shard.data, rows), where=str)
 
 
 def _seen_values(name: str, shard: Shard) -> Floats | None:
@@ -218,7 +222,7 @@ def _add(*parts: bytes) -> bytes:
 
 
 def _refuse(settings: Settings, part: Partition) -> None:
-    data = part.reader.code(part.model.derived(Vocabulary))
+    data = part.reader.code(part.model.derived(Vocabulary)).without_weightless()
     refuse_start(
         e_step(part.model, data, settings.engine, settings.memory_limit).first_impossible(part.model)
     )

@@ -11,9 +11,9 @@ import numpy as np
 
 from pgm_engine.arrays import Flags
 from pgm_engine.data.labels import Matcher
+from pgm_engine.documents.nesting import MAX_PARENTS
 from pgm_engine.errors import ModelError, TooLargeError, listing, whole_number
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS
-from pgm_engine.model.nesting import MAX_PARENTS
 
 Arcs = Iterable[tuple[str, str]]
 

@@ -1,19 +1,133 @@
-"""A stable order for hidden states that only chance has labelled."""
+"""Hidden states that only chance has labelled: which are alike, their order, and moves between them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+import math
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
-from pgm_engine.cpds import CPD, Gaussian, Table
-from pgm_engine.learning.parameters import Parameter
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.cpds import CPD, Table
+from pgm_engine.learning.em import Point, Problem
 from pgm_engine.model import Model
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.parameter_sets import ParameterSet
+
+
+class HiddenVariable:
+    """A variable, and the axes along which its states run in each set that has any."""
+
+    def __init__(self, name: str, sets: list[ParameterSet]) -> None:
+        self.name, self.touched = name, list[tuple[ParameterSet, list[int]]]()
+        for p in sets:
+            axes = [k for k, axis in enumerate(p.parents) if axis.name.removesuffix(PREVIOUS) == name]
+            if axes := axes + [len(p.parents)] * (name in p.variables):
+                self.touched.append((p, axes))
+        self.children = [(p, axes[0]) for p, axes in self.touched if name not in p.variables]
+        self.states = self.children[0][0].shape[self.children[0][1]] if self.children else 0
+
+    @property
+    def blank(self) -> bool:
+        """Whether the model says nothing of its states."""
+        return bool(self.children) and not any(
+            (p.given.arrays.keys() - p.given.declared.keys()) or p.given.fixed or p.given.complete
+            for p, _ in self.touched
+        )
+
+    def alike(self, cpds: Mapping[str, CPD]) -> Flags:
+        """(states, states) the pairs that all its children treat alike."""
+        slices = [np.moveaxis(x, k, 0) for p, k in self.children for x in cpds[p.key].parameters.values()]
+        rows = np.hstack([values.reshape(self.states, -1) for values in slices])
+        spread = np.abs(rows).max(axis=0) + 1e-300
+        _, groups = np.unique(np.round(rows / spread, 12), axis=0, return_inverse=True)
+        return np.asarray((groups.reshape(-1, 1) == groups.ravel()) & ~np.eye(self.states, dtype=bool))
+
+    def sorted(self, problem: Problem, cpds: dict[str, CPD], unseen: Collection[str]) -> dict[str, CPD]:
+        """The same model, with its states in rising order of a child's `levels`.
+
+        They stay as they are if any given number or prior treats them differently.
+        """
+        if not self.children or any(p.given.complete for p, _ in self.touched):
+            return cpds
+        child, axis = min(self.children, key=lambda pair: (pair[0].variables[0] in unseen, pair[0].discrete))
+        context = self._context()
+        places = [*_places(child, context), axis]
+        levels = np.moveaxis(cpds[child.key].levels(), places, range(len(places)))
+        order = np.argsort(levels.mean(axis=tuple(range(len(places), levels.ndim))), kind="stable")
+        moved = dict(cpds)
+        for p, axes in self.touched:
+            given, fitted = p.given, cpds[p.key]
+            for k in axes:
+                given, fitted = (_permuted(cpd, order, [*_places(p, context), k]) for cpd in (given, fitted))
+            before, after = (cpd.log_prior(problem.priors[p.key]) for cpd in (cpds[p.key], fitted))
+            if given != p.given or not math.isclose(before, after, rel_tol=1e-12):
+                return cpds
+            moved[p.key] = fitted
+        return moved
+
+    def occupancy(self, point: Point) -> Floats:
+        """(states,) the expected cases in each state."""
+        p, axis = self.children[0]
+        cases = point.cpds[p.key].cases(point.statistics[p.key]) if not p.fixed else np.ones(p.shape)
+        return np.asarray(np.moveaxis(cases, axis, 0).reshape(self.states, -1).sum(axis=1))
+
+    def split_and_merged(self, point: Point, rng: np.random.Generator) -> dict[str, CPD]:
+        """A random move: some states join their likest, and then share in another (Ueda et al., 2000)."""
+        gaps = self._gaps(point.cpds) * np.exp(0.5 * rng.standard_normal((self.states,) * 2))
+        merges = []
+        for _ in range(rng.integers(1, min(self.states - 1, 3))):
+            merges.append(pair := np.unravel_index(gaps.argmin(), gaps.shape))
+            gaps[pair[0]] = gaps[:, pair[0]] = np.inf
+        freed, sources = [state for state, _ in merges], np.arange(self.states)
+        sources[freed] = split = rng.choice(np.delete(sources, freed))
+        group = [split, *freed]
+        moved = dict(point.cpds)
+        for p, axes in self.touched:
+            cpd = moved[p.key]
+            for k in (k for k in axes if k < len(p.parents)):
+                cpd = _permuted(cpd, sources, [k])
+            if isinstance(cpd, Table):
+                table = cpd.table.copy()
+                if self.name in p.variables:
+                    for state, into in merges:
+                        table[..., into] += table[..., state]
+                    shares = rng.dirichlet(np.full(len(group), 0.5), table.shape[:-1])
+                    if len(axes) > 1 and rng.random() < 2 / 3:  # in a chain the parts may follow one another
+                        rows = np.moveaxis(shares, axes[0], -2)
+                        rows[...] = np.eye(len(group))[0]
+                        rows[..., group, :] = np.roll(np.eye(len(group)), 1, axis=1)
+                    table[..., group] = table[..., split, None] * shares
+                # What had fallen to nothing gets another chance.
+                cpd = cpd.normalised(table + (10 if p.is_initial else 0.05) / table.shape[-1])
+            moved[p.key] = cpd.perturbed(rng)
+        return moved
+
+    def _gaps(self, cpds: Mapping[str, CPD]) -> Floats:
+        """(states, states) how unlike its children make each pair of states. The diagonal is infinite."""
+        squares = np.diag(np.full(self.states, np.inf))
+        for p, axis in self.children:
+            cpd = cpds[p.key]
+            rows = (
+                np.sqrt(cpd.table)
+                if isinstance(cpd, Table)
+                else np.divide(*_locations(cpd)).reshape(*p.shape, -1)
+            )
+            rows = np.moveaxis(rows, axis, 0).reshape(self.states, -1)
+            squares += [np.square(rows - row).sum(axis=1) for row in rows]
+        return np.sqrt(squares)
+
+    def _context(self) -> list[str]:
+        """The parents that it shares with all its children, as a mixture's component shares the state.
+
+        Under each of their configurations its states are other things, so they get an order of their own.
+        """
+        families = [{axis.name for axis in p.parents} for p, _ in self.touched]
+        if any(self.name + PREVIOUS in family for family in families):
+            return []
+        return sorted(set.intersection(*families))
 
 
 def free_to_relabel(model: Model) -> set[str]:
@@ -25,77 +139,19 @@ def free_to_relabel(model: Model) -> set[str]:
     return {name for name, node in model.nodes.items() if name not in tied and not node.ends}
 
 
-def sort_states(
-    parameters: list[Parameter], priors: Mapping[str, Any], cpds: Mapping[str, CPD], unseen: set[str]
-) -> dict[str, CPD]:
-    """The same model, with the states of each exchangeable variable in `unseen` in rising order of its child.
-
-    A variable is exchangeable if no given number or prior treats its states differently. The order is by
-    the child's mean or rate, or for a discrete child by its expected position among its states.
-    """
-    cpds = dict(cpds)
-    for name in sorted(unseen):
-        touched = [(p, axes) for p in parameters if (axes := _axes(p, name))]
-        children = [(p, axes[0]) for p, axes in touched if name not in p.variables]
-        if not children or not all(_exchangeable(p, priors.get(p.key), axes) for p, axes in touched):
-            continue
-        child, axis = min(
-            children,
-            key=lambda pair: (bool(unseen.intersection(pair[0].variables)), isinstance(pair[0].given, Table)),
-        )
-        context = _context(name, [p for p, _ in touched])
-        levels = _levels(cpds[child.key], len(child.parents), [*_places(child, context), axis])
-        order = np.argsort(levels, kind="stable")
-        for p, axes in touched:
-            arrays: dict[str, Any] = cpds[p.key].parameters
-            for k in axes:
-                arrays = {key: _permuted(x, order, [*_places(p, context), k]) for key, x in arrays.items()}
-            cpds[p.key] = replace(cpds[p.key], **arrays)
-    return cpds
+def _locations(cpd: Any) -> tuple[Floats, Floats]:
+    location, scale = cpd.location_and_scale()
+    return location, 2 * scale.mean(axis=0) + 1e-300
 
 
-def _axes(p: Parameter, name: str) -> list[int]:
-    own = [len(p.parents)] if name in p.variables else []
-    return [k for k, axis in enumerate(p.parents) if axis.name.removesuffix(PREVIOUS) == name] + own
-
-
-def _context(name: str, touched: list[Parameter]) -> list[str]:
-    """The parents that a variable shares with all its children, as a mixture's component shares the state.
-
-    Under each of their configurations its states are other things, so they get an order of their own.
-    """
-    families = [{axis.name for axis in p.parents} for p in touched]
-    if any(name + PREVIOUS in family for family in families):
-        return []
-    return sorted(set.intersection(*families))
-
-
-def _places(p: Parameter, names: list[str]) -> list[int]:
+def _places(p: ParameterSet, names: list[str]) -> list[int]:
     return [[axis.name for axis in p.parents].index(name) for name in names]
 
 
-def _exchangeable(p: Parameter, prior: Any, axes: list[int]) -> bool:
-    if p.given.parameters:
-        return False
-    if isinstance(p.given, Gaussian):
-        arrays = [
-            x for x in (prior.mean, prior.kappa, prior.extra, prior.scale, prior.precision) if x is not None
-        ]
-        return all((x == x[0]).all() for x in arrays)
-    arrays = [prior.alpha] if isinstance(p.given, Table) else [prior.shape, prior.rate]
-    return not any(np.ptp(x, axis=k).any() for x in arrays for k in axes)
-
-
-def _levels(cpd: Any, parents: int, axes: list[int]) -> Floats:
-    """A child's typical value along some of its parents' axes, averaged over the rest."""
-    values = (
-        cpd.table @ np.arange(cpd.table.shape[-1]) if isinstance(cpd, Table) else getattr(cpd, cpd.names[0])
-    )
-    values = np.moveaxis(values[..., 0] if values.ndim > parents else values, axes, range(len(axes)))
-    return np.asarray(values.mean(axis=tuple(range(len(axes), parents))))
-
-
-def _permuted(values: Floats, order: Ints, axes: list[int]) -> Floats:
+def _permuted(cpd: CPD, order: Ints, axes: list[int]) -> CPD:
     """Reordered along the last of `axes`, which are those of `order`."""
-    order = order.reshape(order.shape + (1,) * (values.ndim - order.ndim))
-    return np.take_along_axis(values, np.moveaxis(order, range(len(axes)), axes), axes[-1])
+    arrays: dict[str, Any] = {}
+    for name, values in cpd.arrays.items():
+        index = order.reshape(order.shape + (1,) * (values.ndim - order.ndim))
+        arrays[name] = np.take_along_axis(values, np.moveaxis(index, range(len(axes)), axes), axes[-1])
+    return cpd.replace(**arrays)

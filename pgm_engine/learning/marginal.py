@@ -10,18 +10,18 @@ import numpy as np
 from scipy import special, stats
 
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds import Gaussian, Poisson, Table
-from pgm_engine.cpds.gaussian_fit import GaussianPrior, bind, dof_shift
+from pgm_engine.cpds import Gaussian, Table
+from pgm_engine.cpds.families.gaussian.estimation import GaussianPrior, bind, dof_shift
+from pgm_engine.cpds.families.poisson import Poisson
 from pgm_engine.cpds.priors import Normal
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.errors import DataError, PGMError
-from pgm_engine.learning.kinds import parameters_of
-from pgm_engine.learning.parameters import Parameter
 from pgm_engine.learning.priors import choose_priors
 from pgm_engine.learning.procedure import fit_coded, summarise, with_states
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
+from pgm_engine.model.parameter_sets import ParameterSet
 
 
 def marginal_likelihood(
@@ -46,12 +46,12 @@ def marginal_likelihood(
     options: dict[str, Any] = {"weights": weights, "ignore": ignore, "sequence": sequence, "lengths": lengths}
     reader = Reader(data, require_model(model).nodes, sequential=model.sequential, **options)
     model = with_states(model, reader)
-    coded = reader.code(model.derived(Vocabulary))
+    coded = reader.code(model.derived(Vocabulary)).without_weightless()
     if not summarise(model, coded).complete:
         raise DataError(
             "the marginal likelihood needs a value for every node in every row; for other data use BIC"
         )
-    parameters, priors = parameters_of(model), {}
+    parameters, priors = model.parameter_sets(), {}
     chosen = choose_priors(parameters, prior, None)
     for key in (p.key for p in parameters if not p.fixed):
         if (given := chosen[key]) is None or (isinstance(given, Normal) and not given.known_variance):
@@ -59,9 +59,17 @@ def marginal_likelihood(
         # Any parameters x serve, as P(data) = P(data | x) P(x) / P(x | data). These always exist.
         priors[key] = replace(given, estimate="map" if given.family == "gaussian" else "mean")
     found = fit_coded(model, coded, priors)
+    if lacking := [
+        p.key
+        for p in parameters
+        if not p.fixed and (p.key not in found.posterior or p.given.tied or "zero_inflation" in p.given.names)
+    ]:
+        raise PGMError(
+            f"{lacking[0]!r} has no conjugate prior, as it is tied, partly fixed or zero-inflated; use BIC"
+        )
     total = found.log_likelihood + sum(
         _log_ratio(p, found.priors[p.key], found.posterior[p.key])
-        for p in parameters_of(found.model)
+        for p in found.model.parameter_sets()
         if not p.fixed
     )
     if not np.isfinite(total):
@@ -77,7 +85,7 @@ def log_beta(alpha: Floats) -> float:
     return float(special.gammaln(alpha[alpha > 0]).sum() - special.gammaln(alpha.sum(axis=-1)).sum())
 
 
-def _log_ratio(p: Parameter, bound: Any, after: Any) -> float:
+def _log_ratio(p: ParameterSet, bound: Any, after: Any) -> float:
     """log P(x) - log P(x | data), at the parameter's fitted value x."""
     cpd = p.given
     if isinstance(cpd, Table):
@@ -94,16 +102,16 @@ def _log_ratio(p: Parameter, bound: Any, after: Any) -> float:
 def _gaussian_density(cpd: Gaussian, prior: GaussianPrior) -> float:
     total, width = 0.0, cpd.spreads.shape[2]
     for k, (mean, spread) in enumerate(zip(cpd.means, cpd.spreads, strict=True)):
-        dof = prior.extra[k] - dof_shift(prior.estimate, width)
+        dof = prior.extra[k, 0] - dof_shift(prior.estimate, width)
         if prior.precision is not None:
             total += _normal(mean - prior.mean[k], np.linalg.inv(prior.precision[k]))
-        elif prior.kappa[k] <= 0 or dof <= width - 1 or not _is_definite(prior.scale[k]):
+        elif prior.kappa[k, 0] <= 0 or dof <= width - 1 or not _is_definite(prior.scale[k]):
             return np.nan
         elif width == 1:
-            total += stats.norm.logpdf(mean, prior.mean[k], np.sqrt(spread[:, 0] / prior.kappa[k])).sum()
+            total += stats.norm.logpdf(mean, prior.mean[k], np.sqrt(spread[:, 0] / prior.kappa[k, 0])).sum()
             total += stats.invgamma.logpdf(spread, dof / 2, scale=prior.scale[k] / 2).sum()
         else:
-            total += _normal(mean - prior.mean[k], spread / prior.kappa[k])
+            total += _normal(mean - prior.mean[k], spread / prior.kappa[k, 0])
             total += stats.invwishart.logpdf(spread, dof, prior.scale[k])
     return total
 

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds import Gaussian, Table, gaussian_fit
-from pgm_engine.cpds.priors import BDeu, Dirichlet, Estimate, Expert, Gamma, Normal, Prior, check_estimate
-from pgm_engine.cpds.table import NEGLIGIBLE
-from pgm_engine.errors import ModelError, PGMError, listing, unknown
-from pgm_engine.learning.parameters import Parameter
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.parameters import read_prior
+from pgm_engine.cpds import Table
+from pgm_engine.cpds.priors import Dirichlet, Estimate, Expert, Prior, check_estimate
+from pgm_engine.errors import DataError, PGMError, listing, unknown
+from pgm_engine.learning.sample import Sample
+from pgm_engine.model.base import require_model
+from pgm_engine.model.parameter_sets import ParameterSet
+
+Priors = Prior | Iterable[Prior | Mapping[str, Prior]] | Mapping[str, Prior] | None
+"""One prior for all nodes of its family, a mapping from names to priors, or a list of those."""
 
 
 def choose_priors(
-    parameters: list[Parameter], prior: Any, estimate: Estimate | None
+    parameters: list[ParameterSet], prior: Priors, estimate: Estimate | None
 ) -> dict[str, Prior | None]:
     """Each parameter's prior: one given for it by name, else its node's own, else one for its family."""
     if estimate is not None:
         check_estimate(estimate)
     by_family: dict[str, Prior] = {}
     by_name: dict[str, Prior] = {}
-    if not isinstance(prior, Iterable) or isinstance(prior, Mapping | str):
-        prior = [] if prior is None else [prior]
-    for item in prior:
+    several = isinstance(prior, Iterable) and not isinstance(prior, Mapping | str)
+    items: Any = prior if several else [] if prior is None else [prior]
+    for item in items:
         if isinstance(item, Dirichlet) and isinstance(item.alpha, Mapping):
             named = {name: _Nested(alpha, estimate=item.estimate) for name, alpha in item.alpha.items()}
             by_name.update(named)
@@ -68,43 +69,46 @@ def choose_priors(
     return chosen
 
 
-def bind(
-    p: Parameter, prior: Prior | None, floor: Floats | None, expert: Callable[[Any, Parameter], Floats]
-) -> Any:
-    """The prior as the parameter's CPD takes it. No prior is the flat one, whose mode is maximum likelihood.
+def bind_priors(
+    sample: Sample, chosen: Mapping[str, Prior | None], own: list[ParameterSet]
+) -> dict[str, Any]:
+    """For each set that is not fixed, the prior as its CPD takes it. `own` has the model's own numbers."""
+    experts: dict[int, dict[str, ParameterSet]] = {}
+    bound = {}
+    for p in (p for p in sample.sets if not p.fixed):
+        prior = chosen[p.key]
+        try:
+            if prior and prior.labels is not None and prior.labels != p.labels:
+                before, now = (listing(labels) for labels in (prior.labels, p.labels))
+                raise PGMError(
+                    f"it was learned for the states {before}, not {now}; list the states in the model"
+                )
+            if isinstance(prior, Expert):
+                if id(prior.model) not in experts:
+                    sets = own if prior.model is None else require_model(prior.model).parameter_sets()
+                    experts[id(prior.model)] = {q.key: q for q in sets}
+                alpha = prior.cases * _expert_table(experts[id(prior.model)].get(p.key), p)
+                prior = Dirichlet(alpha, estimate=prior.estimate)
+            bound[p.key] = p.given.bind(prior, p.parents, p.own, partial(sample.values, p))
+        except DataError:
+            raise
+        except PGMError as error:
+            raise PGMError(f"the prior of {p.key!r}: {error}") from None
+        except ValueError:
+            axes = listing(axis.name for axis in p.parents) or "no parents"
+            raise PGMError(
+                f"the prior of {p.key!r} does not fit the shape {(*p.shape, len(p.own.labels))}: "
+                f"{axes}, then its own axis"
+            ) from None
+    return bound
 
-    `floor` is a Gaussian's least variance, and `expert(model, p)` finds an expert's table.
-    """
-    try:
-        if prior and prior.labels is not None and prior.labels != p.labels:
-            before, now = (listing(labels) for labels in (prior.labels, p.labels))
-            raise PGMError(f"it was learned for the states {before}, not {now}; list the states in the model")
-        if isinstance(p.given, Table):
-            return _dirichlet(p, prior or Dirichlet(1), expert)
-        if isinstance(p.given, Gaussian):
-            if (
-                isinstance(prior, Normal)
-                and prior.known_variance
-                and not p.given.parameters.keys() - {"mean"}
-            ):
-                raise PGMError("known_variance needs the node to give its variance")
-            assert floor is not None
-            return gaussian_fit.bind(prior, p.shape, p.given.form, floor)
-        gamma = prior if isinstance(prior, Gamma) else Gamma(1, 0)
-        if gamma.estimate == "map" and np.min(gamma.shape) < 1:
-            raise PGMError("with a shape below 1 the posterior may have no mode; use estimate='mean'")
-        shape, rate = (
-            np.broadcast_to(np.asarray(x, dtype=np.float64), p.shape) for x in (gamma.shape, gamma.rate)
-        )
-        return Gamma(shape, rate, estimate=gamma.estimate)
-    except PGMError as error:
-        raise PGMError(f"the prior of {p.key!r}: {error}") from None
-    except ValueError:
-        axes = listing(axis.name for axis in p.parents) or "no parents"
-        raise PGMError(
-            f"the prior of {p.key!r} does not fit the shape {(*p.shape, len(p.own))}: "
-            f"{axes}, then its own axis"
-        ) from None
+
+def _expert_table(theirs: ParameterSet | None, p: ParameterSet) -> Floats:
+    if theirs is None or not isinstance(theirs.given, Table) or not theirs.given.complete:
+        raise PGMError("the expert's model has no table for it")
+    if (theirs.parents, theirs.own) != (p.parents, p.own):
+        raise PGMError("the expert's table has other parents or states, or has them in another order")
+    return theirs.given.table
 
 
 class _Nested(Dirichlet):
@@ -112,31 +116,3 @@ class _Nested(Dirichlet):
 
     def _check(self) -> None:
         pass
-
-
-def _dirichlet(p: Parameter, prior: Prior, expert: Callable[[Any, Parameter], Floats]) -> Dirichlet:
-    support = p.support
-    alpha: Any
-    if isinstance(prior, BDeu):
-        alpha = prior.cases / support.size
-    elif isinstance(prior, Expert):
-        alpha = prior.cases * expert(prior.model, p)
-    else:
-        assert isinstance(prior, Dirichlet)
-        alpha = prior.alpha
-        if not isinstance(alpha, int | float):
-            try:
-                alpha = read_prior(Entry(alpha, ("alpha",)), p.parents, p.own)
-            except ModelError as error:
-                raise PGMError(str(error)) from None
-        elif not 0 < alpha < np.inf:
-            raise PGMError("alpha must be positive")
-    alpha = np.where(support, alpha, 0.0)
-    # Under the mean an alpha of 0 adds nothing, but the cell stays free, so it must not look structural.
-    if prior.estimate == "mean":
-        return Dirichlet(np.where(support, np.maximum(alpha, NEGLIGIBLE), 0), estimate="mean")
-    if (least := alpha[support].min()) < 1 - 1e-12:
-        raise PGMError(
-            f"with an alpha below 1 ({least:.3g}) the posterior may have no mode; use estimate='mean'"
-        )
-    return Dirichlet(alpha)

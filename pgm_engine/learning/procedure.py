@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
 from pgm_engine.chance import generator
-from pgm_engine.cpds import CPD, Gaussian, Table
-from pgm_engine.cpds.priors import Estimate, Normal, Prior
+from pgm_engine.cpds import CPD, Table
+from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.survey import Survey
 from pgm_engine.errors import DataError, ModelError, PGMError, listing, whole_number
-from pgm_engine.learning import em
-from pgm_engine.learning.kinds import parameters_of, with_parameters
-from pgm_engine.learning.labelling import free_to_relabel, sort_states
-from pgm_engine.learning.parameters import Parameter
-from pgm_engine.learning.priors import bind, choose_priors
+from pgm_engine.learning import acceleration, em
+from pgm_engine.learning.backoff import BackOff
+from pgm_engine.learning.degeneracy import degenerate
+from pgm_engine.learning.labelling import HiddenVariable, free_to_relabel
+from pgm_engine.learning.priors import Priors, bind_priors, choose_priors
 from pgm_engine.learning.progress import watcher
-from pgm_engine.learning.reach import without_echoes
+from pgm_engine.learning.race import Race, held_sets, twins
 from pgm_engine.learning.result import Fit, Interrupted
+from pgm_engine.learning.sample import Sample
 from pgm_engine.learning.starts import Starts
 from pgm_engine.learning.steps import EStep, e_step, refuse_start
 from pgm_engine.model import Model
-from pgm_engine.model.base import require_model
-from pgm_engine.model.nesting import Axis
-from pgm_engine.model.node import FIRST
+from pgm_engine.model.parameter_sets import ParameterSet
+from pgm_engine.resources import require_memory
 
 DEFAULT_STARTS = 16
 """When hidden states have to be found from random numbers."""
+_SMALL = 5000
+"""With fewer rows times states than this, optima are many and updates cheap, so more moves are tried."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,15 @@ class Summary:
     sample: Dataset
     """All of the rows, or enough of them to shape the starts."""
     observations: float
+    """The total weight of the rows that have a value."""
+    squares: float
+    """The total of the squares of those weights."""
     complete: bool
+
+    @property
+    def weight_scale(self) -> float:
+        """What turns weights into cases: 1 for counts, and for shares what gives Kish's effective number."""
+        return max(self.observations / self.squares, 1.0) if self.squares else 1.0
 
 
 def with_states(model: Any, reader: Reader | Survey) -> Any:
@@ -88,34 +97,30 @@ def with_states(model: Any, reader: Reader | Survey) -> Any:
 
 
 def summarise(model: Model, data: Dataset) -> Summary:
-    data = data.without_weightless()  # or they would shape the starts and the floors
+    """`data` has no rows of weight 0, which would shape the starts."""
     seen, weights = data.observed_rows(), data.weights
-    if weights is not None and data.bounds is not None:
-        weights = np.repeat(weights, np.diff(data.bounds))
     complete = (
         not data.gappy
         and len(data.columns) + len(data.values) == len(model.nodes)
         and model.kind != "hierarchical"
         and not any(np.isnan(values).any() for values in data.values.values())
     )
-    return Summary(data, float(np.count_nonzero(seen) if weights is None else weights[seen].sum()), complete)
+    if weights is None:
+        return Summary(data, count := float(np.count_nonzero(seen)), count, complete)
+    weights = (weights if data.bounds is None else np.repeat(weights, np.diff(data.bounds)))[seen]
+    return Summary(data, float(weights.sum()), float(weights @ weights), complete)
 
 
-def fit_coded(model: Model, data: Dataset, prior: Any = None, settings: Settings = Settings()) -> Fit:
+def fit_coded(model: Model, data: Dataset, prior: Priors = None, settings: Settings = Settings()) -> Fit:
     """As `fit`, for a model with all its states and data that is already coded."""
-    parameters = parameters_of(model)
-    return run_em(
-        model,
-        parameters,
-        e_step(model, data, settings.engine, settings.memory_limit),
-        summarise(model, data),
-        prior,
-        settings,
-    )
+    data, sets = data.without_weightless(), model.parameter_sets()
+    _require_memory(sets, 1, False, settings)
+    step = e_step(model, data, settings.engine, settings.memory_limit)
+    return run_em(model, sets, step, summarise(model, data), prior, settings)
 
 
 def run_em(
-    model: Model, given: list[Parameter], step: EStep, data: Summary, prior: Any, settings: Settings
+    model: Model, given: list[ParameterSet], step: EStep, data: Summary, prior: Priors, settings: Settings
 ) -> Fit:
     """Bind the priors, make the starts, climb, and report on the best run."""
     max_iter = whole_number(settings.max_iter, "max_iter", 0)
@@ -124,102 +129,105 @@ def run_em(
     if not data.observations > 0:
         raise DataError("the data has no values to learn from")
     chosen = choose_priors(given, prior, settings.estimate)
-    parameters = [_forgotten(p, chosen[p.key]) for p in given] if settings.fresh else given
-    starts, rng = Starts(parameters, data.sample), generator(settings.seed)
-    priors, expert = {}, _expert(given)
-    for p in parameters:
-        if not p.fixed:
-            floor = starts.floor(p) if isinstance(p.given, Gaussian) else None
-            priors[p.key] = bind(p, chosen[p.key], floor, expert)
-    problem = em.Problem(parameters, priors, step.expect, data.observations, data.complete)
-    count = DEFAULT_STARTS if starts.luck_matters and not data.complete else 1
+    sets = (
+        [replace(p, given=_blank(p, chosen[p.key], p.keeps_arcs)) for p in given] if settings.fresh else given
+    )
+    sample, rng = Sample(sets, data.sample), generator(settings.seed)
+    starts = Starts(sample, lambda p: _blank(p, chosen[p.key], keep_zeros=True))
+    count = DEFAULT_STARTS if starts.luck_matters else 1
     count = count if settings.restarts is None else whole_number(settings.restarts, "restarts", 1)
+    _require_memory(sets, count, settings.tol > 0 and not data.complete, settings)
+    priors = bind_priors(sample, chosen, given)
+    problem = em.Problem(sets, priors, step.expect, data.observations, data.complete, settings.tol)
+    race = Race(problem, max_iter, lambda point: not degenerate(problem, point, sample, data.weight_scale))
+    patient = settings.tol > 0 and max_iter > 2 * em.HELD_UPDATES
+    unseen = (
+        sample.latent.difference(data.sample.columns) & free_to_relabel(model) if sample.latent else set()
+    )
+    hidden = [HiddenVariable(name, sets) for name in sorted(unseen)]
 
-    # One sequence's step 0 would settle on a state for good before the states have found their meanings.
-    patient = count > 1 and settings.tol > 0 and max_iter > 2 * em.HELD_UPDATES
-    held = tuple(p.key for p in parameters if patient and p.key == p.owner + FIRST and not p.given.complete)
+    def start(attempt: int, perturbed: set[str]) -> em.Point:
+        point = em.evaluate(problem, cpds := starts.make(rng, attempt, perturbed))
+        if point.objective == -np.inf:
+            refuse_start(step.first_impossible(model.with_parameters(cpds)))
+        return point
 
-    runs: list[em.Point] = []
     try:
-        with watcher(settings.progress, max_iter, count) as watch:
-            for attempt in range(count):
-                cpds = starts.make(rng, attempt, priors)
-                runs.append(em.evaluate(problem, cpds)._replace(held=held))
-                if runs[-1].log_likelihood == -np.inf:
-                    refuse_start(step.first_impossible(with_parameters(model, cpds)))
-            em.climb(problem, runs, max_iter, settings.tol, watch)
+        first = start(0, set())
+        perturbed, stuck = twins(problem, sample, first)
+        if perturbed and settings.restarts is None:
+            _require_memory(sets, count := DEFAULT_STARTS, True, settings)
+        with watcher(settings.progress, max_iter, count) as problem.watch:
+            held = held_sets(problem) if patient and count > 1 else []
+            race.runs.append(em.Run(start(0, perturbed) if stuck else first, held))
+            del first
+            race.runs += (em.Run(start(attempt, perturbed), held) for attempt in range(1, count))
+            race.climb(race.runs)
+            for variable in hidden if patient and settings.restarts is None else ():
+                if variable.blank and variable.states > 2:
+                    small = len(data.sample) * variable.states < _SMALL
+                    race.split_and_merge(variable, min(3 * variable.states - 6, 10) if small else 1, rng)
     except KeyboardInterrupt:
-        if runs:
-            raise Interrupted(_result(model, problem, runs)) from None
+        if race.runs:
+            raise Interrupted(_result(model, race, race.best, sample, data)) from None
         raise
-    if not data.complete and max_iter:
-        k = em.best_run(problem, runs)
-        unseen = starts.latent.difference(data.sample.columns) & free_to_relabel(model)
-        runs[k] = _in_order(problem, runs[k], unseen)
-        if runs[k].converged:
-            runs[k] = without_echoes(problem, runs[k], data.sample)
-    return _result(model, problem, runs)
+    best = race.best
+    cpds = best.point.cpds
+    for variable in hidden if max_iter else ():  # so that the labels do not depend on the seed
+        cpds = variable.sorted(problem, cpds, unseen)
+    if cpds is not best.point.cpds and cpds != best.point.cpds:
+        best.point = best.point._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
+    return _result(model, race, best, sample, data)
 
 
-def _in_order(problem: em.Problem, run: em.Point, unseen: set[str]) -> em.Point:
-    """With the hidden states relabelled, so that they do not depend on the seed."""
-    cpds = sort_states(problem.parameters, problem.priors, run.cpds, unseen)
-    if cpds == run.cpds:
-        return run
-    return run._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
+def _blank(p: ParameterSet, prior: Prior | None, keep_zeros: bool) -> CPD:
+    """A set's CPD without the numbers that a fit would learn."""
+    cpd = p.given if p.fixed else p.given.forgotten(prior)
+    if keep_zeros and isinstance(p.given, Table) and p.given.complete:
+        return cpd.replace(allowed=p.given.support)
+    return cpd
 
 
-def _forgotten(p: Parameter, prior: Prior | None) -> Parameter:
-    """For a fresh start. A variance that the prior takes as known is kept."""
-    if isinstance(prior, Normal) and prior.known_variance and isinstance(p.given, Gaussian):
-        return p.forgotten(["mean"])
-    return p.forgotten(p.given.names)
+def _require_memory(sets: list[ParameterSet], starts: int, accelerated: bool, settings: Settings) -> None:
+    """Each run holds its numbers and their statistics, and the one that is advancing several copies more."""
+    cells = sum(math.prod(p.shape) * (len(p.own.labels) + (0 if p.discrete else 4)) for p in sets)
+    copies = 12 + 2 * (starts + 8 * (starts > 1)) + accelerated * (8 + 4 * acceleration.MEMORY)
+    advice = "Fewer restarts need less." if starts > 1 else ""
+    require_memory(8 * copies * cells, settings.memory_limit, f"learning {cells:,} numbers", advice)
 
 
-def _expert(own: list[Parameter]) -> Callable[[Model | None, Parameter], Floats]:
-    """Finds a parameter's table in an expert's model, or for None among `own`. Each model is listed once."""
-    listed: dict[int, dict[str, Parameter]] = {}
-
-    def table(expert: Model | None, p: Parameter) -> Floats:
-        if id(expert) not in listed:
-            listed[id(expert)] = {
-                q.key: q for q in (own if expert is None else parameters_of(require_model(expert)))
-            }
-        theirs = listed[id(expert)].get(p.key)
-        if theirs is None or not isinstance(theirs.given, Table) or not theirs.given.complete:
-            raise PGMError("the expert's model has no table for it")
-        if (theirs.parents, theirs.own) != (p.parents, p.own):
-            raise PGMError("the expert's table has other parents or states, or has them in another order")
-        return theirs.given.table
-
-    return table
-
-
-def _result(model: Model, problem: em.Problem, runs: list[em.Point]) -> Fit:
-    best = runs[em.best_run(problem, runs)]
-    cpds: dict[str, CPD] = dict(best.cpds)
-    learned = [p for p in problem.parameters if not p.fixed]
-    cases = {p.key: cpds[p.key].cases(best.statistics[p.key]) for p in learned}
+def _result(model: Model, race: Race, best: em.Run, sample: Sample, data: Summary) -> Fit:
+    problem, point = race.problem, best.point
+    cpds, priors, learned = dict(point.cpds), problem.priors, [p for p in problem.sets if not p.fixed]
+    cases = {p.key: cpds[p.key].cases(point.statistics[p.key]) for p in learned}
+    posterior = {}
     for p in learned:
-        cpd, prior = cpds[p.key], problem.priors[p.key]
-        if isinstance(cpd, Table) and not cases[p.key].all():
-            # A row that nothing reached should not keep the noise of its start.
-            plain = Table(p.support / p.support.sum(axis=-1, keepdims=True))
-            rest = (p.given if p.given.complete else plain).refit(np.zeros(cpd.table.shape), prior)
-            assert isinstance(rest, Table)
-            cpds[p.key] = Table(np.where(cases[p.key][..., None] > 0, cpd.table, rest.table))
-    axes = {p.key: (*p.parents, Axis(p.owner, p.own)) for p in learned}
-    posterior = {key: best.cpds[key].posterior(best.statistics[key], problem.priors[key]) for key in axes}
+        cpd, reached = cpds[p.key], cases[p.key] > 0
+        if after := cpd.posterior(point.statistics[p.key], priors[p.key]):
+            posterior[p.key] = replace(after, labels=p.labels)
+        if not reached.all() and best.updates:  # it should not keep the noise of its start
+            rows = cpd.parameters[cpd.free[0]].reshape(reached.size, -1)
+            average = (
+                BackOff(cases[p.key], rows, 1 / data.weight_scale)
+                if reached.any()
+                else np.ones_like
+                if p.discrete
+                else np.copy
+            )
+            cpds[p.key] = cpd.backed_off(~reached, average, p.given, priors[p.key])
     return Fit(
-        model=with_parameters(model, cpds),
-        log_likelihood=best.log_likelihood,
+        model=model.with_parameters(cpds),
+        log_likelihood=point.log_likelihood,
         trace=np.array(best.trace),
         converged=best.converged,
-        free_parameters=sum(cpds[key].free_parameters(prior) for key, prior in problem.priors.items()),
+        free_parameters=sum(cpds[key].free_parameters(prior) for key, prior in priors.items()),
         observations=problem.observations,
-        posterior={p.key: replace(posterior[p.key], labels=p.labels) for p in learned},
+        posterior=posterior,
         cases=cases,
-        axes=axes,
-        priors=problem.priors,
-        starts=tuple(run.trace[-1] for run in runs),
+        axes={p.key: (*p.parents, p.own) for p in learned},
+        priors=priors,
+        starts=tuple(run.point.objective for run in race.runs),
+        degenerate=tuple(degenerate(problem, point, sample, data.weight_scale)),
+        fell=best.fell,
+        weight_scale=data.weight_scale,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds.priors import Dirichlet, Prior
-from pgm_engine.errors import DataError, unknown
+from pgm_engine.documents.nesting import Axis
+from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.model.base import Displayed
-from pgm_engine.model.nesting import Axis
+
+
+class Configurations(Sequence[dict[str, str]]):
+    """A list of the parents' labels in some rows. Each is made when it is read, as there may be millions."""
+
+    def __init__(self, parents: Sequence[Axis], marked: Flags) -> None:
+        self._parents, self._shape, self._rows = parents, marked.shape, np.flatnonzero(marked)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, k: Any) -> Any:
+        if isinstance(k, slice):
+            return [self[i] for i in range(len(self))[k]]
+        codes = np.unravel_index(self._rows[k], self._shape)
+        return {name: labels[code] for (name, labels), code in zip(self._parents, codes, strict=True)}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and len(other) == len(self) and list(other) == list(self)
+
+    def __repr__(self) -> str:
+        return f"[{listing(self, 20)}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +68,14 @@ class Fit(Displayed):
     """The objective that each start had reached when it ended or was dropped."""
     blanked: Mapping[str, int] = field(default_factory=dict)
     """How many cells each marker of a missing value, such as `NA`, stood in."""
+    degenerate: tuple[str, ...] = ()
+    """The nodes with a state that has shrunk onto a few values, so that the likelihood means nothing."""
+    fell: bool = False
+    """Whether EM stopped short because an update would have lowered the objective."""
+    weight_scale: float = field(default=1.0, repr=False)
+    """What turns the weights into cases. It is above 1 only if they are shares."""
+    maximum: float | None = field(default=None, repr=False)
+    """The maximum of the log-likelihood, if `bic` and `aic` are to use it in place of the model's."""
 
     @property
     def iterations(self) -> int:
@@ -53,25 +83,31 @@ class Fit(Displayed):
 
     @property
     def bic(self) -> float:
-        """-2 log L + k log n. Lower is better."""
-        return -2 * self.log_likelihood + self.free_parameters * math.log(self.observations)
+        """-2 log L + k log n. Lower is better, and a degenerate fit's is infinite."""
+        return self._penalised(math.log(self.weight_scale * self.observations))
 
     @property
     def aic(self) -> float:
-        """-2 log L + 2 k. Lower is better."""
-        return -2 * self.log_likelihood + 2 * self.free_parameters
+        """-2 log L + 2 k. Lower is better, and a degenerate fit's is infinite."""
+        return self._penalised(2)
 
     @cached_property
-    def unreached(self) -> dict[str, list[dict[str, str]]]:
+    def unreached(self) -> dict[str, Configurations]:
         """For each node with rows that no data reached, the parents' labels of those rows."""
-        return {
-            key: [
-                {name: labels[i] for (name, labels), i in zip(self.axes[key], row, strict=False)}
-                for row in rows
-            ]
-            for key, cases in self.cases.items()
-            if (rows := np.argwhere(cases <= 0).tolist())
+        cases = self.cases.items()
+        return {key: Configurations(self.axes[key][:-1], n <= 0) for key, n in cases if not n.all()}
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know before trusting the numbers."""
+        rows, cells = sum(map(len, self.unreached.values())), sum(self.blanked.values())
+        remarks = {
+            "stopped as the objective fell": self.fell,
+            f"DEGENERATE, as a state of {listing(self.degenerate, 3)} has shrunk onto a few values": self.degenerate,
+            f"no data reached {rows:,} row{'s' * (rows > 1)} of {listing(self.unreached, 3)}": rows,
+            f"{listing(self.blanked, 3)} blanked {cells:,} cell{'s' * (cells > 1)}": cells,
         }
+        return [remark for remark, applies in remarks.items() if applies]
 
     def intervals(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """A table's posterior: each cell's `alpha`, `mean`, and credible interval from `low` to `high`."""
@@ -90,7 +126,12 @@ class Fit(Displayed):
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "NOT converged"
         scores = f"log-likelihood {self.log_likelihood:,.3f}, BIC {self.bic:,.3f}"
-        return f"<Fit: {scores}, {ending} after {self.iterations} updates>"
+        return f"<Fit: {'; '.join([f'{scores}, {ending} after {self.iterations} updates', *self.remarks])}>"
+
+    def _penalised(self, each: float) -> float:
+        log_likelihood = self.log_likelihood if self.maximum is None else self.maximum
+        score = -2 * self.weight_scale * log_likelihood + each * self.free_parameters
+        return math.inf if self.degenerate else score
 
 
 class Interrupted(KeyboardInterrupt):

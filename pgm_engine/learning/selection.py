@@ -14,6 +14,7 @@ from pgm_engine.learning.result import Fit
 from pgm_engine.model.base import Displayed, require_model
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, options_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +25,28 @@ class StateCounts(Displayed):
 
     @property
     def best(self) -> Fit:
-        """The fit with the lowest BIC."""
+        """The fit with the lowest BIC, among those that are not degenerate."""
+        if all(fitted.degenerate for fitted in self.fits.values()):
+            nodes = listing(next(iter(self.fits.values())).degenerate)
+            raise PGMError(
+                f"every fit is degenerate, as a state of {nodes} shrinks onto a few values. Try fewer "
+                "states, tie the spread, give it a prior, or use a family that suits tied values"
+            )
         return min(self.fits.values(), key=lambda found: found.bic)
 
     @property
     def table(self) -> pd.DataFrame:
-        columns = ["log_likelihood", "free_parameters", "bic", "aic", "converged"]
+        columns = ["log_likelihood", "free_parameters", "bic", "aic", "converged", "degenerate"]
         rows = [[getattr(found, column) for column in columns] for found in self.fits.values()]
-        return pd.DataFrame(rows, pd.Index(list(self.fits), name="states"), columns)
+        table = pd.DataFrame(rows, pd.Index(list(self.fits), name="states"), columns)
+        return table.astype({"degenerate": bool})
 
     def __repr__(self) -> str:
-        return f"{self.table}\nlowest BIC: {self.table['bic'].idxmin()} states"
+        table = self.table
+        best = (
+            "none, as all are degenerate" if table["degenerate"].all() else f"{table['bic'].idxmin()} states"
+        )
+        return f"{table}\nlowest BIC: {best}"
 
 
 def compare_states(
@@ -63,9 +75,8 @@ def compare_states(
     changes: dict[str, dict[str, Any]] = {}
     for name, spec in model.nodes.items():
         if name == node or {node, node + PREVIOUS}.intersection(spec.parents):
-            changes[name] = dict.fromkeys([*spec.cpd.names, "initial", "fixed"])
-            if getattr(spec.cpd, "form", None) == "diagonal":
-                changes[name]["covariance"] = "diagonal"
+            keys = [*spec.cpd.declared, INITIAL, INITIAL_SUPPORT, "support", "fixed"]
+            changes[name] = dict.fromkeys(keys) | options_of(spec.cpd)
             if not isinstance(spec.prior, float):
                 changes[name]["prior"] = None
     counts = (

@@ -13,13 +13,17 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
-from pgm_engine.inference.dynamic.base import add_up, closed, sequence_bounds, sequence_weights
+from pgm_engine.inference.dynamic.base import add_up, can_end, closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
 from pgm_engine.inference.sequences.job import first_impossible
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.inference.tables.verbs import infer_rows, network_factors
+from pgm_engine.lowering.barren import WithoutBarren, barren_cells, parents_of
 from pgm_engine.model import Model
+from pgm_engine.model.network import DirectedModel
+
+_OFTEN = 0.25
 
 
 class EStep(Protocol):
@@ -33,8 +37,8 @@ class EStep(Protocol):
 
 
 def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None) -> EStep:
+    """`data` has no rows of weight 0."""
     require_engine(model, engine)
-    data = data.without_weightless()
     if model.sequential:
         return SequenceStep(model, data, engine, memory_limit)
     return RowStep(model, data, memory_limit)
@@ -50,17 +54,35 @@ def refuse_start(place: str | None) -> NoReturn:
 class RowStep:
     """For a network's independent rows."""
 
-    def __init__(self, model: Model, data: Dataset, memory_limit: float | None) -> None:
-        self.factors, self.memory_limit = network_factors(model), memory_limit
-        self.data = _without_repeats(data, model)
-        groups = row_groups(self.factors, self.data, range(len(model.nodes)), memory_limit)
-        self.groups = [RowStatistics(rows) for _, rows in groups]
+    def __init__(self, model: Any, data: Dataset, memory_limit: float | None) -> None:
+        network_factors(model)
+        self.data, self.memory_limit = (data := _without_repeats(data, model)), memory_limit
+        barren, parents = barren_cells(model, data), parents_of(model)
+        gappy = (
+            name
+            for name, states in model.states.items()
+            if states and (name in data.gappy or name not in data.columns)
+        )
+        leaves, parts = [name for name in gappy if name not in parents], [(data, barren)]
+        # Rows in which only leaves are barren have a quicker plan.
+        if barren and len(data) > 500 and not (some := np.any(list(barren.values()), axis=0)).all():
+            rest, marked = data.take(np.flatnonzero(~some)), data.take(np.flatnonzero(some))
+            parts = [(rest, {}), (marked, {name: flags[some] for name, flags in barren.items()})]
+        self.parts = []
+        for rows, cells in parts:
+            lowered = WithoutBarren(model, rows, leaves, cells)
+            factors = network_factors(lowered.model)
+            groups = row_groups(factors, lowered.data, range(len(factors.nodes)), memory_limit)
+            self.parts.append((lowered, factors.index, [RowStatistics(group) for _, group in groups]))
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
-        index = self.factors.index
-        numbered = {v: cpds[name] for name, v in index.items()}
-        totals, found = zip(*(rows.expect(numbered) for rows in self.groups), strict=True)
-        return sum(totals), add_up({name: part[v] for name, v in index.items()} for part in found)
+        total, statistics = 0.0, []
+        for lowered, index, groups in self.parts:
+            numbered = {index[name]: cpd for name, cpd in lowered.lower(cpds).items()}
+            for log_likelihood, counts in (rows.expect(numbered) for rows in groups):
+                total += log_likelihood
+                statistics.append(lowered.gather({name: counts[v] for name, v in index.items()}))
+        return total, add_up(statistics)
 
     def first_impossible(self, model: Any) -> str | None:
         log_p = infer_rows(network_factors(model), self.data, None, self.memory_limit)[0]
@@ -72,22 +94,36 @@ class RowStep:
 class SequenceStep:
     """For sequences. Tables are tied across steps, so on an HMM this is the E-step of Baum-Welch."""
 
-    def __init__(self, model: Model, data: Dataset, engine: str, memory_limit: float | None) -> None:
-        self.data, self.whole = data, closed(model, data)
-        self.form = choose_form(
-            model, engine, int(np.diff(sequence_bounds(data)).max(initial=0)), memory_limit
-        )
+    def __init__(self, model: Any, data: Dataset, engine: str, memory_limit: float | None) -> None:
+        self.data = data = data if can_end(model) else _without_empty_ends(data)
+        barren = barren_cells(model, data) if isinstance(model, DirectedModel) else {}
+        # Each such node doubles the flat states, which pays only if EM would otherwise crawl.
+        barren = {name: flags for name, flags in barren.items() if flags.mean() > _OFTEN}
+        self.lowered = WithoutBarren(model, data, (), barren)
+        self.whole = closed(model, self.lowered.data)
+        longest = int(np.diff(sequence_bounds(data)).max(initial=0))
+        self.form = choose_form(self.lowered.model, engine, longest, memory_limit)
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
-        log_p, statistics = self.form.bind(cpds).expect(self.whole)
-        return float((log_p * sequence_weights(self.data)).sum()), statistics
+        log_p, statistics = self.form.bind(self.lowered.lower(cpds)).expect(self.whole)
+        return float((log_p * sequence_weights(self.data)).sum()), self.lowered.gather(statistics)
 
     def first_impossible(self, model: Any) -> str | None:
-        engine = self.form.bind(own_cpds(model))
-        place = first_impossible(engine, self.data, engine.score(self.whole))
+        engine = self.form.bind(self.lowered.lower(own_cpds(model)))
+        place = first_impossible(engine, self.lowered.data, engine.score(self.whole))
         if place and model.kind == "hierarchical":
             return f"{place} (a machine keeps its arcs even with fresh=True; only its numbers are forgotten)"
         return place
+
+
+def _without_empty_ends(data: Dataset) -> Dataset:
+    """The steps after a sequence's last value are barren."""
+    bounds, seen = sequence_bounds(data), data.observed_rows()
+    if not seen.any() or seen[bounds[1:] - 1].all():
+        return data
+    rows = np.append(-1, np.flatnonzero(seen))
+    lasts = rows[rows.searchsorted(bounds[1:]) - 1]
+    return data.take_sequences(np.arange(len(lasts)), np.maximum(lasts + 1 - bounds[:-1], 0))
 
 
 def _without_repeats(data: Dataset, model: Model) -> Dataset:

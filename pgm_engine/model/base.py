@@ -7,10 +7,12 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from importlib import import_module
 from types import MappingProxyType
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
-from pgm_engine.errors import ModelError
+from pgm_engine.cpds import CPD
+from pgm_engine.errors import ModelError, wrong_kind
 from pgm_engine.model.node import Node
+from pgm_engine.model.parameter_sets import ParameterSet
 
 T = TypeVar("T")
 
@@ -58,6 +60,22 @@ class Model(ABC, Displayed):
     @abstractmethod
     def write_sections(self, keyed: bool) -> dict[str, Any]:
         """The model's own part of its document. Parameters stay arrays unless `keyed`."""
+
+    def parameter_sets(self) -> list[ParameterSet]:
+        """The CPDs that `fit` learns."""
+        raise wrong_kind("fit", "a Bayesian network or a dynamic model", self.kind)
+
+    def with_parameters(self, cpds: Mapping[str, CPD]) -> Self:
+        """A copy with a new CPD for each of the `parameter_sets`, by key."""
+        raise wrong_kind("fit", "a Bayesian network or a dynamic model", self.kind)
+
+    def require_parameters(self) -> None:
+        """Refuse a model that still has something to learn."""
+
+    @property
+    def sites(self) -> dict[str, CPD]:
+        """Every CPD, under the name by which the engines know it."""
+        return {site: p.given for p in self.parameter_sets() for site in p.sites}
 
     def derived(self, make: Callable[[Any], T]) -> T:
         """`make(self)`, worked out once and kept for as long as the model lives."""

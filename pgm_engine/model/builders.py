@@ -7,15 +7,15 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from pgm_engine.cpds.registry import families, find_family
+from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import ModelError, unknown, whole_number
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import STATE
-from pgm_engine.model.nesting import check_size
 from pgm_engine.model.node import PREVIOUS
 
 Labels = int | Iterable[Any]
 """Labels, or how many there are: 3 stands for "0", "1" and "2"."""
-_FAMILIES = {"categorical": "table", "gaussian": "gaussian", "poisson": "poisson"}
 
 
 class Options(TypedDict, total=False):
@@ -26,6 +26,9 @@ class Options(TypedDict, total=False):
     columns: Labels
     covariance: str
     components: Labels
+    trials: int
+    zero_inflation: bool | float
+    tied: Sequence[str]
 
 
 def hmm(
@@ -41,12 +44,14 @@ def hmm(
     """An HMM from its numbers, with the hidden node `state`.
 
     `emission` is a (states, symbols) table; or a mapping with `rate`; or one with `mean` and either
-    `variance` or `covariance`, as in a model file.
+    `variance` or `covariance`; or one with any family's `type` and parameters, as in a model file.
 
     >>> hmm([0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]], {"mean": [0, 5], "variance": [1, 2]}).states["state"]
     ('0', '1')
     """
-    if isinstance(emission, Mapping) and emission.keys() & {"rate", "mean"}:
+    if isinstance(emission, Mapping) and isinstance(emission.get("type"), str):
+        leaf = {"columns": _columns(columns, observed), **emission}
+    elif isinstance(emission, Mapping) and emission.keys() & {"rate", "mean"}:
         leaf = _continuous(dict(emission), columns, observed)
     elif len(_shape(emission, "emission")) == 2:
         leaf = {"states": _labels(_own_labels(emission) if symbols is None else symbols), "table": emission}
@@ -63,10 +68,11 @@ def hmm(
 
 
 def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[Options]) -> DynamicNetwork:
-    """An HMM for `fit` to learn, with "categorical", "gaussian" or "poisson" emissions.
+    """An HMM for `fit` to learn, whose emission is "categorical" or a family's name, such as "gamma".
 
     The options are `observed` (the emission's name, "y"); `symbols` (by default, those in the data);
     `components`, which makes a mixture; and for Gaussians `columns` and `covariance` ("full" or "diagonal").
+    `tied` and the family's own keys, such as `trials` and `zero_inflation`, are as in a model file.
 
     >>> blank_hmm(3, "gaussian", columns=2, components=2).parents["y"]
     ('state', 'component')
@@ -128,17 +134,20 @@ def _continuous(numbers: dict[str, Any], columns: Labels | None, observed: str) 
 
 
 def _with_emission(chains: dict[str, Any], family: str, options: Options) -> DynamicNetwork:
-    if not isinstance(family, str) or family not in _FAMILIES:
-        raise ModelError(unknown("emission", family, _FAMILIES))
+    family = "table" if family == "categorical" else family
+    if not isinstance(family, str) or not find_family(family):
+        raise ModelError(unknown("emission", family, ["categorical", *sorted(families().keys() - {"table"})]))
+    passed_on = {"tied", *families()[family].declared} - {"covariance"}
     for option in options:
-        if option not in Options.__annotations__:
+        if option not in {*Options.__annotations__, *passed_on}:
             raise ModelError(unknown("option", option, Options.__annotations__))
     if (form := options.get("covariance")) not in (None, "full", "diagonal"):
         raise ModelError(unknown("covariance", form, ("full", "diagonal")))
     nodes, observed = dict(chains), options.get("observed", "y")
     if (components := options.get("components")) is not None:
         nodes["component"] = {"states": _labels(components), "parents": list(chains), "hidden": True}
-    leaf: dict[str, Any] = {"type": _FAMILIES[family], "parents": list(nodes)}
+    leaf: dict[str, Any] = {"type": family, "parents": list(nodes)}
+    leaf |= {key: value for key, value in options.items() if key in {*passed_on, "trials", "zero_inflation"}}
     if (symbols := options.get("symbols")) is not None:
         leaf["states"] = _labels(symbols)
     if (columns := options.get("columns")) is not None:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from pgm_engine.documents.entry import Entry
 from pgm_engine.errors import unknown
 from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.dynamic import DynamicNetwork
-from pgm_engine.model.entry import Entry
 from pgm_engine.model.hierarchical import HierarchicalHMM
 from pgm_engine.model.markov import MarkovNetwork
 from pgm_engine.model.network import Network
 
-FORMAT = 1
-"""The version of the document format that this release writes, and the newest that it reads."""
+FORMAT = 2
+"""The version of the document format that this release writes, and the newest that it reads.
+
+Format 2 only adds keys, so a document of format 1 is read as it stands.
+"""
 
 _KINDS: dict[str, Any] = {
     kind.kind: kind for kind in (Network, DynamicNetwork, HierarchicalHMM, MarkovNetwork)
@@ -30,9 +33,11 @@ def from_dict(doc: Mapping[str, Any]) -> Any:
     """
     top = Entry(doc)
     header = top.mapping()
-    if (entry := header.get("format")) and entry.number() != FORMAT:
+    if (entry := header.get("format")) and entry.number() not in range(1, FORMAT + 1):
         advice = ": upgrade pgm_engine" if entry.number() > FORMAT else ""
-        entry.refuse(f"this model has format {entry.value}, and this release reads format {FORMAT}{advice}")
+        entry.refuse(
+            f"this model has format {entry.value}, and this release reads up to format {FORMAT}{advice}"
+        )
     name = header["kind"].text() if "kind" in header else "network"
     if name not in _KINDS:
         header["kind"].refuse(unknown("kind", name, _KINDS))

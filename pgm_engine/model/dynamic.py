@@ -66,7 +66,7 @@ def unroll(model: Model, steps: int) -> Network:
                 node,
                 name=name,
                 parents=tuple(at(p, step) for p in node.parents if step or not p.endswith(PREVIOUS)),
-                cpd=first or (replace(node.cpd, first=None) if node.cpd.first else node.cpd),
+                cpd=first or (node.cpd.replace(first=None) if node.cpd.first else node.cpd),
                 columns=tuple(f"{column}@{step}" for column in node.columns),
                 prior=None if first and not isinstance(node.prior, float) else node.prior,
                 static=False,

@@ -8,14 +8,19 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from pgm_engine.cpds import CPD
+from pgm_engine.cpds.base import stack
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import Axis
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.base import Model
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.hierarchy_checks import check_calls, read_observations, with_common_form
+from pgm_engine.model.hierarchy_checks import check_calls, check_ties, read_observations, with_common_form
 from pgm_engine.model.machine import Machine, read_machine, write_machine
 from pgm_engine.model.node import Node
 from pgm_engine.model.nodes import write_node
+from pgm_engine.model.parameter_sets import ParameterSet
 from pgm_engine.resources import require_memory
 
 STATE = "state"
@@ -73,6 +78,7 @@ class HierarchicalHMM(Model):
         order = check_calls(read, entries)
         for key, node in nodes.items():
             nodes[key] = with_common_form(node, read, entries)
+            check_ties(node, read, entries)
         super().__init__(
             name,
             description,
@@ -173,23 +179,50 @@ class HierarchicalHMM(Model):
             | dict(self.observations)
         )
 
-    @property
-    def sites(self) -> dict[str, CPD]:
-        """Every CPD: `MACHINE.start`, `MACHINE.next` (with the exits last) and `MACHINE.OBSERVATION`."""
-        return {
-            f"{name}.{key}": cpd
-            for name, machine in self.machines.items()
-            for key, cpd in machine.cpds.items()
-        }
+    def parameter_sets(self) -> list[ParameterSet]:
+        """`MACHINE.start`, `MACHINE.next` (with the exits last) and `MACHINE.OBSERVATION`.
 
-    def with_cpds(self, cpds: Mapping[str, Any]) -> Self:
-        """A copy with a new CPD at every site."""
-        return self.with_machines(
-            {
-                name: machine.with_cpds({key: cpds[f"{name}.{key}"] for key in machine.cpds})
-                for name, machine in self.machines.items()
+        Each machine's stand once, however many states call it. An observation with tied parameters has one
+        set for the emitting states of all machines, under its own name.
+        """
+        sets = []
+        for name, machine in self.machines.items():
+            states, emitters = (
+                Axis(f"{name}.state", machine.states),
+                Axis(f"{name}.emitter", machine.emitters),
+            )
+            tables = {
+                "start": ([], Axis(name, machine.states)),
+                "next": ([states], Axis(name, (*machine.states, "(exit)"))),
             }
-        )
+            for key, cpd in machine.cpds.items():
+                if key in tables:
+                    p = ParameterSet(f"{name}.{key}", name, cpd, *tables[key], [states.name], keeps_arcs=True)
+                elif not cpd.tied:
+                    p = ParameterSet(f"{name}.{key}", name, cpd, [emitters], self._own_axis(key), [key])
+                else:
+                    continue
+                p.sites, p.fixed = [p.key], machine.fixed or not cpd.free
+                sets.append(p)
+        for key in (key for key, node in self.observations.items() if node.cpd.tied):
+            labels = tuple(f"{name}.{self.machines[name].states[k]}" for name, k, _ in self.emitters)
+            cpd = stack([machine.emissions[key] for machine in self.machines.values() if machine.emitters])
+            sets.append(
+                ParameterSet(key, key, cpd, [Axis(".emitter", labels)], self._own_axis(key), [key], [key])
+            )
+        return sets
+
+    def with_parameters(self, cpds: Mapping[str, CPD]) -> Self:
+        machines, first = {}, 0
+        for name, machine in self.machines.items():
+            rows = np.arange(first, first := first + len(machine.emitters))
+            own = {key: cpds.get(f"{name}.{key}") or cpds[key].take(1, rows) for key in machine.cpds}
+            machines[name] = machine.with_cpds(own)
+        return self.with_machines(machines)
+
+    def _own_axis(self, observation: str) -> Axis:
+        node = self.observations[observation]
+        return Axis(observation, node.states or node.data_columns)
 
     def with_machines(self, machines: Mapping[str, Any]) -> Self:
         """A copy with some machines added or replaced, each given as in a model file."""
@@ -204,7 +237,6 @@ class HierarchicalHMM(Model):
         return type(self)(**sections, name=self.name, description=self.description)
 
     def require_parameters(self) -> None:
-        """Refuse a model that still has something to learn."""
         for name, machine in self.machines.items():
             if not machine.complete:
                 lacking = listing(key for key, cpd in machine.cpds.items() if not cpd.complete)
@@ -214,8 +246,12 @@ class HierarchicalHMM(Model):
     def write_sections(self, keyed: bool) -> dict[str, Any]:
         return {
             "root": self.root,
-            "observations": {name: write_node(node, {}) for name, node in self.observations.items()},
-            "machines": {name: write_machine(machine) for name, machine in self.machines.items()},
+            "observations": {
+                name: write_node(node, {}, keyed=False) for name, node in self.observations.items()
+            },
+            "machines": {
+                name: write_machine(machine, self.observations) for name, machine in self.machines.items()
+            },
         }
 
     def __repr__(self) -> str:

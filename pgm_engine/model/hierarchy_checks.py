@@ -8,31 +8,42 @@ from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
+import numpy as np
+
 from pgm_engine.cpds import Gaussian
-from pgm_engine.model.entry import Entry
+from pgm_engine.documents.entry import Entry
 from pgm_engine.model.machine import Machine
 from pgm_engine.model.node import Node
-from pgm_engine.model.nodes import read_nodes
+from pgm_engine.model.node_numbers import has_numbers, listed_parameters
+from pgm_engine.model.nodes import node_fields, read_nodes
 
 MAX_DEPTH = 100
 _VARIABLES = r"state|end|(level|finish)\d+"
 
 
 def read_observations(section: Entry) -> dict[str, Node]:
+    specs, lists = {}, {}
     for name, entry in section.mapping(what="observation").items():
         entry = entry.about(f"observation {name!r}")
         if re.fullmatch(f"{_VARIABLES}|start|next", name):
             entry.refuse("that name is taken by one of the model's own variables or parameters")
-        fields = (
-            {}
-            if isinstance(entry.value, Node)
-            else entry.fields(["type", "states", "columns", "covariance", "description"])
-        )
-        if "covariance" in fields and not isinstance(fields["covariance"].value, str):
-            fields["covariance"].refuse(
-                "here 'covariance' is 'full' or 'diagonal'; numbers go under each state's 'emit'"
-            )
-    nodes = read_nodes(section, dynamic=False)[0]
+        specs[name] = entry.value
+        if not isinstance(entry.value, Node):
+            fields = node_fields(entry, ("type", "description", "tied", "fixed"))
+            for key in fields.keys() & {"prior", "support", "initial_support"}:
+                fields[key].refuse(f"an observation has no {key!r}")
+            specs[name] = {key: item.value for key, item in fields.items() if key != "fixed"}
+            lists[name] = fields
+    nodes = read_nodes(section._replace(value=specs), dynamic=False)[0]
+    for name, node in nodes.items():
+        if has_numbers(node.cpd):
+            entry = section.child(name, None).about(f"observation {name!r}")
+            entry.child(next(iter(node.cpd.parameters)), None).refuse("numbers go under each state's 'emit'")
+        if "fixed" in lists.get(name, ()):
+            if not lists[name]["fixed"].is_list:
+                lists[name]["fixed"].refuse("here 'fixed' lists parameters; 'fixed: true' is for a machine")
+            fixed = listed_parameters(lists[name], "fixed", node.cpd.names)
+            nodes[name] = replace(node, cpd=node.cpd.replace(fixed=fixed))
     for name, node in nodes.items():
         if taken := [column for column in node.columns if re.fullmatch(_VARIABLES, column)]:
             section.child(name, None).refuse(f"the column name {taken[0]!r} is one of the model's own")
@@ -64,6 +75,21 @@ def check_calls(machines: Mapping[str, Machine], entries: Mapping[str, Entry]) -
     return order
 
 
+def check_ties(node: Node, machines: Mapping[str, Machine], entries: Mapping[str, Entry]) -> None:
+    """A tied parameter is one number for the emitting states of all machines."""
+    cpds = {key: m.emissions[node.name] for key, m in machines.items() if m.emitters and node.cpd.tied}
+    for key, cpd in cpds.items():
+        first = next(iter(cpds.values())).parameters
+        if machines[key].fixed or cpd.parameters.keys() != first.keys():
+            entries[key].refuse(
+                f"{node.name!r} has tied parameters, so no machine that emits it can be fixed, and all must "
+                "give it the same kind of numbers"
+            )
+        for name in first.keys() & cpd.tied:
+            if not np.allclose(cpd.parameters[name], first[name][0], 1e-9, 0):
+                entries[key].refuse(f"{name!r} of {node.name!r} is tied, so every state must give the same")
+
+
 def with_common_form(node: Node, machines: dict[str, Machine], entries: Mapping[str, Entry]) -> Node:
     """A vector is diagonal in every machine or full in every one. Those that leave it out follow the rest."""
     cpds = {
@@ -78,6 +104,6 @@ def with_common_form(node: Node, machines: dict[str, Machine], entries: Mapping[
                 f"{node.name!r} has a 'variance' in one machine and a 'covariance' in another"
             )
         if not cpd.complete:
-            emissions = {**machines[key].emissions, node.name: replace(cpd, form=form)}
+            emissions = {**machines[key].emissions, node.name: cpd.replace(form=form)}
             machines[key] = replace(machines[key], emissions=MappingProxyType(emissions))
-    return replace(node, cpd=Gaussian(form=form))
+    return replace(node, cpd=node.cpd.replace(form=form))

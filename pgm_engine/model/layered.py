@@ -14,11 +14,11 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import stack
+from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import wrong_kind
 from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import HierarchicalHMM, Position
-from pgm_engine.model.nesting import check_size
 from pgm_engine.model.node import PREVIOUS
 
 NO, YES = 0, 1
@@ -45,9 +45,7 @@ def to_dbn(model: Model) -> DynamicNetwork:
     rows = emitter_rows(model, model.levels[-1])
     for name in model.observations:
         every = stack([machine.emissions[name] for machine in model.machines.values() if machine.emitters])
-        nodes[name] = replace(
-            nodes[name], cpd=replace(every, **{k: v[rows] for k, v in every.parameters.items()})
-        )
+        nodes[name] = replace(nodes[name], cpd=every.take(1, np.array(rows)))
     return DynamicNetwork(nodes, name=model.name, description=model.description)
 
 

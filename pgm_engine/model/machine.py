@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -13,11 +14,13 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds import CPD, Table
 from pgm_engine.cpds.base import stack
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import ROW_TOLERANCE, Axis, check_size, read_nested
 from pgm_engine.errors import ModelError, listing, unknown
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.nesting import ROW_TOLERANCE, Axis, check_size, read_nested
 from pgm_engine.model.node import Node
-from pgm_engine.model.parameters import read_cpd, write_cpd
+from pgm_engine.model.node_numbers import as_entries, has_numbers, options_of
+
+_STATE_KEYS = ("emit", "call", "next", "exit", "support")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +35,19 @@ class Machine:
     """(states,)"""
     moves: Table
     """(states, states + 1): each state's `next`, and in the last column its `exit`."""
-    may_start: Flags
-    may_move: Flags
-    """The cells of those two that can be above zero, which are known even when their numbers are not."""
     emissions: Mapping[str, CPD]
     """For each observation, a CPD with one configuration for each emitting state. Empty if none emits."""
     fixed: bool = False
 
-    def __post_init__(self) -> None:
-        self.may_start.flags.writeable = self.may_move.flags.writeable = False
+    @cached_property
+    def may_start(self) -> Flags:
+        """The cells of `start` that can be above zero, which are known even when its numbers are not."""
+        return self.start.support
+
+    @cached_property
+    def may_move(self) -> Flags:
+        """Likewise of `moves`."""
+        return self.moves.support
 
     @property
     def emitters(self) -> tuple[str, ...]:
@@ -56,13 +63,8 @@ class Machine:
 
     def with_cpds(self, cpds: Mapping[str, Any]) -> Machine:
         """A copy with all new numbers, keyed as `cpds` is."""
-        start, moves = cpds["start"].table, cpds["next"].table
         emissions = MappingProxyType({key: cpds[key] for key in self.emissions})
-        new = replace(self, may_start=start > 0, may_move=moves > 0, emissions=emissions)
-        if self.can_exit() and not new.can_exit():  # the data never left it, but it must stay able to
-            start = np.maximum(start, 1e-300 * self.may_start)
-            moves = np.maximum(moves, 1e-300 * self.may_move)
-        return replace(new, start=Table(start), moves=Table(moves), may_start=start > 0, may_move=moves > 0)
+        return replace(self, start=cpds["start"], moves=cpds["next"], emissions=emissions)
 
     def can_exit(self) -> bool:
         """Whether some run from a start reaches an exit."""
@@ -77,15 +79,15 @@ class Machine:
 def read_machine(
     name: str, entry: Entry, machines: Mapping[str, Any], observations: Mapping[str, Node], is_root: bool
 ) -> Machine:
-    fields = entry.fields(["start", "states", "fixed"])
+    fields = entry.fields(["start", "states", "fixed", "support"])
     if not (specs := fields["states"].mapping(what="state") if "states" in fields else {}):
         entry.refuse("'states' is missing")
     states = tuple(specs)
     check_size(entry.subject, [len(states), len(states) + 1])
-    calls, rows, emits = [], [], []
+    calls, rows, emits, supports = [], [], [], []
     for state, spec in specs.items():
         spec = specs[state] = spec.about(f"state {state!r} of machine {name!r}")
-        keys = spec.mapping(["emit", "call", "next", "exit"])
+        keys = spec.mapping(_STATE_KEYS)
         if ("emit" in keys) == ("call" in keys):
             spec.refuse(
                 f"a state has either 'emit' or 'call', and this has {'both' if 'emit' in keys else 'neither'}"
@@ -93,8 +95,16 @@ def read_machine(
         if "/" in state:
             spec.refuse("a state's name cannot hold '/', which joins names into paths")
         calls.append(keys["call"].text() if "call" in keys else None)
+        valid = [
+            "next",
+            "exit",
+            *(key for key, node in observations.items() if node.states and "emit" in keys),
+        ]
+        support = keys["support"].fields(valid) if "support" in keys else {}
+        exits = "exit" in support and support["exit"].flag()
+        supports.append(np.append(_listed(support.get("next"), states), exits))
         if "emit" in keys:
-            emits.append(keys["emit"])
+            emits.append((keys["emit"], support))
         elif calls[-1] not in machines:
             keys["call"].refuse(unknown("machine", calls[-1], machines))
         rows.append(_read_moves(spec, states, is_root))
@@ -114,10 +124,8 @@ def read_machine(
         name,
         states,
         tuple(calls),
-        _table(start),
-        _table(moves),
-        may_start=start > 0,
-        may_move=moves > 0,
+        _table(start, _listed(fields.get("support"), states)),
+        _table(moves, np.array(supports)),
         emissions=MappingProxyType(_read_emissions(emits, observations)),
         fixed="fixed" in fields and fields["fixed"].flag(),
     )
@@ -126,29 +134,51 @@ def read_machine(
     return machine
 
 
-def write_machine(machine: Machine) -> dict[str, Any]:
+def write_machine(machine: Machine, observations: Mapping[str, Node]) -> dict[str, Any]:
     def choice(table: Floats | None, allowed: Flags) -> Any:
         names = {machine.states[k]: k for k in np.flatnonzero(allowed).tolist()}
         return list(names) if table is None else {state: float(table[k]) for state, k in names.items()}
 
+    def learned_zeros(cpd: CPD, row: Any, labels: tuple[str, ...]) -> list[str]:
+        if not (isinstance(cpd, Table) and cpd.complete):
+            return []
+        return [labels[k] for k in np.flatnonzero((cpd.support[row] & (cpd.table[row] == 0))[: len(labels)])]
+
     states, emitter = {}, 0
     for k, (state, callee) in enumerate(zip(machine.states, machine.calls, strict=True)):
         spec: dict[str, Any] = {"call": callee}
+        support: dict[str, Any] = {"next": learned_zeros(machine.moves, k, machine.states)}
         if callee is None:
+            for key, cpd in machine.emissions.items():
+                support[key] = learned_zeros(cpd, emitter, observations[key].states)
             spec, emitter = {"emit": _write_emission(machine.emissions, emitter)}, emitter + 1
         row = machine.moves.table[k] if machine.moves.complete else None
         if row is None or machine.may_move[k, :-1].any():
             spec["next"] = choice(row, machine.may_move[k, :-1])
         if machine.may_move[k, -1]:
             spec["exit"] = True if row is None else float(row[-1])
-        states[state] = spec
-    head: dict[str, Any] = {"fixed": True} if machine.fixed else {}
-    return head | {"start": choice(machine.start.table, machine.may_start), "states": states}
+            support["exit"] = spec["exit"] == 0
+        support = {key: value for key, value in support.items() if value}
+        states[state] = spec | ({"support": support} if support else {})
+    head = {"fixed": machine.fixed, "support": learned_zeros(machine.start, ..., machine.states)}
+    start = choice(machine.start.table, machine.may_start)
+    return {key: value for key, value in head.items() if value} | {"start": start, "states": states}
 
 
-def _table(rows: Any) -> Table:
+def _table(rows: Any, also_allowed: Flags) -> Table:
     """Numbers; or flags, which leave the numbers to be learned unless no row has a choice."""
-    return Table(rows) if rows.dtype != bool or (rows.sum(axis=-1) == 1).all() else Table()
+    known = rows.dtype != bool or (rows.sum(axis=-1) == 1).all()
+    return Table(rows if known else None, allowed=(rows > 0) | also_allowed)
+
+
+def _listed(entry: Entry | None, labels: tuple[str, ...]) -> Flags:
+    """(labels,) which of them an entry lists."""
+    flags, places = np.zeros(len(labels), dtype=bool), {label: k for k, label in enumerate(labels) if entry}
+    for name in () if entry is None else entry.names("state") if entry.is_list else (entry.text(),):
+        if entry and name not in places:
+            entry.refuse(unknown("state", name, labels))
+        flags[places[name]] = True
+    return flags
 
 
 def _read_choice(entry: Entry, states: tuple[str, ...]) -> Any:
@@ -159,13 +189,10 @@ def _read_choice(entry: Entry, states: tuple[str, ...]) -> Any:
         if numbers.min() < 0:
             entry.refuse(f"{entry.place[-1]!r} has a negative probability")
         return numbers
-    names = entry.names("state") if entry.is_list else (entry.text(),)
-    for name in names:
-        if name not in states:
-            entry.refuse(unknown("state", name, states))
-    if not names and entry.place[-1] == "start":
+    flags = _listed(entry, states)
+    if not flags.any() and entry.place[-1] == "start":
         entry.refuse("'start' is empty")
-    return np.isin(states, names)
+    return flags
 
 
 def _is_number(entry: Entry, states: tuple[str, ...]) -> bool:
@@ -176,7 +203,7 @@ def _is_number(entry: Entry, states: tuple[str, ...]) -> bool:
 
 def _read_moves(spec: Entry, states: tuple[str, ...], is_root: bool) -> Any:
     """(states + 1,) numbers, or flags if the numbers are to be learned."""
-    fields = spec.fields(["emit", "call", "next", "exit"])
+    fields = spec.fields(_STATE_KEYS)
     following = _read_choice(fields["next"], states) if "next" in fields else None
     leaves: Any = None
     if "exit" in fields:
@@ -186,7 +213,7 @@ def _read_moves(spec: Entry, states: tuple[str, ...], is_root: bool) -> Any:
     numbers = [x for x in (following, leaves) if x is not None and np.asarray(x).dtype != bool]
     if not numbers:
         may_exit = (following is None and not is_root) if leaves is None else leaves
-        row = np.append(np.ones(len(states), dtype=bool) if following is None else following, may_exit)
+        row = np.append(np.full(len(states), not leaves) if following is None else following, may_exit)
         if not row.any():
             spec.refuse("it can neither move nor exit")
         return row
@@ -204,36 +231,55 @@ def _normalised(row: Floats, entry: Entry, subject: str) -> Floats:
     return row if abs(row.sum() - 1) <= 1e-12 else row / row.sum()
 
 
-def _read_emissions(emits: list[Entry], observations: Mapping[str, Node]) -> dict[str, CPD]:
-    found: dict[str, list[CPD]] = {name: [] for name in observations if emits}
-    for emit in emits:
+def _read_emissions(
+    emits: list[tuple[Entry, dict[str, Entry]]], observations: Mapping[str, Node]
+) -> dict[str, CPD]:
+    """From each emitting state's `emit` and `support`."""
+    cpds: dict[str, list[CPD]] = {name: [] for name in observations if emits}
+    for emit, support in emits:
         blank = emit.value is None or (not emit.is_mapping and not emit.is_list and emit.flag())
         given = {} if blank else emit.mapping(observations, "observation")
         for name, node in observations.items():
             cpd = node.cpd
             if name in given and given[name].value is not None:
-                entry = given[name]
-                if node.lacks_states:
-                    entry.refuse(f"its numbers need the states of {name!r} to be listed")
-                bare = node.discrete or (cpd.type == "poisson" and not entry.is_mapping)
-                fields = {cpd.names[0]: entry} if bare else entry.fields(cpd.names)
-                cpd = read_cpd(cpd.type, fields, (), node.states or node.columns)
-                if not cpd.complete:
-                    entry.refuse(
-                        f"{name!r} needs all of its numbers or none, and has only {listing(cpd.parameters)}"
-                    )
-            found[name].append(cpd)
-            if cpd.parameters.keys() != found[name][0].parameters.keys():
+                cpd = _read_emission(given[name], node)
+            if isinstance(cpd, Table) and cpd.complete and name in support:
+                cpd = cpd.replace(allowed=cpd.support | _listed(support[name], node.states))
+            if lacking := [key for key in cpd.fixed if key not in cpd.parameters]:
+                emit.refuse(f"{lacking[0]!r} of {name!r} is fixed, so every state must give it")
+            cpds[name].append(cpd)
+            if cpd.parameters.keys() != cpds[name][0].parameters.keys():
                 emit.refuse(
                     f"a machine's states must all give {name!r} the same kind of numbers, or all none"
                 )
-    return {name: stack(cpds, np.stack) for name, cpds in found.items()}
+    return {name: stack(parts, np.stack) for name, parts in cpds.items()}
+
+
+def _read_emission(entry: Entry, node: Node) -> CPD:
+    """A mapping of parameters, or for a family that learns only one, just its value."""
+    if node.lacks_states:
+        entry.refuse(f"its numbers need the states of {node.name!r} to be listed")
+    kind, learned = node.cpd, [name for name in node.cpd.names if not node.cpd.declared[name].given]
+    bare = node.discrete or (len(learned) == 1 and not entry.is_mapping)
+    fields = as_entries(options_of(kind), entry) | (
+        {learned[0]: entry} if bare else entry.fields(kind.declared)
+    )
+    cpd = type(kind).read(fields, (), node.states or node.columns).replace(fixed=kind.fixed, tied=kind.tied)
+    if not cpd.complete and has_numbers(cpd) and not cpd.fixed:
+        entry.refuse(
+            f"{node.name!r} needs all of its numbers or none, and has only {listing(cpd.parameters)}"
+        )
+    if "zero_inflation" in cpd.names and "zero_inflation" not in kind.names:
+        entry.refuse(
+            f"to give it a zero inflation, add 'zero_inflation: true' to the observation {node.name!r}"
+        )
+    return cpd
 
 
 def _write_emission(emissions: Mapping[str, CPD], emitter: int) -> Any:
     written = {}
     for name, cpd in emissions.items():
-        if cpd.complete:
-            numbers = {key: values[emitter].tolist() for key, values in write_cpd(cpd, None).items()}
+        if has_numbers(cpd):
+            numbers = {key: values[emitter].tolist() for key, values in cpd.parameters.items()}
             written[name] = numbers.get("table", numbers)
     return written or True

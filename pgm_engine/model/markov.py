@@ -9,10 +9,10 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pgm_engine.arrays import Floats, frozen
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import MAX_PARENTS, Axis, check_size, read_nested
 from pgm_engine.errors import unknown
 from pgm_engine.model.base import Model
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.nesting import MAX_PARENTS, Axis, check_size, read_nested
 from pgm_engine.model.node import Node
 
 if TYPE_CHECKING:

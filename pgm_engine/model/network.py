@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -9,14 +10,19 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 from pgm_engine.cpds import CPD
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import Axis, check_size
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.base import Model
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.node import PREVIOUS, Node
-from pgm_engine.model.nodes import read_nodes, write_node
+from pgm_engine.model.node import FIRST, PREVIOUS, Node
+from pgm_engine.model.node_numbers import options_of
+from pgm_engine.model.nodes import parent_axes, read_nodes, write_node
+from pgm_engine.model.parameter_sets import ParameterSet
 
 if TYPE_CHECKING:
     import networkx as nx
+
+_SUPPORTS = {"table": "support", "initial": "initial_support"}
 
 
 class DirectedModel(Model):
@@ -45,7 +51,7 @@ class DirectedModel(Model):
 
     @cached_property
     def cpds(self) -> Mapping[str, Any]:
-        """Each node's CPD: a `Table`, a `Gaussian` or a `Poisson`."""
+        """Each node's CPD, whose attributes are its family's parameters."""
         return MappingProxyType({name: node.cpd for name, node in self.nodes.items()})
 
     @cached_property
@@ -80,12 +86,15 @@ class DirectedModel(Model):
                 specs[name] = write_node(node, self.nodes, keyed=bool(reshaped))
         for name, fields in changes.items():
             old = self.nodes.get(name)
-            stale = old.cpd.parameters.keys() - fields.keys() if old and "parents" in fields else ()
+            numbers = old.cpd.parameters.keys() - options_of(old.cpd).keys() if old else set()
+            stale = numbers - fields.keys() if "parents" in fields else ()
             if old and stale and tuple(fields["parents"] or ()) != old.parents:
                 raise ModelError(
                     f"node {name!r}: new parents need a new {listing(stale)}, or None to learn it"
                 )
-            specs[name] = {**specs.get(name, {}), **fields}
+            # The zeros of a table that the user gives are structural, whatever the old one's were.
+            supports = {_SUPPORTS[key]: None for key in _SUPPORTS if key in fields}
+            specs[name] = {**specs.get(name, {}), **supports, **fields}
         return type(self)(specs, name=self.name, description=self.description)
 
     def without_nodes(self, *names: str) -> Self:
@@ -99,8 +108,38 @@ class DirectedModel(Model):
                 raise ModelError(f"cannot remove {gone[0]!r}: it is a parent of {name!r}")
         return type(self)(kept, name=self.name, description=self.description)
 
+    def parameter_sets(self) -> list[ParameterSet]:
+        """One for each node that is not the same as another, and one more for a step 0 of its own."""
+        sets: dict[str, ParameterSet] = {}
+        for node in self.nodes.values():
+            source = self.nodes[node.same_as or node.name]
+            cpds = {"": source.cpd}
+            if source.cpd.first:
+                cpds = {"": source.cpd.replace(first=None), FIRST: source.cpd.first}
+            for suffix, cpd in cpds.items():
+                if (key := source.name + suffix) not in sets:
+                    parents = parent_axes(source, self.nodes, first=bool(suffix))
+                    own = Axis(source.name, source.states or source.data_columns)
+                    prior = source.prior if not suffix or isinstance(source.prior, float) else None
+                    sets[key] = ParameterSet(
+                        key, source.name, cpd, parents, own, [], own_prior=prior, is_initial=bool(suffix)
+                    )
+                    check_size(f"node {source.name!r}", [*sets[key].shape, len(own.labels)])
+                sets[key].variables.append(node.name)
+                sets[key].sites.append(node.name + suffix)
+                sets[key].fixed |= node.fixed or not cpd.free
+        check_size("the model", [sum(math.prod(p.shape) * len(p.own.labels) for p in sets.values())])
+        return list(sets.values())
+
+    def with_parameters(self, cpds: Mapping[str, CPD]) -> Self:
+        nodes = dict(self.nodes)
+        for name, node in self.nodes.items():
+            if not node.same_as:
+                cpd = cpds[name].replace(first=cpds[name + FIRST]) if node.cpd.first else cpds[name]
+                nodes[name] = replace(node, cpd=cpd)
+        return type(self)(nodes, name=self.name, description=self.description)
+
     def require_parameters(self) -> None:
-        """Refuse a model that still has something to learn."""
         if not self.nodes:
             raise ModelError("the model has no nodes")
         for name, node in self.nodes.items():
@@ -144,9 +183,9 @@ def _reordered(node: Node, states: Any) -> Node:
         return node
     order = [node.states.index(label) for label in labels]
 
-    def moved(cpd: Any) -> Any:
-        table = cpd.table[..., order] if cpd.complete else None
-        return replace(cpd, table=table, first=cpd.first and moved(cpd.first))
+    def moved(cpd: CPD) -> CPD:
+        arrays = {name: values[..., order] for name, values in cpd.arrays.items()}
+        return cpd.replace(**arrays, first=cpd.first and moved(cpd.first))
 
     prior = node.prior if node.prior is None or isinstance(node.prior, float) else node.prior[..., order]
     return replace(node, cpd=moved(node.cpd), prior=prior)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD, Table
+from pgm_engine.cpds.domains import CATEGORY, Domain
 
 PREVIOUS = "@t-1"
 """The suffix of a parent that lies in the step before."""
@@ -38,8 +39,13 @@ class Node:
     """In a dynamic network, the state that this node has at a sequence's last step and at no other."""
 
     @property
+    def domain(self) -> Domain:
+        """The set of its values."""
+        return self.cpd.domain
+
+    @property
     def discrete(self) -> bool:
-        return isinstance(self.cpd, Table)
+        return self.cpd.domain is CATEGORY
 
     @property
     def lacks_states(self) -> bool:

@@ -10,23 +10,18 @@ from typing import Any
 
 from pgm_engine.arrays import frozen
 from pgm_engine.cpds import CPD
+from pgm_engine.cpds.families.table import read_alpha
+from pgm_engine.cpds.registry import families, find_family
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import MAX_PARENTS, Axis, check_size, write_nested
 from pgm_engine.errors import unknown
-from pgm_engine.model.entry import Entry
-from pgm_engine.model.nesting import MAX_PARENTS, Axis, check_size, write_nested
 from pgm_engine.model.node import PREVIOUS, Node
-from pgm_engine.model.parameters import FAMILIES, read_cpd, read_prior, write_cpd
+from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, read_cpd, write_cpd
 
 _FLAGS = ("hidden", "static", "fixed")
-_OWN_KEYS = {
-    "table": ("states", "table", "prior"),
-    "gaussian": ("columns", "mean", "variance", "covariance"),
-    "poisson": ("rate",),
-}
-_FAMILY_OF_KEY = {key: family for family, keys in _OWN_KEYS.items() for key in keys}
-_KEYS = dict.fromkeys(
-    ["type", "parents", *_FAMILY_OF_KEY, "initial", *_FLAGS, "ends", "same_as", "description"]
-)
-_NUMBER_KEYS = ("table", "initial", "mean", "variance", "covariance", "rate", "prior")
+_SETTINGS = frozenset(["type", "states", "columns", "parents", *_FLAGS, "ends", "same_as", "description"])
+"""The keys that need no other node to be understood."""
+_COMMON_KEYS = ("type", "parents", INITIAL, *_FLAGS, "tied", "ends", "same_as", "description")
 
 
 def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[str, ...]]:
@@ -35,7 +30,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
     A value that is already a `Node` is trusted to have parameters that fit its parents.
     """
     entries = {name: entry.about(f"node {name!r}") for name, entry in section.mapping(what="node").items()}
-    fields = {name: {} if isinstance(e.value, Node) else e.fields(_KEYS) for name, e in entries.items()}
+    fields = {name: {} if isinstance(e.value, Node) else node_fields(e) for name, e in entries.items()}
     nodes = {
         name: entry.value if isinstance(entry.value, Node) else read_outline(name, fields[name], dynamic)
         for name, entry in entries.items()
@@ -67,7 +62,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
 
     cells = 0
     for name, node in nodes.items():
-        if any(key in fields[name] for key in _NUMBER_KEYS):
+        if _number_keys(fields[name]):
             cells += math.prod(_shape(node, nodes))
             check_size(f"with node {name!r}, the model", [cells])
             nodes[name] = _with_numbers(node, nodes, fields[name])
@@ -79,21 +74,49 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
     return nodes, order
 
 
+def family_of(entry: Entry | None) -> type[CPD]:
+    """The family that a node's `type` names."""
+    family = find_family(entry.text() if entry else "table")
+    if family is None:
+        assert entry is not None
+        advice = "A family of your own is known once its class has been defined or imported"
+        entry.refuse(f"{unknown('type', entry.text(), sorted(families()))}. {advice}")
+    return family
+
+
+def node_fields(entry: Entry, common: tuple[str, ...] = _COMMON_KEYS) -> dict[str, Entry]:
+    """A node's fields, which must be among the `common` ones and its family's."""
+    fields = {key: item for key, item in entry.mapping().items() if item.value is not None}
+    family = family_of(fields.get("type"))
+    for key in entry.value or ():
+        if key not in common and key not in family.declared and key not in family.node_keys:
+            owners = [
+                name for name, other in families().items() if key in (*other.declared, *other.node_keys)
+            ]
+            if not owners:
+                entry.child(key, None).refuse(
+                    unknown("key", key, (*common, *family.declared, *family.node_keys))
+                )
+            if key in fields:
+                kinds = " or ".join(sorted(owners))
+                fields[key].refuse(
+                    f"{key!r} belongs to a node of type {kinds}, and this has type {family.type}"
+                )
+    for name, declared in family.declared.items():
+        if declared.given and name not in fields and "same_as" not in fields:
+            entry.refuse(f"a {family.type} node needs {name!r}, which fit does not learn")
+    return fields
+
+
 def read_outline(name: str, fields: Mapping[str, Entry], dynamic: bool) -> Node:
     """A node without its numbers."""
-    family = fields["type"].text() if "type" in fields else "table"
-    if family not in FAMILIES:
-        fields["type"].refuse(unknown("type", family, FAMILIES))
-    for key, entry in fields.items():
-        if _FAMILY_OF_KEY.get(key, family) != family:
-            entry.refuse(
-                f"{key!r} belongs to a node of type {_FAMILY_OF_KEY[key]}, and this has type {family}"
-            )
-        if key in ("initial", "static", "ends") and not dynamic:
-            entry.refuse(f"{key!r} needs 'kind: dynamic' at the top of the model")
-        if key in _NUMBER_KEYS and "same_as" in fields:
-            entry.refuse(f"a node with 'same_as' shares its parameters, so it cannot give {key!r}")
-    settings: dict[str, Any] = {key: fields[key].flag() for key in _FLAGS if key in fields}
+    for key in () if dynamic else (INITIAL, INITIAL_SUPPORT, "static", "ends"):
+        if key in fields:
+            fields[key].refuse(f"{key!r} needs 'kind: dynamic' at the top of the model")
+    for key in _number_keys(fields) if "same_as" in fields else ():
+        fields[key].refuse(f"a node with 'same_as' shares its parameters, so it cannot give {key!r}")
+    flags = (key for key in _FLAGS if key in fields and not (key == "fixed" and fields[key].is_list))
+    settings: dict[str, Any] = {key: fields[key].flag() for key in flags}
     settings |= {key: fields[key].text() for key in ("same_as", "description", "ends") if key in fields}
     for key in ("states", "columns", "parents"):
         if key in fields:
@@ -104,9 +127,9 @@ def read_outline(name: str, fields: Mapping[str, Entry], dynamic: bool) -> Node:
                 entry.refuse(f"{key!r} is empty")
     if "ends" in fields and (settings["ends"] not in settings.get("states", ()) or settings.get("static")):
         fields["ends"].refuse("'ends' names one of the node's listed states, and the node cannot be static")
-    cpd = read_cpd(family, {}, (), settings.get("columns", ()))
+    cpd = family_of(fields.get("type")).read({}, (), settings.get("columns", ()))
     if dynamic and any(parent.endswith(PREVIOUS) for parent in settings.get("parents", ())):
-        cpd = replace(cpd, first=cpd)
+        cpd = cpd.replace(first=cpd)
     return Node(name, cpd=cpd, **settings)
 
 
@@ -125,10 +148,7 @@ def write_node(node: Node, nodes: Mapping[str, Node], keyed: bool = True) -> dic
     if node.same_as:
         return spec
     axes = parent_axes(node, nodes) if keyed else None
-    if node.cpd.first and node.cpd.first.parameters:
-        first = write_cpd(node.cpd.first, parent_axes(node, nodes, first=True) if keyed else None)
-        spec["initial"] = first["table"] if node.discrete else first
-    spec |= write_cpd(node.cpd, axes)
+    spec |= write_cpd(node.cpd, axes, parent_axes(node, nodes, first=True) if keyed else None)
     if node.prior is not None:
         plain = axes is None or isinstance(node.prior, float)
         spec["prior"] = node.prior if plain else write_nested(frozen(node.prior), axes or ())
@@ -162,32 +182,37 @@ def _shape(node: Node, nodes: Mapping[str, Node], first: bool = False) -> list[i
     return [*(len(axis.labels) for axis in parent_axes(node, nodes, first)), own]
 
 
+def _number_keys(fields: Mapping[str, Entry]) -> list[str]:
+    return [
+        key for key, entry in fields.items() if key not in _SETTINGS or (key == "fixed" and entry.is_list)
+    ]
+
+
 def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, Entry]) -> Node:
-    axes, own, family = parent_axes(node, nodes), node.states or node.columns, node.cpd.type
-    stateless = [name for name, labels in axes if not labels]
-    if node.lacks_states:
-        stateless.append(node.name)
-    for key, entry in fields.items():
-        shapeless = key in ("prior", "covariance") and not (entry.is_list or entry.is_mapping)
-        if stateless and key in _NUMBER_KEYS and not shapeless:
+    axes, own, declared = parent_axes(node, nodes), node.states or node.columns, node.cpd.declared
+    stateless = [name for name, labels in axes if not labels] + [node.name] * node.lacks_states
+    for key in _number_keys(fields) if stateless else ():
+        entry = fields[key]
+        plain = not (entry.is_list or entry.is_mapping)
+        word = plain and (isinstance(entry.value, bool) or entry.text().isalpha()) and key != "support"
+        if not (
+            key in ("fixed", "tied")
+            or word
+            or (plain and (key == "prior" or (key in declared and declared[key].given)))
+        ):
             entry.refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
-    cpd = read_cpd(family, fields, axes, own)
-    if node.cpd.first:
-        cpd = replace(cpd, first=_read_first(node, nodes, fields.get("initial"), cpd))
-    elif "initial" in fields:
-        fields["initial"].refuse(
-            f"'initial' is for a node with a {PREVIOUS} parent; this one is alike at every step"
-        )
-    prior = read_prior(fields["prior"], axes, own) if "prior" in fields else None
+    for key in () if node.cpd.first else (INITIAL, INITIAL_SUPPORT):
+        if key in fields:
+            fields[key].refuse(
+                f"{key!r} is for a node with a {PREVIOUS} parent; this one is alike at every step"
+            )
+    # One label stands in for those that the data will give.
+    axes, first = (
+        [Axis(v, labels or ("",)) for v, labels in parent_axes(node, nodes, f)] for f in (False, True)
+    )
+    cpd = read_cpd(type(node.cpd), fields, axes, own, first if node.cpd.first else None)
+    prior = read_alpha(fields["prior"], axes, Axis("state", own)) if "prior" in fields else None
     return replace(node, cpd=cpd, prior=prior if prior is None or isinstance(prior, float) else frozen(prior))
-
-
-def _read_first(node: Node, nodes: Mapping[str, Node], entry: Entry | None, later: CPD) -> CPD:
-    """Step 0's CPD: `initial` is a table, or a mapping of a continuous node's parameters."""
-    if entry is None:
-        return replace(later, **dict.fromkeys(later.names))
-    fields = {"table": entry} if node.discrete else entry.fields(later.names)
-    return read_cpd(later.type, fields, parent_axes(node, nodes, first=True), node.states or node.columns)
 
 
 def _source(name: str, nodes: Mapping[str, Node], entry: Entry) -> str:

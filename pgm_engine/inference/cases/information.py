@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
-from pgm_engine.cpds import CPD, Continuous, Gaussian, Poisson
+from pgm_engine.cpds import CPD, Continuous
+from pgm_engine.cpds.quadrature import quadrature
 from pgm_engine.data.evidence import Given, read_findings
 from pgm_engine.errors import DataError
 from pgm_engine.inference.cases.factors import Factors
@@ -106,28 +107,17 @@ def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
     """The bits in a continuous leaf, given the posterior of its parents (t, configurations) for each t."""
     assert isinstance(cpd, Continuous)
     live = parents.any(axis=0)
-    if isinstance(cpd, Poisson):
-        rates = np.unique(cpd.rate.ravel()[live])
-        reach = 10 * np.sqrt(rates) + 20
-        spans = [np.arange(max(int(r - d), 0), r + d) for r, d in zip(rates, reach, strict=True)]
-        points = np.unique(np.concatenate(spans))
-        widths = np.ones(len(points))
-    else:
-        assert isinstance(cpd, Gaussian)
-        if cpd.means.shape[1] > 1:
-            raise DataError(
-                f"the information in the vector {name!r} has no exact value; list the candidates without it"
-            )
-        # Gauss-Legendre panels, none wider than the deviation of any component that is alive in it.
-        edges = np.unique(cpd.means[live] + np.sqrt(cpd.spreads[live, 0]) * np.arange(-8, 9))
-        places, shares = np.polynomial.legendre.leggauss(8)
-        half = np.diff(edges)[:, None] / 2
-        points, widths = (edges[:-1, None] + half * (1 + places)).ravel(), (half * shares).ravel()
+    if cpd.location_and_scale()[0].shape[1] > 1:
+        raise DataError(
+            f"the information in the vector {name!r} has no exact value; list the candidates without it"
+        )
+    cpd = cpd.take(cpd.levels().ndim, np.flatnonzero(live))
+    points, widths = quadrature(cpd)
     total, chunk = 0.0, max(_CHUNK_CELLS // live.size, 1)
     for first in range(0, len(points), chunk):
         part = slice(first, first + chunk)
         masses = np.exp(cpd.log_likelihood(points[part, None]).T + log(widths[part]))
-        total += _information(weights, parents[:, live] @ masses[live]).sum()
+        total += _information(weights, parents[:, live] @ masses).sum()
     return total
 
 

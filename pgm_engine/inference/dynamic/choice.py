@@ -11,7 +11,6 @@ from pgm_engine.inference.dynamic.base import SequenceEngine
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
-from pgm_engine.inference.dynamic.two_slice import site_cpds
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import format_bytes, format_time, memory_budget, require_memory
@@ -103,9 +102,9 @@ def choose_engine(model: Model, engine: str, rows: int, memory_limit: float | No
     return engines[form.name]
 
 
-def own_cpds(model: Any) -> dict[str, Any]:
+def own_cpds(model: Model) -> dict[str, Any]:
     model.require_parameters()
-    return model.sites if isinstance(model, HierarchicalHMM) else site_cpds(model)
+    return model.sites
 
 
 def _engines(_: Model) -> dict[str, SequenceEngine]:

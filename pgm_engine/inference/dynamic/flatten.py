@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
+from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import ModelError
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
@@ -18,7 +18,6 @@ from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.two_slice import Tables
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.model.hierarchical import STATE
-from pgm_engine.model.nesting import check_size
 from pgm_engine.model.node import PREVIOUS
 from pgm_engine.resources import require_memory
 
@@ -52,7 +51,7 @@ def _from_hierarchy(engine: FlatHierarchyEngine) -> dict[str, Any]:
         STATE: _state(model.states[STATE], np.exp(chain.log_start), moves / moves.sum(axis=1, keepdims=True))
     }
     nodes |= {
-        name: _leaf(leaf.node, _rows(leaf.cpd, 1, engine.views[name].codes))
+        name: _leaf(leaf.node, leaf.cpd.take(1, engine.views[name].codes))
         for name, leaf in engine.leaves.items()
     }
     if model.finite:
@@ -80,12 +79,10 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
         view = form.views[name].codes
         if name in leaves:
             leaf = leaves[name]
-            cpd = first = _rows(leaf.cpd, len(node.parents), view)
+            cpd = first = leaf.cpd.take(len(node.parents), view)
             if leaf.first and leaf.opening is not None:
                 now = sum(parent in model.nodes for parent in node.parents)
-                first = _rows(
-                    leaf.first.cpd, now, np.maximum(leaf.opening.searchsorted(view, "right") - 1, 0)
-                )
+                first = leaf.first.cpd.take(now, np.maximum(leaf.opening.searchsorted(view, "right") - 1, 0))
             nodes[name] = _leaf(node, stack([first, cpd]) if twice else cpd)
         elif node.ends or not node.hidden:
             # It may be in the data, so it stays as a copy of part of the state.
@@ -111,12 +108,3 @@ def _leaf(node: Node, cpd: Any) -> Node:
     return Node(
         node.name, node.states, (STATE,), cpd, node.columns, description=node.description, ends=node.ends
     )
-
-
-def _rows(cpd: Any, parents: int, configurations: Ints) -> Any:
-    """The CPD with one parent, whose states stand for the given configurations."""
-    picked = {
-        name: values.reshape(-1, *values.shape[parents:])[configurations]
-        for name, values in cpd.parameters.items()
-    }
-    return replace(cpd, **picked, first=None)

@@ -23,7 +23,7 @@ from pgm_engine.inference.dynamic.expansion import Cells, Expansion
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine, View
 from pgm_engine.inference.dynamic.leaf import Leaf
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
-from pgm_engine.inference.dynamic.two_slice import TwoSlice, site_cpds
+from pgm_engine.inference.dynamic.two_slice import TwoSlice
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.layered import NO, YES, emitter_rows, layered_outline, to_dbn
@@ -72,7 +72,7 @@ class FlatHierarchyEngine(FlatEngine):
         )
         emitting = [name for name, machine in model.machines.items() if machine.emitters]
         leaves = {
-            name: Leaf(node, stack([cpds[f"{m}.{name}"] for m in emitting]))
+            name: Leaf(node, cpds.get(name) or stack([cpds[f"{m}.{name}"] for m in emitting]))
             for name, node in model.observations.items()
         }
         super().__init__(chain, form.views, leaves)
@@ -133,9 +133,9 @@ class LayeredEngine(SequenceEngine):
     name = "junction_tree"
 
     def __init__(self, form: LayeredPlan, cpds: Mapping[str, Any]) -> None:
-        model = self.model = form.model.with_cpds(cpds)
+        model = self.model = form.model.with_parameters(cpds)
         self.network = to_dbn(model)
-        self.inner = form.plan.bind(site_cpds(self.network))
+        self.inner = form.plan.bind(self.network.sites)
         self.leaves, self.shape = self.inner.leaves, [len(level) for level in model.levels]
         positions = form.model.derived(Expansion).positions
         self.cells = np.asarray(np.ravel_multi_index(tuple(positions), self.shape))
@@ -203,11 +203,11 @@ class LayeredEngine(SequenceEngine):
 
 
 def _by_machine(model: HierarchicalHMM, statistics: dict[str, Floats]) -> dict[str, Floats]:
-    """With each observation's statistics cut up among the machines that emit it."""
+    """With each observation's statistics also cut up among the machines that emit it."""
     if not statistics:  # some sequence was impossible
         return statistics
     for name in model.observations:
-        pooled, start = statistics.pop(name), 0
+        pooled, start = statistics[name], 0
         for key, machine in model.machines.items():
             statistics[f"{key}.{name}"] = pooled[start : start + len(machine.emitters)]
             start += len(machine.emitters)

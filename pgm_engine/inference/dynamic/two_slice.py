@@ -100,9 +100,3 @@ class TwoSlice:
                 opening = cells[tuple(map(slice, self.shape(scope, True)))].ravel()
                 leaves[name] = Leaf(node, cpds[name], Leaf(node, cpds[name + FIRST]), opening)
         return leaves
-
-
-def site_cpds(model: DynamicNetwork) -> dict[str, Any]:
-    """A model's own CPDs, by site."""
-    model.require_parameters()
-    return dict(model.cpds) | {name + FIRST: cpd.first for name, cpd in model.cpds.items() if cpd.first}

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds import Gaussian
-from pgm_engine.cpds.gaussian_groups import Groups
+from pgm_engine.cpds.base import Continuous, Summary
 from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.inference.junction.engine import Engine
 from pgm_engine.inference.tables.rows import Rows
@@ -31,7 +30,7 @@ class RowStatistics:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows = rows.quicker or rows
         self._slots, self._places = rows.plan.slots(rows.columns, rows.seen, rows.plan.open_leaves)
-        self._groups: dict[int, list[Groups]] | None = None
+        self._groups: dict[int, list[Summary]] | None = None
 
     def expect(self, cpds: Mapping[int, Any]) -> Found:
         rows, plan = self.rows, self.rows.plan
@@ -41,9 +40,9 @@ class RowStatistics:
         log_likelihood = float((counts[counts > 0] * rows.closed_logs(tables)[counts > 0]).sum())
         for k, (start, stop) in zip(plan.closed_tables, pairwise(rows.closed.starts), strict=True):
             statistics[k] = counts[start:stop].reshape(tables[k].shape)
-        grouped = self._closed_gaussians(cpds)
+        grouped = self._summaries(cpds)
         for v, parts in grouped.items():
-            scores, sums = zip(*(part.expect(cpds[v]) for part in parts), strict=True)
+            scores, sums = zip(*(part(cpds[v]) for part in parts), strict=True)
             log_likelihood, statistics[v] = log_likelihood + sum(scores), sum(sums)
         leaves = {v: cpds[v] for v in (*plan.open_leaves, *plan.closed_leaves) if v not in grouped}
         if plan.uncertain or leaves:
@@ -92,22 +91,23 @@ class RowStatistics:
 
         return np.asarray(sum(rows.run(work)))
 
-    def _closed_gaussians(self, cpds: Mapping[int, Any]) -> dict[int, list[Groups]]:
-        """The sums of the closed Gaussians that have no missing value."""
+    def _summaries(self, cpds: Mapping[int, Any]) -> dict[int, list[Summary]]:
+        """For the closed leaves whose families have one, a summary of each part of the rows."""
         rows = self.rows
 
-        def sums(v: int, chunk: slice) -> Groups:
+        def sums(v: int, chunk: slice) -> Summary | None:
             configurations = rows.configurations(v, rows.data.codes[:, chunk])
-            return Groups.of(cpds[v], rows.values[v][chunk], configurations, np.array(self._weights(chunk)))
+            cpd: Continuous = cpds[v]
+            return cpd.summary(rows.values[v][chunk], configurations, np.array(self._weights(chunk)))
 
         if self._groups is None:
             count, self._groups = len(rows.data), {}
             for v in rows.plan.closed_leaves:
-                if v in rows.values and isinstance(cpds[v], Gaussian):
+                if v in rows.values and isinstance(cpds[v], Continuous):
                     cuts = [0, count // 2, count] if rows.values[v].size > 200_000 else [0, count]
                     parts = parallel_map(partial(sums, v), map(slice, cuts, cuts[1:]))
-                    if not any(np.isnan(part.sums).any() for part in parts):
-                        self._groups[v] = parts
+                    if all(parts):
+                        self._groups[v] = list(filter(None, parts))
         return self._groups
 
     def _weights(self, chunk: slice) -> Floats:

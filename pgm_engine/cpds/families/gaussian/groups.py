@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.cpds.gaussian import Gaussian, inverse_root
-from pgm_engine.cpds.gaussian_fit import scatter_about
+from pgm_engine.cpds.families.gaussian.estimation import inverse_root, scatter_about
 from pgm_engine.kernels.densities import group_sums, strided
+
+if TYPE_CHECKING:
+    from pgm_engine.cpds.families.gaussian.cpd import Gaussian
 
 _CACHED_CELLS = 1 << 16
 """Cases are sorted by configuration only in stretches that stay in the cache."""

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats
+from pgm_engine.documents.entry import Entry
 from pgm_engine.errors import TooLargeError, listing
-from pgm_engine.model.entry import Entry
 
 ROW_TOLERANCE = 1e-3
 """A row whose sum is this close to 1 is normalised."""
@@ -27,6 +27,9 @@ class Axis(NamedTuple):
     labels: tuple[str, ...]
 
 
+Axes = Sequence[Axis]
+
+
 def check_size(subject: str, shape: Sequence[int]) -> None:
     """Refuse a table that is too large to hold, before it is allocated."""
     cells = math.prod(shape)
@@ -35,7 +38,7 @@ def check_size(subject: str, shape: Sequence[int]) -> None:
         raise TooLargeError(f"{subject} needs {size} table cells, and the limit is {MAX_TABLE_CELLS:,}")
 
 
-def read_nested(entry: Entry, parents: Sequence[Axis], own: Sequence[Axis] = ()) -> Floats:
+def read_nested(entry: Entry, parents: Axes, own: Axes = ()) -> Floats:
     """The array of shape (*parents, *own) that an entry describes. It may be a read-only view."""
     shape = tuple(len(axis.labels) for axis in (*parents, *own))
     check_size(entry.subject, shape)
@@ -47,7 +50,7 @@ def read_nested(entry: Entry, parents: Sequence[Axis], own: Sequence[Axis] = ())
     return array
 
 
-def read_rows(entry: Entry, parents: Sequence[Axis], own: Axis) -> Floats:
+def read_rows(entry: Entry, parents: Axes, own: Axis) -> Floats:
     """As `read_nested`, for rows that must be distributions."""
     table = read_nested(entry, parents, [own])
     sums = table.sum(axis=-1, keepdims=True)
@@ -62,7 +65,7 @@ def read_rows(entry: Entry, parents: Sequence[Axis], own: Axis) -> Floats:
     return table / np.where(errors <= 1e-12, 1, sums)
 
 
-def refuse_first(wrong: Flags, entry: Entry, parents: Sequence[Axis], fault: str) -> NoReturn:
+def refuse_first(wrong: Flags, entry: Entry, parents: Axes, fault: str) -> NoReturn:
     """Refuse the first parent configuration that `wrong` (*parents, ...) marks, at its own place."""
     index = np.argwhere(np.atleast_1d(wrong))[0].tolist()
     subject = repr(entry.place[-1])
@@ -79,7 +82,7 @@ def refuse_first(wrong: Flags, entry: Entry, parents: Sequence[Axis], fault: str
     entry.refuse(f"{subject} {fault}")
 
 
-def write_nested(array: Floats, parents: Sequence[Axis]) -> Any:
+def write_nested(array: Floats, parents: Axes) -> Any:
     """An array as plain lists, under mappings keyed by the parents' labels."""
 
     def keyed(values: Any, depth: int) -> Any:
@@ -110,7 +113,7 @@ def _as_block(entry: Entry, shape: tuple[int, ...], own: int) -> Floats | None:
     return None
 
 
-def _fill(array: Floats, entry: Entry, parents: Sequence[Axis], own: Sequence[Axis]) -> None:
+def _fill(array: Floats, entry: Entry, parents: Axes, own: Axes) -> None:
     entry = entry.by_label()
     block = _as_block(entry, array.shape, len(own))
     if block is not None:

@@ -1,0 +1,1 @@
+"""One file or package for each family. They are found by listing this folder."""

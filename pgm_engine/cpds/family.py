@@ -1,0 +1,337 @@
+"""`Family`: everything about a distribution over single numbers, from its density and its draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.cpds.base import Clusters, Parameter
+from pgm_engine.cpds.domains import NON_NEGATIVE, POSITIVE, PROBABILITY
+from pgm_engine.cpds.floor import variance_floor
+from pgm_engine.cpds.numerical import Numerical
+from pgm_engine.cpds.priors import Prior
+from pgm_engine.cpds.quadrature import quadrature
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import Axes, Axis
+from pgm_engine.errors import ModelError
+from pgm_engine.kernels.emissions import tally
+
+_INFLATION = "zero_inflation"
+_START_CASES = 300
+
+
+class Family(Numerical):
+    """The base of a family of distributions over one number. Defining a subclass registers it.
+
+    A subclass sets `type` (its name in a model file) and `domain` (of its values), declares each parameter
+    as a `Parameter`, and defines `log_density` and `draw`. Everything else follows from those. For a closed
+    form or for speed it may also define `mean_and_variance`, `peak`, `guess`, or `sums` with `maximise`.
+
+    >>> import pgm_engine as pgm
+    >>> class Exponential(pgm.Family):
+    ...     type = "exponential"
+    ...     domain = pgm.domains.POSITIVE
+    ...     rate = pgm.Parameter(pgm.domains.POSITIVE)
+    ...
+    ...     def log_density(self, x):
+    ...         return np.log(self.rate) - self.rate * x
+    ...
+    ...     def draw(self, rng):
+    ...         return rng.exponential(1 / self.rate)
+    >>> waits = pgm.Network({"wait": {"type": "exponential"}})
+    >>> pgm.fit(waits, [1, 2, 9]).model.cpds["wait"].rate.round(4).item()
+    0.25
+    """
+
+    zero_inflation = Parameter(PROBABILITY, "The probability of a further mass at 0, or `true` to learn it.")
+    inflated = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "type" in vars(cls) and not (cls.domain.whole or cls.domain == POSITIVE):
+            cls.declared.pop(_INFLATION, None)
+
+    def __init__(self, *arrays: object, **fields: object) -> None:
+        super().__init__(*arrays, **fields)
+        if _INFLATION in self.parameters:
+            self._fields["inflated"] = vars(self)["inflated"] = True
+        if self.inflated and not self.domain.whole:
+            vars(self)["domain"] = NON_NEGATIVE
+
+    # What a family may define for itself. In the first two, the parameters are (configurations,).
+
+    def mean_and_variance(self) -> tuple[Floats, Floats]:
+        """Of the density, without any zero inflation. By default they are integrated numerically."""
+        found = []
+        for one in map(self._only, range(self.levels().size)):
+            points, masses = _masses(one)
+            found.append((mean := masses @ points, masses @ (points - mean) ** 2))
+        means, variances = np.transpose(found)
+        return means, variances
+
+    def peak(self) -> Floats:
+        """The mode of the density, or its median if it rises without end. By default it is searched for."""
+        return np.array([_peak(self._only(k)) for k in range(self.levels().size)])
+
+    def log_densities(self, x: Floats) -> Floats:
+        """(cases, configurations) `log_density` of each value (cases,) in each configuration."""
+        return self.view({}).log_density(x).T
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for name in self.declared if self.inflated or name != _INFLATION)
+
+    @cached_property
+    def moving(self) -> list[str]:
+        return [name for name in self.free if name != _INFLATION]
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Entry], parents: Axes, own: tuple[str, ...]) -> Self:
+        if _INFLATION in fields:
+            with suppress(ModelError):
+                inflated = fields[_INFLATION].flag()
+                fields = {name: entry for name, entry in fields.items() if name != _INFLATION}
+                return super().read(fields, parents, own).replace(inflated=inflated)
+        return super().read(fields, parents, own)
+
+    def write(self, parents: Axes | None) -> dict[str, object]:
+        return ({_INFLATION: True} if self.inflated and self.zero_inflation is None else {}) | super().write(
+            parents
+        )
+
+    # Inference
+
+    def log_likelihood(self, values: Floats) -> Floats:
+        x = values[:, 0]
+        if tabulated := self._tabulated(x):
+            codes, counts = tabulated
+            return self._log_likelihood(np.append(counts, np.nan)).take(codes, axis=0)
+        return self._log_likelihood(x)
+
+    def moments(self, values: Floats) -> tuple[Floats, Floats]:
+        shape = len(values), self.levels().size, 1
+        mean, variance = (np.broadcast_to(x.reshape(-1, 1), shape) for x in self._moments)
+        return mean, variance
+
+    def mixture(self, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """For angles these are the mean direction and the circular variance."""
+        if self.domain.periodic:
+            resultant = weights @ self._resultants
+            mean, variance = np.angle(resultant), 1 - np.abs(resultant)
+        else:
+            means, variances = self._moments
+            with np.errstate(invalid="ignore"):  # an impossible configuration's infinite moment is nothing
+                mean = np.where(weights > 0, weights * means, 0).sum(axis=1)
+                spread = variances + np.nan_to_num(means - mean[:, None]) ** 2
+                variance = np.where(weights > 0, weights * spread, 0).sum(axis=1)
+        seen = ~np.isnan(values)
+        return np.where(seen, values, mean[:, None]), np.where(seen, 0.0, variance[:, None])
+
+    def mode(self, values: Floats, configurations: Ints) -> Floats:
+        """Beside a density, a mass at 0 is the mode if it holds more than half."""
+        used, places = np.unique(configurations, return_inverse=True)
+        cpd = self.take(self.levels().ndim, used)
+        peaks = cpd.replace(zero_inflation=None, inflated=False).peak()
+        if self.inflated:
+            rival = np.log(0.5)
+            if self.domain.whole:
+                rival = cpd._log_likelihood(peaks).diagonal()
+            peaks = np.where(cpd._log_likelihood(np.zeros(1))[0] > rival, 0, peaks)
+        return np.where(np.isnan(values), peaks[places, None], values)
+
+    def sample(self, values: Floats, configurations: Ints, rng: np.random.Generator) -> Floats:
+        view = self.view({name: array.ravel()[configurations] for name, array in self.parameters.items()})
+        drawn, domain = np.asarray(view.draw(rng), dtype=np.float64), type(self).domain
+        if not domain.closed:  # rounding can put a draw on an end that the domain lacks
+            drawn = np.clip(drawn, np.nextafter(domain.low, np.inf), np.nextafter(domain.high, -np.inf))
+        if self.inflated:
+            drawn[rng.random(drawn.shape) < view.zero_inflation] = 0
+        return np.where(np.isnan(values), drawn, values)
+
+    def location_and_scale(self) -> tuple[Floats, Floats]:
+        """On the line of the domain, from the quartiles of some draws."""
+        x, domain = self.draws, type(self).domain
+        if domain.periodic:
+            centre = np.angle(np.exp(1j * x).mean(axis=1, keepdims=True))
+            x = centre + np.angle(np.exp(1j * (x - centre)))
+        with np.errstate(divide="ignore"):
+            line = np.sort(np.clip(domain.to_line(x), *((-700, 700) if domain.low == 0 else (None, np.inf))))
+        return line[:, 32, None], (line[:, 48, None] - line[:, 16, None]) / 1.35
+
+    def levels(self) -> Floats:
+        return self.parameters[next(name for name in self.names if not self.declared[name].given)]
+
+    # Learning
+
+    def bind(self, prior: Prior | None, parents: Axes, own: Axis, values: Callable[[], Floats]) -> Any:
+        """With no conjugate prior, all that a fit needs is the floor (1,) that marks a collapse."""
+        return variance_floor(self.domain.to_line(values()), own.labels)
+
+    def start(self, clusters: Clusters) -> Self:
+        shape, domain = clusters.means.shape[:-1], self.domain
+        x = np.sort(clusters.values[~np.isnan(clusters.values)])
+        x = x[np.linspace(0, len(x) - 1, min(len(x), _START_CASES)).astype(int)]
+        # Configurations that differ only in observed parents start alike, and are worked out once.
+        given = {name: np.broadcast_to(values, shape).ravel() for name, values in self.parameters.items()}
+        rows = np.column_stack([clusters.means.ravel(), clusters.variances.ravel(), *given.values()])
+        rows, places = np.unique(rows, axis=0, return_inverse=True)
+        logs = -0.5 * ((domain.to_line(x)[:, None] - rows[:, 0]) ** 2 / rows[:, 1] + np.log(rows[:, 1]))
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+        weights = weights / weights.sum(axis=1, keepdims=True) + 0.01 / len(rows)
+        zero = (x == 0) & self.inflated
+        found = {_INFLATION: (zero @ weights + 0.1) / (weights.sum(axis=0) + 1) / (1 + domain.whole)}
+        plain = type(self)(**dict(zip(given, rows.T[2:], strict=True)), fixed=tuple(given))
+        if plain.moving:
+            kept = ~zero | domain.whole
+            if not kept.any():  # nothing was seen, so any values will do
+                x, weights, kept = (
+                    np.arange(2.0) if domain.whole else np.array([0.4, 0.6]),
+                    np.ones((2, len(rows))),
+                    np.ones(2, dtype=bool),
+                )
+            found |= (
+                plain.replace(zero_inflation=None, inflated=False).guess(x[kept], weights[kept]).parameters
+            )
+        arrays = {
+            name: found[name][places.ravel()].reshape(shape) for name in self.names if name not in given
+        }
+        return self.replace(
+            **{k: np.full(shape, np.median(x)) if k in self.tied else x for k, x in arrays.items()}
+        )
+
+    def opened(self) -> Self:
+        closed = {name: self.parameters[name] for name in self.free if self.declared[name].domain.closed}
+        high = {name: self.declared[name].domain.high - 1e-9 for name in closed}
+        return self.replace(**{k: self.bounded(k, np.clip(x, 1e-9, high[k])) for k, x in closed.items()})
+
+    def perturbed(self, rng: np.random.Generator) -> Self:
+        noise = rng.standard_normal(self.line.shape) * [name not in self.tied for name in self.moving]
+        return self.at(self.line + 0.5 * self.at_most(self.units, 1) * noise) if self.moving else self
+
+    def statistics(self, values: Floats, weights: Floats) -> Floats:
+        """(configurations, 2 + any): the cases, those among them that the mass at 0 gave, and the `sums`."""
+        x = values[:, 0]
+        if tabulated := self._tabulated(x):
+            (codes, x), shares = tabulated, np.ascontiguousarray(weights)
+            weights = np.zeros((len(x) + 1, shares.shape[1]))
+            tally.sized(2 * shares.size)(shares, codes, weights)
+            weights = weights[:-1]
+        elif not (seen := ~np.isnan(x)).all():
+            x, weights = x[seen], weights[seen]
+        cases, zeros = np.ones(len(x)) @ weights, np.zeros(weights.shape[1])
+        if self.inflated:
+            zero, mass = x == 0, np.exp(self._log_likelihood(np.zeros(1))[0])
+            share = np.divide(self.zero_inflation.ravel(), mass, out=zeros.copy(), where=mass > 0).clip(0, 1)
+            zeros = share * (zero @ weights)
+            if self.domain.whole:
+                weights = weights * (1 - zero[:, None] * share)
+            else:
+                x, weights = x[~zero], weights[~zero]
+        return np.column_stack([cases, zeros, *([self.sums(x, weights)] if self.moving else [])])
+
+    def refit(self, statistics: Floats, prior: Any) -> Self:
+        cases, zeros, sums = statistics[:, 0], statistics[:, 1], statistics[:, 2:]
+        cpd = self
+        if self.moving:
+            live = ~self._narrow(prior)[:, 0]
+            cpd = self.maximise(np.maximum(cases - zeros, 0) * live, sums * live[:, None], prior)
+        return cpd.estimate(_INFLATION, zeros, cases) if self.inflated else cpd
+
+    def collapsed(self, statistics: Floats, prior: Any) -> Flags:
+        return self._narrow(prior) & (statistics[:, :1] > 0)
+
+    def cases(self, statistics: Floats) -> Floats:
+        return statistics[:, 0].reshape(self.levels().shape)
+
+    def coordinates(self) -> Floats:
+        """The line, and then any zero inflation."""
+        inflation = PROBABILITY.to_line(self.zero_inflation) if _INFLATION in self.free else np.empty(0)
+        return np.append(self.line, inflation)
+
+    def information(self, cases: Floats) -> Floats:
+        own = cases.reshape(-1, 1) / self.at_most(self.units, 1) ** 2 if self.moving else np.empty(0)
+        return np.append(own, 4 * cases if _INFLATION in self.free else [])
+
+    def moved(self, step: Floats, prior: Any) -> Self:
+        own, cpd = step[: self.line.size].reshape(self.line.shape), self
+        if self.moving and not self._narrow(prior).any():
+            cpd = self.at(self.line + np.sign(own) * self.at_most(np.abs(own), 2))
+        if _INFLATION in self.free:
+            line = PROBABILITY.to_line(self.zero_inflation.ravel()) + step[self.line.size :]
+            cpd = cpd.replace(zero_inflation=self.bounded(_INFLATION, PROBABILITY.from_line(line)))
+        return cpd
+
+    def free_parameters(self, prior: Any) -> int:
+        total = 0
+        for name in self.free:
+            values, domain = self.parameters[name], self.declared[name].domain
+            inside = (values != domain.low) & (values != domain.high)
+            total += int(inside.any() if name in self.tied else inside.sum())
+        return total
+
+    def _narrow(self, floor: Floats) -> Flags:
+        """(configurations, 1) where the density has shrunk onto a point, and so is left as it is."""
+        if self.domain.whole or not self.moving:
+            return np.zeros((self.levels().size, 1), dtype=bool)
+        location, scale = self.location_and_scale()
+        return np.asarray(scale <= 1e-6 * np.sqrt(floor) + 1e-13 * np.abs(location))
+
+    def _tabulated(self, x: Floats) -> tuple[Ints, Floats] | None:
+        """Counts repeat, so they are worked out once each: their codes (-1 if missing), and 0, 1, ..."""
+        if not self.domain.whole or (most := np.fmax.reduce(x, initial=0)) >= len(x):
+            return None
+        return np.fmax(x, -1).astype(np.int32), np.arange(most + 1)
+
+    def _log_likelihood(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            logs = np.ascontiguousarray(self.log_densities(x))
+            if np.isnan(logs.sum()):
+                logs[np.isnan(logs)] = -np.inf
+            if self.inflated:
+                zero, inflation = x == 0, self.zero_inflation.ravel()
+                logs += np.log1p(-inflation)
+                logs[zero] = np.logaddexp(np.log(inflation), logs[zero] if self.domain.whole else -np.inf)
+        logs[np.isnan(x)] = 0
+        return logs
+
+    def _only(self, configuration: int) -> Self:
+        return self.take(self.levels().ndim, np.array([configuration]))
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        plain = self.take(self.levels().ndim, np.arange(self.levels().size))
+        mean, variance = plain.replace(zero_inflation=None, inflated=False).mean_and_variance()
+        if not self.inflated:
+            return mean, variance
+        rest = 1 - plain.zero_inflation
+        return rest * mean, rest * (variance + plain.zero_inflation * mean**2)
+
+    @cached_property
+    def _resultants(self) -> Any:
+        """(configurations,) the complex mean of exp(i x)."""
+        pairs = map(_masses, map(self._only, range(self.levels().size)))
+        return np.array([masses @ np.exp(1j * points) for points, masses in pairs])
+
+
+def _masses(one: Family) -> tuple[Floats, Floats]:
+    """For a CPD with one configuration, points and the probability that each stands for."""
+    points, weights = quadrature(one)
+    masses = weights * np.exp(one.log_likelihood(points[:, None])[:, 0])
+    return points, masses / masses.sum()
+
+
+def _peak(one: Family) -> float:
+    points, masses = _masses(one)
+    median = points[np.cumsum(masses).searchsorted(0.5)]
+    for zoom in range(1 if one.domain.whole else 8):
+        logs = one.log_likelihood(points[:, None])[:, 0]
+        best = int(logs.argmax())
+        if not (zoom or one.domain.whole or one.domain.periodic) and max(logs[[0, -1]]) >= logs[best] - 1e-9:
+            return float(median)
+        peak, points = points[best], np.linspace(points[max(best - 1, 0)], points[best : best + 2][-1], 21)
+    return float(peak)

@@ -1,0 +1,56 @@
+"""Newton's method on one small function for each of k configurations, of p coordinates each."""
+
+from __future__ import annotations
+
+import functools
+from itertools import combinations
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats
+
+
+@functools.cache
+def stencil(p: int) -> Floats:
+    """(points, p) offsets for central differences: 0, then each e[i] and e[i] + e[j], then their negatives."""
+    axes = np.eye(p)
+    ahead = np.array([*axes, *(a + b for a, b in combinations(axes, 2))]).reshape(-1, p)
+    return np.vstack([np.zeros(p), ahead, -ahead])
+
+
+def differences(values: Floats, spacing: Floats) -> tuple[Floats, Floats]:
+    """The gradient (k, p) and minus the Hessian (k, p, p), from values (points, k) on the stencil.
+
+    `spacing` (k, p) is the length of its offsets.
+    """
+    p = spacing.shape[1]
+    ahead, behind = np.split(values[1:] - values[0], 2)
+    bends = ahead + behind
+    hessian = bends[:p].T[:, :, None] * np.eye(p)
+    for bend, (i, j) in zip(bends[p:], combinations(range(p), 2), strict=True):
+        hessian[:, i, j] = hessian[:, j, i] = (bend - bends[i] - bends[j]) / 2
+    return (ahead - behind)[:p].T / (2 * spacing), -hessian / (spacing[:, :, None] * spacing[:, None, :])
+
+
+def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flags) -> Floats:
+    """(k, p) a step uphill, of about `reach` (k, p) at most. The `tied` (p,) coordinates move as one.
+
+    The information (k, p, p) is made positive definite, and damped in proportion to the gradient. That
+    shortens long steps, and leaves the last ones as quick as Newton's.
+    """
+    scale = np.sqrt(np.abs(np.diagonal(information, axis1=1, axis2=2))) + 1e-100
+    unit = scale[:, :, None] * scale[:, None, :]
+    values, vectors = np.linalg.eigh(information / unit)
+    information = unit * ((vectors * (np.abs(values) + 1e-10)[:, None, :]) @ vectors.mT)
+    slope = np.abs(np.where(tied, gradient.mean(axis=0), gradient))
+    information += (slope / reach)[:, :, None] * np.eye(len(tied))
+    if not tied.any():
+        return np.linalg.solve(information, gradient[..., None])[..., 0].astype(np.float64)
+    # Each configuration's own coordinates are eliminated, which leaves one system for the shared ones.
+    own, step = ~tied, np.empty(gradient.shape)
+    coupling = information[:, own][:, :, tied]
+    solved = np.linalg.solve(information[:, own][:, :, own], np.dstack([coupling, gradient[:, own]]))
+    system = (np.dstack([information[:, tied][:, :, tied], gradient[:, tied]]) - coupling.mT @ solved).sum(0)
+    step[:, tied] = shared = np.linalg.solve(system[:, :-1], system[:, -1])
+    step[:, own] = solved[..., -1] - solved[..., :-1] @ shared
+    return step

@@ -1,0 +1,185 @@
+"""Learning a family of numbers from its density and its draws alone.
+
+The M-step is one step of Newton's method (Lange's EM gradient algorithm, 1995). Its statistics are the
+expected log-density at a few points around the present parameters, which add up like any others.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats
+from pgm_engine.cpds.base import Continuous, ratio
+from pgm_engine.cpds.newton import differences, newton_step, stencil
+
+_LEAST = 1e-300
+"""A learned rate or probability stays this far from 0, which is left to mean a structural zero."""
+_FRACTIONS = np.array([1, 1 / 2, 1 / 4, 1 / 16, 1 / 256, 0])
+_CELLS = 1 << 14
+
+
+class Numerical(Continuous):
+    """The part of `Family` that works on the *line*: each free parameter, mapped to any real number.
+
+    Arrays on the line are (configurations, p), for the p parameters in `moving`.
+    """
+
+    exact_m_step = False
+
+    @abstractmethod
+    def log_density(self, x: Floats) -> Floats:
+        """The log-density, or log-mass, of each value. The parameters broadcast against `x`."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One value for each cell of the parameters, which all have one shape."""
+
+    def sums(self, x: Floats, weights: Floats) -> Floats:
+        """(configurations, any) what `maximise` needs of the values (cases,) with weights (cases, k)."""
+        return _expected(self._on_stencil, x, weights).T
+
+    def maximise(self, cases: Floats, sums: Floats, prior: Any) -> Self:
+        """The M-step, from each configuration's number of cases (k,) and its `sums`."""
+        return self.at(self.line + self._step(sums.T, cases))
+
+    def guess(self, x: Floats, weights: Floats) -> Self:
+        """Rough parameters for values (cases,) with weights (cases, k), on a CPD with one parent axis."""
+        cases = weights.sum(axis=0)
+        mean = x @ weights / cases
+        deviation = np.sqrt(((x[:, None] - mean) ** 2 * weights).sum(axis=0) / cases)
+        tries = np.array([mean, deviation, 1 / (np.abs(mean) + _LEAST), 0 * mean + 0.5])
+        options = [np.where(self.declared[name].domain.excludes(tries), 0.5, tries) for name in self.moving]
+        drawn = dict(zip(self.moving, np.stack(list(product(*options)), axis=1), strict=True))
+        best = np.nan_to_num(_expected(self.view(drawn), x, weights), nan=-np.inf).argmax(axis=0)
+        rough = self.replace(**{name: values[best, np.arange(len(best))] for name, values in drawn.items()})
+        return rough.ascend(lambda view: _expected(view, x, weights), cases, rounds=6)
+
+    @property
+    def moving(self) -> list[str]:
+        """The free parameters of the density."""
+        return self.free
+
+    def view(self, arrays: Mapping[str, Floats]) -> Self:
+        """A stand-in for `log_density` and `draw`. Its parameters are (..., configurations, 1)."""
+        arrays = {name: values.ravel() for name, values in self.parameters.items()} | dict(arrays)
+        view = object.__new__(type(self))
+        vars(view).update({name: values[..., None] for name, values in arrays.items()})
+        return view
+
+    @cached_property
+    def line(self) -> Floats:
+        columns = [self.declared[name].domain.to_line(self.parameters[name].ravel()) for name in self.moving]
+        return np.array(columns).reshape(len(columns), self.levels().size).T
+
+    def at(self, line: Floats) -> Self:
+        """The CPD at a point of the line."""
+        return self.replace(**{k: self.bounded(k, x) for k, x in self._from_line(line).items()})
+
+    def bounded(self, name: str, values: Floats) -> Floats:
+        """New values (configurations,) of a parameter, in its shape and its range, and with its zeros."""
+        old, declared = self.parameters[name], self.declared[name]
+        domain, values = declared.domain, np.minimum(values.reshape(old.shape), declared.most)
+        if domain.closed:
+            inside = np.clip(values, domain.low + _LEAST, np.nextafter(domain.high, 0))
+            return np.where((old == domain.low) | (old == domain.high), old, inside)
+        return np.remainder(values + np.pi, 2 * np.pi) - np.pi if domain.periodic else values
+
+    def estimate(self, name: str, above: Floats, below: Floats) -> Self:
+        """With a parameter set to the ratio of two sums (configurations,), unless it is fixed."""
+        if name in self.fixed:
+            return self
+        values = ratio(above, below, self.parameters[name].ravel(), name in self.tied)
+        return self.replace(**{name: self.bounded(name, values)})
+
+    def newton(self, gradient: Floats, information: Floats) -> Floats:
+        """A step on the line, given the gradient (k, p) and the information (k, p, p) there."""
+        tied = np.array([name in self.tied for name in self.moving])
+        at_most = np.array([self.parameters[k].ravel() >= self.declared[k].most for k in self.moving]).T
+        stuck = at_most & (np.where(tied, gradient.sum(axis=0), gradient) > 0)
+        live = ~stuck & np.isfinite(information).all(axis=2) & np.isfinite(gradient)
+        information = np.where(live[:, :, None] & live[:, None, :], information, 0)
+        return newton_step(np.where(live, gradient, 0), information, self.at_most(3 * self.units, 2), tied)
+
+    def ascend(self, objective: Callable[[Self], Floats], cases: Floats, rounds: int) -> Self:
+        """Newton's method with a line search, for a function from a `view` to (..., configurations)."""
+        cpd = self
+        for _ in range(rounds):
+            step = cpd._step(objective(cpd._on_stencil), cases)
+            heights = objective(cpd.view(cpd._from_line(cpd.line + _FRACTIONS[:, None, None] * step)))
+            heights = np.where(np.isnan(heights), -np.inf, heights)
+            fractions = _FRACTIONS[(heights.sum(axis=1, keepdims=True) if self.tied else heights).argmax(0)]
+            near = (np.abs(step) < 0.1 * cpd.at_most(cpd.units, 1)).all()
+            cpd = cpd.at(cpd.line + fractions[:, None] * step)
+            if near:
+                break
+        return cpd
+
+    @cached_property
+    def draws(self) -> Floats:
+        """(configurations, 64) values, always the same ones, which show the density's place and width."""
+        wide = vars(self.view({})).items()
+        view = object.__new__(type(self))
+        vars(view).update({name: values.repeat(64, axis=1) for name, values in wide})
+        return np.asarray(view.draw(np.random.default_rng(0)), dtype=np.float64)
+
+    @cached_property
+    def units(self) -> Floats:
+        """The step on the line that changes a typical log-density by 1, so that no unit of data matters."""
+        x, p = self.draws, len(self.moving)
+        units = self.at_most(np.repeat(x.std(axis=1, keepdims=True) + _LEAST, p, axis=1), 1)
+        with np.errstate(all="ignore"):
+            for _ in range(3):
+                steps = self.at_most(0.01 * units, 0.1)
+                logs = self.view(self._from_line(self.line + stencil(p)[: p + 1, None] * steps)).log_density(
+                    x
+                )
+                changes = np.nan_to_num(logs[1:] - logs[0], posinf=0, neginf=0)
+                units = steps / np.clip(np.sqrt((changes**2).mean(axis=2)).T, 1e-8, 1e4)
+        return units
+
+    def at_most(self, steps: Floats, limit: float) -> Floats:
+        """Steps on the line, limited for the parameters that have no unit there."""
+        return np.where(self._located, steps, np.minimum(steps, limit))
+
+    @cached_property
+    def _located(self) -> Flags:
+        return np.array([self.declared[name].domain.name == "real" for name in self.moving], dtype=bool)
+
+    @cached_property
+    def _spacing(self) -> Floats:
+        return self.at_most(1e-3 * self.units, 0.02)
+
+    @cached_property
+    def _on_stencil(self) -> Self:
+        return self.view(self._from_line(self.line + stencil(len(self.moving))[:, None] * self._spacing))
+
+    def _step(self, values: Floats, cases: Floats) -> Floats:
+        """From the expected log-density on the stencil (points, configurations)."""
+        with np.errstate(invalid="ignore"):
+            gradient, information = differences(values, self._spacing)
+        # Where a density has a kink, as Laplace's has, its bend shows only in the expected information.
+        expected, diagonal = cases[:, None] / self.units**2, np.arange(len(self.moving))
+        seen = information[:, diagonal, diagonal]
+        information[:, diagonal, diagonal] = np.where(np.abs(seen) < 0.01 * expected, expected, seen)
+        return self.newton(gradient, information)
+
+    def _from_line(self, line: Floats) -> dict[str, Floats]:
+        return {k: self.declared[k].domain.from_line(line[..., i]) for i, k in enumerate(self.moving)}
+
+
+def _expected(view: Numerical, x: Floats, weights: Floats) -> Floats:
+    """(..., configurations) the weighted sum of the log-densities."""
+    total, size = np.zeros(1), max(_CELLS // weights.shape[1], 1)
+    with np.errstate(all="ignore"):
+        for first in range(0, max(len(x), 1), size):
+            shares = weights[first : first + size].T
+            total = total + np.where(shares > 0, shares * view.log_density(x[first : first + size]), 0).sum(
+                -1
+            )
+    return total

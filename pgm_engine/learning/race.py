@@ -1,0 +1,91 @@
+"""The search for the best optimum: several starts race, and the winner is then shaken."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pgm_engine.learning import em
+from pgm_engine.learning.labelling import HiddenVariable
+from pgm_engine.learning.sample import Sample
+
+_ROUNDS = (12, 36, 100)
+"""After this many updates, the worse half of the runs is dropped."""
+_MOVES = 8
+"""How many split-and-merge moves race each other."""
+
+
+class Race:
+    """`is_sound` says whether a point is free of degenerate states. Such a run beats any that is not."""
+
+    def __init__(self, problem: em.Problem, max_iter: int, is_sound: Callable[[em.Point], bool]) -> None:
+        self.problem, self.max_iter, self._is_sound = problem, max_iter, is_sound
+        self.runs: list[em.Run] = []
+
+    def merit(self, run: em.Run) -> tuple[bool, float]:
+        return self._is_sound(run.point), run.point.objective
+
+    @property
+    def best(self) -> em.Run:
+        return max(self.runs, key=self.merit) if len(self.runs) > 1 else self.runs[0]
+
+    def climb(self, runs: list[em.Run], finalists: int = 2) -> em.Run:
+        """Advance the runs, giving up on the poorer ones as they fall behind, and return the best."""
+        alive = runs
+        for goal in (updates for updates in _ROUNDS if updates < self.max_iter and len(runs) > 1):
+            for run in alive:
+                em.advance(self.problem, run, goal)
+            alive = sorted(alive, key=self.merit, reverse=True)[: max(len(alive) // 2, finalists)]
+        finished: list[em.Run] = []
+        # A run that was dropped leads only if the others have since collapsed, and it must then be finished.
+        while not any(run is alive[0] for run in finished):
+            for run in alive:
+                em.advance(self.problem, run, self.max_iter)
+            finished += alive
+            alive = [max(runs, key=self.merit) if len(runs) > 1 else runs[0]]
+        return alive[0]
+
+    def split_and_merge(self, hidden: HiddenVariable, rounds: int, rng: np.random.Generator) -> None:
+        """Try moves from the best run, until `rounds` races of them in a row bring nothing better."""
+        idle = 0
+        for _ in range(3 * rounds):
+            best = self.best
+            points = (
+                em.evaluate(self.problem, hidden.split_and_merged(best.point, rng)) for _ in range(_MOVES)
+            )
+            moves = [em.Run(point) for point in points]
+            rival = self.climb([run for run in moves if run.point.statistics] or [best], finalists=1)
+            (sound, objective), idle = self.merit(best), idle + 1
+            if self.merit(rival) > (sound, objective + 10 * self.problem.margin):
+                self.runs[next(k for k, run in enumerate(self.runs) if run is best)], idle = rival, 0
+            if idle >= rounds:
+                return
+
+
+def held_sets(problem: em.Problem) -> list[str]:
+    """One sequence's step 0 would settle on a state for good before the states had found their meanings."""
+    return [p.key for p in problem.sets if p.is_initial and not p.given.complete]
+
+
+def twins(problem: em.Problem, sample: Sample, start: em.Point) -> tuple[set[str], bool]:
+    """Where a given start treats hidden states alike: the sets to perturb, and whether even the first must be.
+
+    States that EM parts by itself, because they move differently, need no help unless all are alike.
+    """
+    keys, stuck, later = set[str](), False, None
+    for name in sorted(sample.latent):
+        hidden = HiddenVariable(name, problem.sets)
+        if hidden.children and all(p.given.complete for p, _ in hidden.children):
+            if not (alike := hidden.alike(start.cpds)).any():
+                continue
+            if later is None:
+                later = start
+                for _ in range(2):
+                    later = em.evaluate(problem, em.maximise(problem, later, problem.priors))
+            used = hidden.occupancy(later) > 0
+            never = bool((alike & hidden.alike(later.cpds))[np.ix_(used, used)].any())
+            if never or alike.sum() == alike.size - len(alike):
+                keys.update(p.key for p, _ in hidden.children if not p.fixed)
+                stuck |= never
+    return keys, stuck

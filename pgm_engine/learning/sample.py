@@ -1,0 +1,93 @@
+"""What a fit knows of the data apart from the E-step: a few thousand rows, spread over all of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.parameter_sets import ParameterSet
+
+PLACE = "\0place"
+"""Among a sample's values, how far through its sequence each row lies, from 0 to 1."""
+_ROWS = 4000
+
+
+def rows_of(data: Dataset, rows: Ints) -> Dataset:
+    """Some rows, with their places if they come from sequences."""
+    taken = data.take(rows)
+    if (bounds := getattr(data, "bounds", None)) is not None:
+        sequence = bounds.searchsorted(rows, "right") - 1
+        taken.values[PLACE] = ((rows + 0.5 - bounds[sequence]) / np.diff(bounds)[sequence])[:, None]
+    return taken
+
+
+class Sample:
+    """`data` is all of the rows, or what stands for them on a cluster."""
+
+    def __init__(self, sets: list[ParameterSet], data: Dataset) -> None:
+        self.sets, self.everything, self._ties = sets, data, dict[str, list[Floats]]()
+        self.data = data
+        if len(data) > _ROWS:  # at no fixed stride, which a periodic series would fall in with
+            rows = np.random.default_rng(0).choice(len(data), _ROWS, replace=False, shuffle=False)
+            self.data = rows_of(data, np.sort(rows))
+        elif data.bounds is not None:
+            self.data = rows_of(data, np.arange(len(data)))
+
+    @cached_property
+    def latent(self) -> set[str]:
+        """The parents with states that the data never tells apart, so that only the start can."""
+        found, data = set(), self.everything
+        parents = {name.removesuffix(PREVIOUS): labels for p in self.sets for name, labels in p.parents}
+        for name, labels in parents.items():
+            if name not in data.columns:
+                found.add(name)
+            elif (
+                name in data.gappy
+                and np.count_nonzero(self.frequencies([name], len(labels))) < len(labels) - 1
+            ):
+                codes = data.codes[data.columns[name]]
+                if len(np.unique(codes[codes >= 0])) < len(labels) - 1:
+                    found.add(name)
+        return found
+
+    def latent_places(self, p: ParameterSet) -> tuple[int, ...]:
+        """Which of a set's parents are latent."""
+        return tuple(k for k, axis in enumerate(p.parents) if axis.name.removesuffix(PREVIOUS) in self.latent)
+
+    def latent_axes(self, p: ParameterSet) -> tuple[tuple[str, int], ...]:
+        """Their names and sizes."""
+        return tuple((p.parents[k].name, p.shape[k]) for k in self.latent_places(p))
+
+    def frequencies(self, names: Iterable[str], states: int) -> Floats:
+        counts = np.zeros(states)
+        for name in names:
+            if name in self.data.columns:
+                counts += np.bincount(self.data.column(name) + 1, minlength=states + 1)[1:]
+        return counts
+
+    def values(self, p: ParameterSet) -> Floats:
+        """(cases, columns) of a numeric set, from rows that have a value, however rare those are."""
+        parts = [np.empty((0, len(p.own.labels)))]
+        for name in p.variables:
+            if name in self.everything.values:
+                values = self.data.values[name]
+                if (gaps := np.isnan(values)).any() and gaps.mean(axis=0).max() > 0.9:
+                    values = self.everything.values[name]
+                parts.append(values)
+        return np.vstack(parts)
+
+    def ties(self, p: ParameterSet) -> list[Floats]:
+        """For each column (2, any): the values that repeat, on their line, and the gap to a neighbour."""
+        if p.key not in self._ties:
+            domain, self._ties[p.key] = type(p.given).domain, []
+            for column in self.values(p).T:
+                seen = column[~np.isnan(column) & ~domain.excludes(column)]
+                values, counts = np.unique(domain.to_line(seen), return_counts=True)
+                gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+                self._ties[p.key].append(np.array([values, np.minimum(gaps[1:], gaps[:-1])])[:, counts > 1])
+        return self._ties[p.key]

@@ -1,0 +1,91 @@
+"""A node's CPD, read from and written to its fields in a document. Each family reads its own numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pgm_engine.cpds import CPD
+from pgm_engine.documents.entry import Entry
+from pgm_engine.documents.nesting import Axes
+from pgm_engine.errors import unknown
+
+INITIAL = "initial"
+INITIAL_SUPPORT = "initial_support"
+
+
+def read_cpd(
+    family: type[CPD], fields: Mapping[str, Entry], parents: Axes, own: tuple[str, ...], first: Axes | None
+) -> CPD:
+    """`own` is a table's states or a vector's columns. `first` is step 0's parents, if it has fewer."""
+    cpd = family.read(fields, parents, own)
+    opening = None
+    if first is not None:
+        given = as_entries(options_of(cpd), fields.get(INITIAL, Entry(None)))
+        if INITIAL in fields:
+            given |= (
+                {"table": fields[INITIAL]}
+                if "table" in cpd.declared
+                else fields[INITIAL].fields(cpd.declared)
+            )
+        if INITIAL_SUPPORT in fields:
+            given["support"] = fields[INITIAL_SUPPORT]
+        opening = family.read(given, first, own)
+    for key in ("fixed", "tied"):
+        names = listed_parameters(fields, key, (*cpd.names, *([INITIAL] if opening else [])))
+        if names:
+            cpd = _restricted(cpd, key, tuple(n for n in names if n != INITIAL), len(parents), fields[key])
+        if opening and first is not None and INITIAL in names:
+            opening = _restricted(opening, key, opening.names, len(first), fields[key])
+    return cpd.replace(first=opening) if opening else cpd
+
+
+def write_cpd(cpd: CPD, parents: Axes | None, first: Axes | None) -> dict[str, object]:
+    """The fields that `read_cpd` takes. Without the axes, parameters stay arrays."""
+    fields: dict[str, object] = {}
+    for key in ("fixed", "tied"):
+        if names := [*getattr(cpd, key), *([INITIAL] if cpd.first and getattr(cpd.first, key) else [])]:
+            fields[key] = names
+    if cpd.first:
+        opening = cpd.first.write(first)
+        fields[INITIAL_SUPPORT] = opening.pop("support", None)
+        fields[INITIAL] = opening.get("table", opening if has_numbers(cpd.first) else None)
+    return {key: value for key, value in fields.items() if value is not None} | cpd.write(parents)
+
+
+def has_numbers(cpd: CPD) -> bool:
+    """Whether it has any parameter of a kind that can be learned."""
+    return any(not cpd.declared[name].given for name in cpd.parameters)
+
+
+def options_of(cpd: CPD) -> dict[str, object]:
+    """The fields that say what kind of CPD this is, without its numbers, such as `trials`."""
+    learned = [name for name, declared in cpd.declared.items() if not declared.given]
+    return cpd.replace(**dict.fromkeys(learned), allowed=None).write(None)
+
+
+def as_entries(fields: Mapping[str, object], beside: Entry) -> dict[str, Entry]:
+    return {key: beside.child(key, value) for key, value in fields.items()}
+
+
+def listed_parameters(fields: Mapping[str, Entry], key: str, valid: tuple[str, ...]) -> tuple[str, ...]:
+    """The names under `fixed` or `tied`, in the family's order. A plain `fixed: true` lists none."""
+    entry = fields.get(key)
+    if entry is None or (key == "fixed" and not entry.is_list):
+        return ()
+    names = entry.names("parameter") if entry.is_list else (entry.text(),)
+    for name in names:
+        if name not in valid:
+            entry.refuse(f"{key!r} lists an {unknown('parameter', name, valid)}")
+    return tuple(name for name in valid if name in names)
+
+
+def _restricted(cpd: CPD, key: str, names: tuple[str, ...], parents: int, entry: Entry) -> CPD:
+    for name in names:
+        values = cpd.parameters.get(name)
+        if key == "fixed" and values is None:
+            entry.refuse(f"{name!r} is fixed, so the model must give it")
+        if key == "tied" and values is not None and not np.allclose(values, values[(0,) * parents], 1e-9, 0):
+            entry.refuse(f"{name!r} is tied, so it must be the same for all states of the parents")
+    return cpd.replace(**{key: names})
