@@ -77,7 +77,7 @@ def test_the_shell_gives_the_same_curves_from_a_file(frame, tmp_path, capsys):
 @pytest.mark.parametrize(
     "change, options, message",
     [
-        ({"size": ["1,5", "2,5"] * 40}, [], "t.csv:2 (row 0): 'size' takes numbers"),
+        ({"size": ["1,500", "2,500"] * 40}, [], "t.csv:2 (row 0): '1,500' in the column 'size'"),
         ({"size": [1.5, 2.5, 3.5, "big"] * 20}, [], "t.csv:5 (row 3)"),
         ({"id": range(80)}, [], "'id' only numbers the rows"),
         ({"id": [f"p{k}" for k in range(80)]}, [], "'id' looks like an id"),

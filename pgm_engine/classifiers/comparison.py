@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from pgm_engine.arrays import Ints
 from pgm_engine.chance import generator
 from pgm_engine.classifiers.curves import LearningCurves
 from pgm_engine.classifiers.typed_table import typed_table
+from pgm_engine.data.reader import RowReading
 from pgm_engine.errors import DataError, PGMError, unknown, whole_number
 
 _MOST_TESTED = 10_000
@@ -47,8 +48,8 @@ def compare(
     repeats: int = 30,
     test_share: float = 0.25,
     categorical: Iterable[str] = (),
-    ignore: Iterable[str] = (),
     seed: int | None = 0,
+    **reading: Unpack[RowReading],
 ) -> LearningCurves:
     """How the test error of some classifiers falls as they get more rows of a table to learn from.
 
@@ -68,7 +69,7 @@ def compare(
     repeats, rng = whole_number(repeats, "repeats", 2), generator(seed)
     if not isinstance(test_share, float) or not 0 < test_share < 1:
         raise PGMError(f"test_share lies between 0 and 1, not {test_share!r}")
-    X, y = typed_table(data, target, categorical, ignore)
+    X, y = typed_table(data, target, categorical, reading)
     classes = y.array.codes
     tested = min(max(round(test_share * len(y)), 1), _MOST_TESTED)
     sizes = _sizes(sizes, len(y) - tested, len(y.array.categories))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.classifiers.typed_table import MANY_LABELS
-from pgm_engine.data.columns import Where, code_type, encode, held_labels, map_columns, to_floats
+from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_floats
 from pgm_engine.data.labels import Matcher, as_number, is_missing
 from pgm_engine.data.source import Source, read_source
 from pgm_engine.errors import DataError, listing
@@ -64,7 +64,7 @@ class Features:
             raise DataError(f"the column {next(n for n in names if names.count(n) > 1)!r} is repeated")
         columns = dict(zip(names, source.columns, strict=True))
         text = [name for name, column in columns.items() if not holds_numbers(column, name)]
-        labels = map_columns(lambda name: categories_of(columns[name], name), text, len(source))
+        labels = map_columns(lambda name: categories_of(source, names.index(name), name), text, len(source))
         return cls(names, dict(zip(text, labels, strict=True)))
 
     def code(self, source: Source, array: Any = None) -> Rows:
@@ -141,9 +141,9 @@ def holds_numbers(column: Any, name: str) -> bool:
     return _is_number(first) and all(map(_is_number, values))
 
 
-def categories_of(column: Any, name: str) -> tuple[str, ...]:
+def categories_of(source: Source, position: int, name: str) -> tuple[str, ...]:
     """The labels in a column's rows. Text that looks like a measurement or an id is refused."""
-    labels = held_labels(column)
+    column, labels = source.columns[position], source.held(position).labels
     if isinstance(column, pd.Categorical):
         return tuple(labels)
     numbers = [label for label in labels if as_number(label) is not None]

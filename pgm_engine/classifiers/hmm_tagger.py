@@ -69,7 +69,7 @@ class HMMTagger(Tagger):
 
     def _best_path(self, steps: list[Any], bounds: Ints) -> Ints:
         found = pgm.viterbi(self.network_, self._evidence(steps, bounds), lengths=np.diff(bounds))
-        return np.asarray(pd.Index(self.network_.states["tag"]).get_indexer(found.states["tag"]))
+        return np.asarray(found.states["tag"].array.codes, dtype=np.intp)
 
     def _marginals(self, steps: list[Any], bounds: Ints) -> Floats:
         return np.asarray(

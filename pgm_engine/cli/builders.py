@@ -9,9 +9,17 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.files import (
+    DataFile,
+    Decimal,
+    Ignore,
+    Missing,
+    Sequence,
+    noting_omissions,
+    reading,
+)
 from pgm_engine.cli.learning import Estimate, Prior, Restarts, read_prior, write_fit
 from pgm_engine.cli.models import write_model
-from pgm_engine.cli.tables import DataFile, Ignore, Sequence
 from pgm_engine.cli.terminal import print_table
 from pgm_engine.errors import PGMError
 from pgm_engine.formats import format_of
@@ -66,6 +74,8 @@ def compare_states(
     restarts: Restarts = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     seed: opt.Seed = 0,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -77,19 +87,19 @@ def compare_states(
     opt.protect_inputs(output, force, model_file, data)
     if output:
         format_of(output)
-    found = pgm.compare_states(
-        pgm.load(model_file),
-        data,
-        counts,
-        node,
-        prior=read_prior(prior),
-        estimate=estimate,
-        restarts=restarts,
-        sequence=sequence,
-        ignore=ignore or (),
-        seed=seed,
-        memory_limit=memory_limit,
-    )
+    with noting_omissions():
+        found = pgm.compare_states(
+            pgm.load(model_file),
+            data,
+            counts,
+            node,
+            prior=read_prior(prior),
+            estimate=estimate,
+            restarts=restarts,
+            seed=seed,
+            memory_limit=memory_limit,
+            **reading(locals()),
+        )
     rows = [["states", "log-likelihood", "free parameters", "BIC", "AIC", ""]]
     for count, fit in found.fits.items():
         remarks = ["lowest BIC"] * (fit is found.best) + ["NOT converged"] * (not fit.converged)

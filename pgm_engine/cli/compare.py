@@ -9,7 +9,15 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.tables import DataFile, Ignore, write_table
+from pgm_engine.cli.files import (
+    DataFile,
+    Decimal,
+    Ignore,
+    Missing,
+    noting_omissions,
+    reading,
+)
+from pgm_engine.cli.tables import write_table
 from pgm_engine.cli.terminal import note, plain, print_json, print_table
 from pgm_engine.errors import PGMError, listing
 from pgm_engine.status import working
@@ -33,6 +41,8 @@ def compare(
         list[str] | None, typer.Option(metavar="COLUMN", help="A column whose numbers are categories.")
     ] = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the curves: svg, png or pdf.")
     ] = None,
@@ -56,7 +66,7 @@ def compare(
     if sizes is not None and not all(size.strip().isdecimal() for size in sizes.split(",")):
         raise PGMError(f"--sizes is whole numbers with commas between them, not {sizes!r}")
     names = [name.strip() for word in classifier or ["naive-bayes,logistic"] for name in word.split(",")]
-    with working("Training and testing"):
+    with noting_omissions(), working("Training and testing"):
         curves = pgm.compare(
             data,
             target,
@@ -65,8 +75,8 @@ def compare(
             repeats=repeats,
             test_share=test_share,
             categorical=categorical or (),
-            ignore=ignore or (),
             seed=seed,
+            **reading(locals()),
         )
     note(f"{curves.labelled_rows:,} rows have a class: {listing(curves.classes, 6)}")
     numeric = f"{len(curves.numeric)} numeric" + f" ({listing(curves.numeric, 6)})" * bool(curves.numeric)

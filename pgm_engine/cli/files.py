@@ -1,4 +1,4 @@
-"""Data that lies in several files, read here or by the workers of a Dask cluster."""
+"""A command's data: its files, the options on how to read them, and who reads them."""
 
 from __future__ import annotations
 
@@ -11,18 +11,68 @@ from typing import Annotated, Any
 
 import typer
 
+from pgm_engine.cli.terminal import note
 from pgm_engine.errors import DataError, PGMError, TooLargeError
 
 DataFiles = Annotated[
     list[Path],
     typer.Argument(
-        metavar="DATA", help="CSV or Parquet files, or a pattern such as 'logs/*.csv'.", show_default=False
+        metavar="DATA",
+        help="CSV, Excel or Parquet files, or a pattern such as 'logs/*.csv'.",
+        show_default=False,
     ),
+]
+DataFile = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A CSV, Excel or Parquet file.", show_default=False)
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeat it for more.")
+]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(metavar="MARKER", help="A value that means missing, such as -999; repeat it for more."),
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar=".|,", help="The decimal mark, if the file does not show it.")
+]
+Sequence = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that tells sequences apart.")
 ]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers can open the files."),
 ]
+
+
+def reading(arguments: dict[str, Any]) -> Any:
+    """The options on how to read, from among a command's arguments."""
+    from pgm_engine.data.reader import Reading
+
+    return {key: arguments[key] for key in Reading.__optional_keys__ if arguments.get(key) is not None}
+
+
+@contextmanager
+def noting_omissions() -> Iterator[None]:
+    """Say which columns the block leaves unused and which cells it blanks, once however often it reads."""
+    import logging
+
+    said: set[str] = set()
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (message := record.getMessage()) not in said:
+                said.add(message)
+                note(message)
+
+    log, handler = logging.getLogger("pgm_engine.data"), Notes()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def expand(words: list[Path]) -> list[Path]:
@@ -42,10 +92,11 @@ def expand(words: list[Path]) -> list[Path]:
 
 
 @contextmanager
-def opened(files: list[Path], scheduler: str | None) -> Iterator[Any]:
+def opened(files: list[Path], scheduler: str | None = None) -> Iterator[Any]:
     """A verb's `data`: a path, a list of them, or on a cluster a bag with a file in each partition."""
     if not scheduler:
-        yield files[0] if len(files) == 1 else files
+        with noting_omissions():
+            yield files[0] if len(files) == 1 else files
         return
     try:
         import dask.bag
@@ -56,7 +107,7 @@ def opened(files: list[Path], scheduler: str | None) -> Iterator[Any]:
         client = Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
         raise PGMError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
-    with client:
+    with client, noting_omissions():
         try:
             yield dask.bag.from_sequence([path.absolute() for path in files], partition_size=1)
         except KilledWorker:

@@ -10,9 +10,19 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
-from pgm_engine.cli.files import DataFiles, Scheduler, expand, opened
+from pgm_engine.cli.files import (
+    DataFiles,
+    Decimal,
+    Ignore,
+    Missing,
+    Scheduler,
+    Sequence,
+    expand,
+    opened,
+    reading,
+)
 from pgm_engine.cli.models import write_model
-from pgm_engine.cli.tables import Engine, Ignore, Sequence
+from pgm_engine.cli.tables import Engine
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
 from pgm_engine.formats import format_of
@@ -44,6 +54,8 @@ def fit(
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     seed: opt.Seed = 0,
     scheduler: Scheduler = None,
@@ -61,13 +73,7 @@ def fit(
         format_of(output)  # a name that cannot be saved is better refused before a long fit than after it
     model = pgm.load(model_file)
     options: dict[str, Any] = {"estimate": estimate, "max_iter": max_iter, "tol": tol, "restarts": restarts}
-    options |= {
-        "fresh": fresh,
-        "weights": weights,
-        "sequence": sequence,
-        "ignore": ignore or (),
-        "engine": engine,
-    }
+    options |= {"fresh": fresh, "weights": weights, "engine": engine, **reading(locals())}
     try:
         with opened(files, scheduler) as tables:
             found = pgm.fit(model, tables, read_prior(prior), **options, seed=seed, memory_limit=memory_limit)

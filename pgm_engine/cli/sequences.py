@@ -9,8 +9,17 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
+from pgm_engine.cli.files import (
+    DataFile,
+    Decimal,
+    Ignore,
+    Missing,
+    Sequence,
+    noting_omissions,
+    reading,
+)
 from pgm_engine.cli.models import write_model
-from pgm_engine.cli.tables import DataFile, Engine, Ignore, Sequence, write_table
+from pgm_engine.cli.tables import Engine, write_table
 from pgm_engine.cli.terminal import note, plain
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import listing
@@ -29,24 +38,21 @@ class _Run:
     """A command's model and data, each read once, and the options that every verb takes."""
 
     def __init__(self, given: dict[str, Any]) -> None:
-        from pgm_engine.data.source import read_source
+        from pgm_engine.data.source import open_table
 
         opt.protect_inputs(given.get("output"), given.get("force", False), given["model_file"], given["data"])
         check_plot(given.get("plot"), given.get("output"), given["force"], given["model_file"], given["data"])
         self.model = pgm.load(given["model_file"])
-        self.source = read_source(given["data"], self.model.nodes)
+        self.source = open_table(given["data"], self.model.nodes, reading(given))
         self.output, self.sequence = given.get("output"), given["sequence"]
         self.targets = self.model.derived(Vocabulary).targets(given.get("targets") or ())
-        self.options: dict[str, Any] = {
-            k: given[k] for k in ("sequence", "engine", "memory_limit") if k in given
-        }
-        self.options["ignore"] = given["ignore"] or ()
-        used = set(self.source.names).difference(self.options["ignore"])
+        self.options = reading(given) | {k: given[k] for k in ("engine", "memory_limit") if k in given}
+        used = set(self.source.names).difference(given["ignore"] or ())
         if labelled := [name for name, node in self.model.nodes.items() if node.hidden and name in used]:
             note(f"the data's {listing(labelled)} will be taken as known; --ignore leaves a column out")
 
     def __call__(self, verb: Any, *arguments: Any, **more: Any) -> Any:
-        with working("Running through the sequences"):
+        with noting_omissions(), working("Running through the sequences"):
             return verb(self.model, self.source, *arguments, **more, **self.options)
 
     def write(self, frame: pd.DataFrame, repeats: int = 1) -> None:
@@ -56,7 +62,7 @@ class _Run:
 
             ids = np.tile(np.asarray(self.source.columns[self.source.position(self.sequence)]), repeats)
             frame.insert(0, self.sequence, ids, allow_duplicates=True)
-        write_table(frame, self.output)
+        write_table(frame, self.output, self.model)
 
     def posteriors(self, beliefs: Any, every: bool = False) -> pd.DataFrame:
         import pandas as pd
@@ -76,6 +82,8 @@ def filter(
     plot: PlotFile = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -97,6 +105,8 @@ def smooth(
     plot: PlotFile = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -120,6 +130,8 @@ def forecast(
     output: opt.Output = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -145,6 +157,8 @@ def viterbi(
     ] = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -172,6 +186,8 @@ def sample_paths(
     seed: opt.Seed = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -190,6 +206,8 @@ def parse(
     output: opt.Output = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:

@@ -8,8 +8,15 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.files import (
+    DataFile,
+    Decimal,
+    Ignore,
+    Missing,
+    noting_omissions,
+    reading,
+)
 from pgm_engine.cli.learning import Prior, read_prior, write_fit
-from pgm_engine.cli.tables import DataFile, Ignore
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
 from pgm_engine.status import working
@@ -34,6 +41,8 @@ def learn_structure(
     prior: Prior = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     seed: opt.Seed = 0,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -46,9 +55,9 @@ def learn_structure(
     options: dict[str, Any] = {"score": score, "method": method, "target": target, "max_parents": max_parents}
     options |= {"required": list(map(_arc, require or ())), "forbidden": list(map(_arc, forbid or ()))}
     options |= {"tabu": tabu, "restarts": restarts, "cases": cases, "prior": read_prior(prior), "seed": seed}
-    with working("Searching for a graph"):
+    with noting_omissions(), working("Searching for a graph"):
         found = pgm.learn_structure(
-            data, **options, weights=weights, ignore=ignore or (), memory_limit=memory_limit
+            data, **options, weights=weights, memory_limit=memory_limit, **reading(locals())
         )
     note(f"{len(found.model.nodes):,} nodes, {sum(map(len, found.model.parents.values())):,} arcs")
     write_fit(found, output)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -12,8 +13,21 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.files import DataFiles, Scheduler, expand, opened
+from pgm_engine.cli.files import (
+    DataFile,
+    DataFiles,
+    Decimal,
+    Ignore,
+    Missing,
+    Scheduler,
+    Sequence,
+    expand,
+    noting_omissions,
+    opened,
+    reading,
+)
 from pgm_engine.cli.terminal import note, plain
+from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import PGMError
 from pgm_engine.output import replacing
 from pgm_engine.status import working
@@ -21,13 +35,8 @@ from pgm_engine.status import working
 if TYPE_CHECKING:
     import pandas as pd
 
-DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or Parquet file.", show_default=False)]
-Ignore = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeat it for more.")
-]
-Sequence = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column that tells sequences apart.")
-]
+    from pgm_engine.model import Model
+
 Engine = Annotated[str, typer.Option(metavar="NAME", help="For sequences: auto, hmm or junction_tree.")]
 Impossible = Annotated[
     str, typer.Option(metavar="raise|blank", help="What to do with a row that the model rules out.")
@@ -42,6 +51,8 @@ def score(
     output: opt.Output = None,
     sequence: Sequence = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     engine: Engine = "auto",
     scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
@@ -51,28 +62,26 @@ def score(
 
     Example: pgm score asia.yaml patients.csv -o scores.csv
     """
+    import numpy as np
     import pandas as pd
 
     from pgm_engine.data.reader import Reader
-    from pgm_engine.data.source import read_source
+    from pgm_engine.data.source import open_table
 
     files = expand(data)
     opt.protect_inputs(output, force, model_file, *files)
     model = pgm.load(model_file)
-    options: dict[str, Any] = {"ignore": ignore or (), "sequence": sequence, "engine": engine}
-    options["memory_limit"] = memory_limit
-    ids: Any = None
+    options, verb = reading(locals()), partial(pgm.score, engine=engine, memory_limit=memory_limit)
     with opened(files, scheduler) as tables, working("Scoring"):
-        if not scheduler:
-            sources = [read_source(file, model.nodes) for file in files]
-            scores = pgm.score(model, sources, **options)
-            ids = Reader(sources, {}, sequential=True, sequence=sequence).ids if sequence else None
-        elif model.sequential:
-            from pgm_engine.data.partitions import score_whole_sequences
+        if scheduler:
+            from pgm_engine.data.partitions import answer_now
 
-            scores, ids = score_whole_sequences(pgm.score, model, tables, **options)
+            parts, ids = answer_now(verb, model, tables, options)
+            scores = np.concatenate(parts)
         else:
-            scores = pgm.score(model, tables, **options).compute().to_numpy()  # type: ignore[attr-defined]
+            sources = [open_table(file, model.nodes, options) for file in files]
+            scores = verb(model, sources, **options)
+            ids = Reader(sources, model.nodes, options, sequential=True).ids if sequence else None
     frame = pd.DataFrame({"log_probability": scores})
     if sequence:
         frame.insert(0, sequence, ids)
@@ -86,10 +95,12 @@ def predict(
     model_file: opt.ModelFile,
     words: Annotated[
         list[str],
-        typer.Argument(metavar="DATA TARGET", help="CSV or Parquet files, then the variable to predict."),
+        typer.Argument(metavar="DATA TARGET", help="Files of data, then the variable to predict."),
     ],
     output: opt.Output = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     impossible: Impossible = "raise",
     scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
@@ -104,17 +115,18 @@ def predict(
         raise PGMError("predict takes a model, a data file and then the variable to predict")
     files = expand(list(map(Path, data)))
     opt.protect_inputs(output, force, model_file, *files)
-    choice: Any = impossible
+    model, options, choice = pgm.load(model_file), reading(locals()), cast("Any", impossible)
+    verb = partial(pgm.predict_proba, target=target, impossible=choice, memory_limit=memory_limit)
     with opened(files, scheduler) as tables, working("Predicting"):
-        frame = pgm.predict_proba(
-            pgm.load(model_file),
-            tables,
-            target,
-            ignore=ignore or (),
-            impossible=choice,
-            memory_limit=memory_limit,
-        )
-        frame = frame.compute() if scheduler else frame
+        if scheduler:
+            import pandas as pd
+
+            from pgm_engine.data.partitions import answer_now
+
+            spare = model.nodes[model.derived(Vocabulary).names.name(target)].data_columns
+            frame = pd.concat(answer_now(verb, model, tables, options, spare)[0])
+        else:
+            frame = verb(model, tables, **options)
     write_table(frame, output)
 
 
@@ -123,6 +135,8 @@ def impute(
     data: DataFile,
     output: opt.Output = None,
     ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
     impossible: Impossible = "raise",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -131,14 +145,24 @@ def impute(
 
     Example: pgm impute asia.yaml patients.csv -o filled.csv
     """
-    from pgm_engine.data.source import is_parquet, read_source
+    import pandas as pd
+
+    from pgm_engine.data.foreign import with_columns
+    from pgm_engine.data.matching import match_columns
+    from pgm_engine.data.source import is_parquet, open_table
 
     opt.protect_inputs(output, force, model_file, data)
-    model, choice = pgm.load(model_file), cast("Any", impossible)
-    # From CSV to CSV even the numbers are read as text, so that they are written as they were typed.
-    source = read_source(data, model.nodes if output and is_parquet(output) else None)
-    with working("Filling the gaps"):
-        frame = pgm.impute(model, source, ignore=ignore or (), impossible=choice, memory_limit=memory_limit)
+    model, options, choice = pgm.load(model_file), reading(locals()), cast("Any", impossible)
+    to_parquet = bool(output and is_parquet(output))
+    source = open_table(data, model.nodes, options, verbatim=not to_parquet)
+    with noting_omissions(), working("Filling the gaps"):
+        frame = pgm.impute(model, source, impossible=choice, memory_limit=memory_limit, **options)
+    if source.levels or not frame.index.equals(pd.RangeIndex(len(frame))):
+        frame = frame.reset_index(allow_duplicates=True)
+    if to_parquet and source.arrow is not None:  # pandas has no types for some of its other columns
+        names = [source.names[k] for k in match_columns(source, model.nodes, ignore).values()]
+        filled = frame.loc[:, ~frame.columns.duplicated(keep="last")]
+        frame = with_columns(source.arrow, {str(name): filled[name] for name in names})
     write_table(frame, output)
 
 
@@ -165,14 +189,22 @@ def sample(
     given = opt.findings(model, evidence, likelihood, do)
     with working("Sampling"):
         frame = pgm.sample(model, n, **given, sequences=sequences, seed=seed, memory_limit=memory_limit)
-    write_table(frame, output)
+    write_table(frame, output, model)
 
 
-def write_table(frame: pd.DataFrame, output: Path | None) -> None:
-    """As CSV on standard output, or to a file as its extension says: CSV, TSV or Parquet."""
+def write_table(frame: pd.DataFrame, output: Path | None, model: Model | None = None) -> None:
+    """As CSV on standard output, or to a file as its extension says: CSV, TSV or Parquet.
+
+    In text, a `model`'s states keep its spelling, such as TRUE. Parquet also takes an Arrow table.
+    """
     from pgm_engine.data.csv_file import write_csv
+    from pgm_engine.data.foreign import needing
     from pgm_engine.data.source import is_parquet
 
+    if model is not None and not (output and is_parquet(output)):
+        for k, (name, cells) in enumerate(frame.items()):
+            if cells.dtype == "category" and name in model.states:
+                frame.isetitem(k, cells.cat.rename_categories(model.states[name]))
     if output is None:
         if sys.stdout.isatty():
             frame = frame.map(lambda cell: plain(cell) if isinstance(cell, str) else cell).rename(
@@ -185,12 +217,13 @@ def write_table(frame: pd.DataFrame, output: Path | None) -> None:
         raise PGMError(f"cannot write {output}: a table is written as .csv, .tsv, .csv.gz or .parquet")
     with replacing(output) as draft:
         if is_parquet(output):
-            try:
-                frame.to_parquet(draft, index=False)
-            except ImportError:
-                raise ImportError(
-                    "writing Parquet needs pyarrow: pip install 'pgm_engine[parquet]'"
-                ) from None
+            with needing("pyarrow", "parquet", "writing Parquet"):
+                import pyarrow as pa
+                import pyarrow.parquet
+            table = (
+                frame if isinstance(frame, pa.Table) else pa.Table.from_pandas(frame, preserve_index=False)
+            )
+            pyarrow.parquet.write_table(table, draft)
         else:
             opener: Any = gzip.open if suffixes[-1:] == [".gz"] else open
             with opener(draft, "wt", encoding="utf-8", newline="") as file:

@@ -17,7 +17,8 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _PYTHON_WORDS = re.compile(
     rf"""(?<![\w/.-])(?: {_QUOTED}
-    | (?P<option>engine|estimate|fresh|ignore|impossible|method)=(?P<value>True|{_QUOTED}|\[(?:{_QUOTED})\])
+    | (?P<option>decimal|engine|estimate|fresh|ignore|impossible|method|missing|sequence)
+      =(?P<value>True|{_QUOTED}|\[(?:{_QUOTED})\])
     | (?P<name>max_iter|max_parents|memory_limit|sample_paths)(?![\w/-]|\.\w) )""",
     re.VERBOSE,
 )

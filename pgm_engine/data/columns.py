@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -12,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import MISSING, Floats, Ints
-from pgm_engine.data.labels import Matcher, as_number, fold, is_missing, to_number
-from pgm_engine.errors import DataError, listing
+from pgm_engine.data.labels import Matcher, as_text, is_missing, plain_label, to_number
+from pgm_engine.data.markers import Markers
+from pgm_engine.errors import DataError, unknown
 from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
 from pgm_engine.kernels.jit import is_one_off
 from pgm_engine.resources import parallel_map
@@ -26,7 +25,6 @@ R = TypeVar("R")
 _FEW_ROWS = 200
 _THREADED_ROWS = 20_000
 _NO_BITS = np.frombuffer(b"", np.uint8)
-_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def code_type(states: int) -> type[np.signedinteger[Any]]:
@@ -60,13 +58,36 @@ def factorize(column: Any) -> tuple[Ints, Sequence[Any]]:
     return numbers, [*values, None]
 
 
-def encode(column: Any, states: Matcher, name: str, where: Where, out: Ints) -> None:
-    """Write a discrete variable's codes into `out` (rows,)."""
+def encode(
+    column: Any,
+    states: Matcher,
+    name: str,
+    where: Where,
+    out: Ints,
+    markers: Markers | None = None,
+    bare: bool = False,
+) -> None:
+    """Write a discrete variable's codes into `out` (rows,).
+
+    In a `bare` sequence for states that are single characters, no character is a usual marker.
+    """
     numbers, values = factorize(column)
-    codes, errors = [], {}
+    markers, codes, errors = markers or Markers(), [], {}
+    exact = {} if markers.chosen else states.exact
+    symbols = bare and all(len(label) == 1 for label in states.labels)
+
+    def code(value: Any) -> int:
+        if markers.lists(value):
+            return MISSING
+        found = states.code(value, name)
+        if symbols and found == MISSING and len(as_text(value)) == 1:
+            fault = unknown("state", as_text(value), states.labels)
+            raise DataError(f"{name!r} has an {fault}. If it marks a gap, pass missing=[{as_text(value)!r}]")
+        return found
+
     for k, value in enumerate(values):
         try:
-            codes.append(states.exact[value] if value in states.exact else states.code(value, name))
+            codes.append(exact[value] if value in exact else code(value))
         except (DataError, TypeError) as error:
             codes.append(MISSING - 1)
             errors[k] = (
@@ -79,11 +100,14 @@ def encode(column: Any, states: Matcher, name: str, where: Where, out: Ints) -> 
     if errors and (wrong := out < MISSING).any():
         row = int(wrong.argmax())
         raise DataError(f"{where(row)}: {errors[int(numbers[row]) % len(values)]}")
+    markers.count(numbers, values, [k for k, found in enumerate(codes) if found == MISSING])
 
 
-def to_floats(column: Any, name: str, where: Where, counts: bool = False) -> Floats:
+def to_floats(
+    column: Any, name: str, where: Where, counts: bool = False, markers: Markers | None = None
+) -> Floats:
     """(rows,) with NaN for a missing value. `counts` demands whole numbers, 0 or more."""
-    numbers = None
+    numbers, markers = None, markers or Markers()
     if column.dtype.kind not in "Mmc":
         with suppress(TypeError, ValueError, OverflowError):
             numbers = np.asarray(column, dtype=np.float64)
@@ -92,8 +116,10 @@ def to_floats(column: Any, name: str, where: Where, counts: bool = False) -> Flo
         table = np.full(len(values), np.inf)
         for k, value in enumerate(values):
             with suppress(DataError):
-                table[k] = to_number(value, name, counts)
+                table[k] = np.nan if markers.lists(value) else to_number(value, name, False)
         numbers = table[places]
+    if markers.chosen:
+        numbers = np.where(markers.among(numbers), np.nan, numbers)
     wrong = np.isinf(numbers)
     if counts:
         wrong |= (numbers < 0) | (numbers > np.floor(numbers))
@@ -103,60 +129,20 @@ def to_floats(column: Any, name: str, where: Where, counts: bool = False) -> Flo
             to_number(column[row], name, counts)
         except DataError as error:
             raise DataError(f"{where(row)}: {error}") from None
+    markers.count_nans(column)
+    if (markers.chosen or column.dtype.kind not in "fiub") and (gaps := np.isnan(numbers)).any():
+        places, values = factorize(column[gaps])
+        markers.count(places, values, range(len(values)))
     return numbers
 
 
-def held_labels(column: Any, declared: bool = False) -> list[str]:
-    """The labels in a column's rows. With `declared`, all of a categorical's, in its own order."""
+def held_labels(column: Any, is_gap: Callable[[Any], bool] = is_missing) -> list[str]:
+    """The labels in a column's rows."""
     numbers, values = factorize(column)
-    if not declared:
-        held = np.zeros(len(values), dtype=bool)
-        held[numbers] = True
-        values = [values[k] for k in np.flatnonzero(held).tolist()]
-    texts = (str(value).strip() for value in values if not is_missing(value))
-    return list(dict.fromkeys(whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts))
-
-
-def find_states(columns: Sequence[Any], name: str, ordered: bool = True, cells: int = 0) -> tuple[str, ...]:
-    """The labels in some columns: if `ordered`, as their shared categories run, else by number or text.
-
-    `cells` is how many cells the columns stand for, if they come without their repeats.
-    """
-    labels: dict[str, None] = {}
-    ordered = ordered and all(
-        isinstance(column, pd.Categorical) and column.categories.equals(columns[0].categories)
-        for column in columns
-    )
-    for column in columns:
-        labels.update(dict.fromkeys(held_labels(column, ordered)))
-    if not labels:
-        raise DataError(
-            f"the column {name!r} is empty, so it cannot give the node's states; list them in the model"
-        )
-    if not ordered:  # some systems save an accent as a character of its own
-        labels = dict.fromkeys(unicodedata.normalize("NFC", label) for label in labels)
-    sizes = {label: as_number(label) for label in labels}
-    numeric = None not in sizes.values()
-    fractional = numeric and any("." in label for label in labels)
-    if len(labels) > 20 and (fractional or len(labels) > 0.9 * (cells or sum(map(len, columns)))):
-        advice = (
-            "If it is a measurement, give its node 'type: gaussian'"
-            if numeric
-            else "If it is an id, leave it out"
-        )
-        raise DataError(
-            f"the column {name!r} has {len(labels):,} different values ({listing(labels, 3)}). {advice}"
-        )
-    if ordered:
-        return tuple(labels)
-    spellings: dict[Any, str] = {}
-    for label, size in sizes.items():
-        if (other := spellings.setdefault(fold(label) if size is None else size, label)) != label:
-            raise DataError(
-                f"the column {name!r} has both {other!r} and {label!r}. If they are one value, spell them "
-                "alike; if they are two, list the states in the model"
-            )
-    return tuple(spellings[size] for size in sorted(spellings)) if numeric else tuple(sorted(labels))
+    held = np.zeros(len(values), dtype=bool)
+    held[numbers] = True
+    found = (values[k] for k in np.flatnonzero(held).tolist())
+    return list(dict.fromkeys(plain_label(value) for value in found if not is_gap(value)))
 
 
 def _factorize_text(array: Any) -> tuple[Ints, list[str]] | None:

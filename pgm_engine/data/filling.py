@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.data.labels import Matcher, as_number
+from pgm_engine.data.labels import Matcher, as_cells, as_number
 
 
 def with_labels(column: Any, labels: tuple[str, ...], before: Ints, after: Ints, gaps: Flags) -> Any:
@@ -18,6 +18,8 @@ def with_labels(column: Any, labels: tuple[str, ...], before: Ints, after: Ints,
     spelt = _spellings(labels, {code: column[row] for code, row in enumerate(example[:-1]) if row >= 0})
     series = pd.Series(column, copy=False)
     if isinstance(column, pd.Categorical):
+        if not (before >= 0).any() and pd.api.types.is_string_dtype(column.categories):
+            spelt = list(labels)
         series = series.cat.add_categories([value for value in spelt if value not in column.categories])
     elif not _holds(series.dtype, spelt):
         series = series.astype(object)
@@ -41,11 +43,15 @@ def with_numbers(column: Any, before: Floats, after: Floats, counts: bool) -> An
 def _spellings(labels: tuple[str, ...], seen: dict[int, Any]) -> list[Any]:
     """Each state as the column would hold it, given a cell for each of the states that it has."""
     guesses: list[Any] = list(labels)
-    if any(isinstance(cell, bool | np.bool_) for cell in seen.values()):
+    if not seen:
+        return list(as_cells(labels))
+    if any(isinstance(cell, bytes) for cell in seen.values()):
+        guesses = [label.encode() for label in labels]
+    elif any(isinstance(cell, bool | np.bool_) for cell in seen.values()):
         for truth in (True, False):
             for code in Matcher(labels).candidates(truth)[:1]:
                 guesses[code] = truth
-    elif not any(isinstance(cell, str) for cell in seen.values()) and seen:
+    elif not any(isinstance(cell, str) for cell in seen.values()):
         numbers = [as_number(label) for label in labels]
         for code, number in enumerate(numbers):
             if number is not None:
@@ -59,6 +65,8 @@ def _holds(dtype: Any, values: list[Any]) -> bool:
     """Whether a column of this type can take the values as they are."""
     if pd.api.types.is_string_dtype(dtype):
         return all(isinstance(value, str) for value in values)
+    if isinstance(values[0], bool) and not pd.api.types.is_bool_dtype(dtype):
+        return False
     try:
         return not any(isinstance(x, str) for x in values) and list(pd.array(values, dtype=dtype)) == values
     except (TypeError, ValueError, OverflowError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal, InvalidOperation
@@ -15,8 +16,32 @@ from pgm_engine.arrays import MISSING
 from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.model import Model, Node
 
-_MISSING_TEXT = {"", "?", "na", "n/a", "#n/a", "nan"}
+_MISSING_TEXT = {"", "?", "na", "n/a", "nan"}
+_MISSING_TEXT |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+_WORDS = ("Na", "Nan")
+"""Sodium, and a name."""
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def as_text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def plain_label(value: object) -> str:
+    """A value as a label: without its outer spaces, unless it is nothing else, and 1 for 1.0."""
+    text = as_text(value).strip() or as_text(value)
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def as_cells(labels: tuple[str, ...]) -> tuple[str, ...] | tuple[int, ...]:
+    """Labels as a result's cells hold them: integers if they all are, or True and False, or else text."""
+    if all(map(_INTEGER.fullmatch, labels)):
+        return tuple(map(int, labels))
+    if sorted(map(fold, labels)) in (["false", "true"], ["false"], ["true"]):
+        return tuple(fold(label) == "true" for label in labels)
+    return labels
 
 
 def fold(text: object) -> str:
@@ -26,8 +51,9 @@ def fold(text: object) -> str:
 
 def is_missing(value: Any) -> bool:
     """Whether a value stands for a missing one, unless it is a state's label."""
-    if isinstance(value, str):
-        return value.strip().casefold() in _MISSING_TEXT
+    if isinstance(value, str | bytes):
+        text = as_text(value).strip()
+        return text.casefold() in _MISSING_TEXT and text not in _WORDS
     if isinstance(value, float | np.floating):
         return math.isnan(value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
@@ -45,8 +71,8 @@ def as_number(value: Any) -> Decimal | None:
 
 def guarded(label: str) -> str:
     """A label as a CSV file holds it: behind an apostrophe if a spreadsheet would take it for a formula."""
-    formula = label.lstrip("' ")[:1] in ("=", "+", "-", "@", "\t", "\r") and as_number(label) is None
-    return "'" + label if formula and label not in ("+", "-") else label
+    formula = label.lstrip("' ")[:1] in ("=", "+", "-", "@", "\t", "\r") and label not in ("+", "-")
+    return "'" + label if formula and as_number(label.replace(",", "")) is None else label
 
 
 class Matcher:
@@ -59,13 +85,13 @@ class Matcher:
     def candidates(self, value: Any) -> list[int]:
         """The codes of the labels that fit the value equally well."""
         if isinstance(value, bytes):
-            value = value.decode()
+            value = as_text(value)
         if not isinstance(value, str) and is_missing(value):
             return []
         if str(value) in self.exact:
             return [self.exact[str(value)]]
-        if isinstance(value, bool | np.bool_):
-            return self.alike(value) or self._truths.get(bool(value), [])
+        if fold(value) in ("true", "false"):
+            return self.alike(value) or self._truths.get(fold(value) == "true", [])
         return self.alike(value) or self._numbers.get(as_number(value), [])
 
     def alike(self, text: object) -> list[int]:
@@ -102,7 +128,7 @@ class Matcher:
 
     @cached_property
     def _folded(self) -> dict[Hashable | None, list[int]]:
-        return self._by(fold)
+        return self._by(lambda label: fold(label) or None)  # an empty cell is not the symbol of a space
 
     @cached_property
     def _numbers(self) -> dict[Hashable | None, list[int]]:
@@ -136,7 +162,7 @@ def to_number(value: Any, column: str, counts: bool) -> float:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         comma = isinstance(value, str) and as_number(value.replace(",", "").replace(".", "")) is not None
-        advice = ": write it with a decimal point and no thousands separator" if comma else ""
+        advice = ": write it with a decimal point, or give a table's mark, as in decimal=','" * comma
         raise DataError(f"{column!r} takes numbers, and {value!r} is not one{advice}") from None
     if math.isinf(number):
         raise DataError(f"{column!r} takes finite numbers, not {number}")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,21 +53,41 @@ def match_columns(
     used = set(matched.values())
     extra = [name for k, name in given.items() if k not in used and name.strip()]
     absent = [name for name in wanted if name not in matched and name not in spare]
-    place = source.place
+    unobserved = {column for node in nodes.values() if not node.observed for column in node.data_columns}
+    place, expected = source.place, [name for name in absent if name not in unobserved]
     for name in extra:
-        if absent and (guess := nearest(fold(name), absent, _NEARLY)):
+        if absent and (guess := nearest(fold(name), absent, _NEARLY) or _overlapping(name, expected)):
             raise DataError(
                 f"{place}the column {name!r} is not in the model, and the variable {guess!r} has no column. "
                 f"Rename one, or if they differ, ignore the column: ignore=[{name!r}]"
             )
+    if extra and absent and matched and matched.keys() <= set(spare):
+        raise DataError(
+            f"{place}only the target has a column, so there are no findings: none of {listing(extra)} "
+            f"matches a variable ({listing(absent)}). Rename them, or ignore them: ignore=[{extra[0]!r}]"
+        )
     if wanted and extra and not matched:
-        advice = " Is the header on the first line?" if source.file else ""
+        advice = " Does the file have a header?" if source.file else ""
         if {"y", "y0"}.intersection(wanted):  # the names that the HMM builders give by default
             advice += " An HMM's builder takes the data's names as observed= or columns=."
         raise DataError(
             f"{place}no column ({listing(extra)}) matches a variable ({listing(wanted)}).{advice}"
         )
     return matched
+
+
+def _overlapping(column: str, variables: Iterable[str]) -> str | None:
+    """A variable whose name lies inside a column's, or the reverse. A very short one must be a whole word."""
+
+    def words(name: str) -> list[str]:
+        return re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+    def inside(part: list[str], whole: list[str]) -> bool:
+        letters = "".join(part)
+        return letters in ("".join(whole) if len(letters) > 2 else whole)
+
+    own = words(column)
+    return next((v for v in variables if inside(own, words(v)) or inside(words(v), own)), None)
 
 
 def code_table(
@@ -79,14 +100,15 @@ def code_table(
 
     def code(row: int) -> None:
         name = discrete[row]
-        encode(source.columns[matched[name]], vocabulary.states[name], name, source.where, codes[row])
+        column, states = source.columns[matched[name]], vocabulary.states[name]
+        encode(column, states, name, source.where, codes[row], source.markers, source.bare)
 
     map_columns(code, range(len(discrete)), len(source))
 
     def numbers(column: str, counts: bool) -> Floats:
         if column not in matched:
             return np.full(len(source), np.nan)
-        return to_floats(source.columns[matched[column]], column, source.where, counts)
+        return to_floats(source.columns[matched[column]], column, source.where, counts, source.markers)
 
     values = {}
     for name, node in vocabulary.nodes.items():

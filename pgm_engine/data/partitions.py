@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import dask.bag
@@ -15,10 +15,14 @@ import pandas as pd
 
 from pgm_engine.arrays import Floats
 from pgm_engine.data.matching import name_list
-from pgm_engine.data.reader import Reader
-from pgm_engine.data.source import is_path, is_table, read_source
+from pgm_engine.data.order import require_one_spelling
+from pgm_engine.data.reader import Omissions, Reader, Reading, RowReading
+from pgm_engine.data.source import is_path, is_table, open_table
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.model import Model
+
+T = TypeVar("T")
+Options = TypeVar("Options", bound=RowReading)
 
 
 class Partition(NamedTuple):
@@ -33,10 +37,15 @@ class Partition(NamedTuple):
 
 
 class Partitions:
-    """A Dask frame, or a bag of tables or of files' paths. `options` are those of `Reader`."""
+    """A Dask frame, or a bag of tables or of files' paths. The other arguments are those of `Reader`."""
 
-    def __init__(self, data: Any, **options: Any) -> None:
-        self.is_frame, self.options = _is_frame(data), _checked(options)
+    def __init__(
+        self, data: Any, reading: RowReading, weights: Any = None, spare: Collection[str] = ()
+    ) -> None:
+        if not isinstance(weights, str | None):
+            raise DataError("with a Dask collection, weights is a column's name")
+        self.is_frame = _is_frame(data)
+        self.options: dict[str, Any] = {"reading": _checked(reading), "weights": weights, "spare": spare}
         self._parts = data.to_delayed()
 
     def map(self, work: Callable[[Partition], Any], model: Model) -> list[Any]:
@@ -51,31 +60,44 @@ def gather(tasks: Sequence[Any]) -> list[Any]:
     return [result for result in dask.compute(*tasks) if result is not None]
 
 
-def answer_rows(verb: Callable[..., Any], model: Model, data: Any, **options: Any) -> Any:
-    """`verb(model, table, **options)` on a network's rows, as a lazy Dask frame or series."""
-    answer = partial(_answer, partial(verb, **_checked(options)), model)
+def answer_rows(verb: Callable[..., Any], model: Model, data: Any, reading: RowReading) -> Any:
+    """`verb(model, table, **reading)` on a network's rows, as a lazy Dask frame or series."""
+    reading = _checked(reading)
+    answer = partial(_answer, verb, model, reading)
     if _is_frame(data):
         meta = answer(data._meta)  # this refuses bad columns or options now, and not on a worker
         return data.map_partitions(answer, meta=meta)
-    meta = answer(pd.DataFrame(), ignore=())  # a bag does not know its columns
+    meta = _answer(verb, model, reading | {"ignore": ()}, pd.DataFrame())  # a bag does not know its columns
     task = dask.delayed(partial(_answer_tables, answer, meta), pure=False)
     tasks = [task(part, number) for number, part in enumerate(data.to_delayed())]
     return dask.dataframe.from_delayed(tasks, meta, verify_meta=False)
 
 
+def answer_now(
+    verb: Callable[..., T], model: Model, data: Any, reading: RowReading, spare: Collection[str] = ()
+) -> tuple[list[T], pd.Index | None]:
+    """`verb(model, tables, **reading)` for each partition, and the sequences' ids if a column gives them."""
+    reading = _checked(reading)
+
+    def work(part: Partition) -> tuple[T, tuple[str, pd.Index] | None, Omissions]:
+        return verb(part.model, part.tables, **reading), sequence_ids(part), part.reader.omissions
+
+    found = gather(Partitions(data, reading, spare=spare).map(work, model))
+    Omissions.total([omissions for *_, omissions in found]).log()
+    return [answer for answer, *_ in found], require_whole([ids for _, ids, _ in found])
+
+
 def score_whole_sequences(
-    score: Callable[..., Floats], model: Model, data: Any, **options: Any
-) -> tuple[Floats, pd.Index | None]:
-    """Each sequence's score, and its id if a column gives one."""
-    options = _checked(options)
-
-    def work(part: Partition) -> tuple[Floats, Any]:
-        return score(model=part.model, data=part.tables, **options), sequence_ids(part)
-
-    reading = {key: options.get(key) for key in ("ignore", "sequence", "lengths")}
-    found = gather(Partitions(data, **reading).map(work, model))
-    ids = require_whole([ids for _, ids in found])
-    return np.concatenate([np.empty(0), *(scores for scores, _ in found)]), ids
+    score: Callable[..., Floats], model: Model, data: Any, reading: Reading
+) -> Floats | pd.Series:
+    """Each sequence's score, under its id if a column gives one."""
+    parts, ids = answer_now(score, model, data, reading)
+    scores = np.concatenate([np.empty(0), *parts])
+    if ids is None:
+        return scores
+    labelled = pd.Series(scores, ids.rename(reading.get("sequence")), name="log_probability")
+    # The order of a frame's partitions means nothing after a shuffle.
+    return labelled.sort_index() if _is_frame(data) else labelled
 
 
 def sequence_ids(part: Partition) -> tuple[str, pd.Index] | None:
@@ -97,6 +119,7 @@ def require_whole(found: Sequence[tuple[str, pd.Index] | None]) -> pd.Index | No
             "together, in order, as frame.shuffle(ID).map_partitions(lambda part: part.sort_values(TIME)) "
             "does. If they are different sequences, give them different ids"
         )
+    require_one_spelling(ids.tolist())
     return ids
 
 
@@ -106,13 +129,13 @@ def _is_frame(data: Any) -> bool:
     return not isinstance(data, dask.bag.Bag)
 
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
+def _checked(reading: Options) -> Options:
     """Options that mean the same in every partition."""
-    if options.get("lengths") is not None:
+    if reading.get("lengths") is not None:
         raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
-    if not isinstance(options.get("weights"), str | None):
-        raise DataError("with a Dask collection, weights is a column's name")
-    return options | {"ignore": name_list(options.get("ignore"))}
+    checked = reading.copy()
+    checked["ignore"] = name_list(reading.get("ignore"))
+    return checked
 
 
 def _items(partition: Any) -> list[Any]:
@@ -134,7 +157,7 @@ def _read_partition(
             return None
         if files := all(map(is_path, tables)):
             title = str(tables[0]) if len(tables) == 1 else title
-            tables = [read_source(path, model.nodes) for path in tables]
+            tables = [open_table(path, model.nodes, options["reading"]) for path in tables]
     try:
         reader = Reader(tables, model.nodes, sequential=model.sequential, **options)
         if model.sequential and reader.ids is None and not reader.several and not alone:
@@ -150,12 +173,12 @@ def _read_partition(
 
 
 def _answer(
-    verb: Callable[..., Any], model: Model, table: Any, partition_info: Any = None, **more: Any
+    verb: Callable[..., Any], model: Model, reading: RowReading, table: Any, partition_info: Any = None
 ) -> Any:
-    source = read_source(table, model.nodes)
+    source = open_table(table, model.nodes, reading)
     if partition_info and not source.title:  # Dask fills in an argument of this name
         source.title = f"partition {partition_info['number']}: "
-    found = verb(model, source, **more)
+    found = verb(model, source, **reading)
     return (
         found if isinstance(found, pd.DataFrame) else pd.Series(found, source.index, name="log_probability")
     )

@@ -2,72 +2,149 @@
 
 from __future__ import annotations
 
+import logging
+import unicodedata
 from bisect import bisect
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Ints
-from pgm_engine.data.columns import factorize, find_states
+from pgm_engine.data.columns import factorize
 from pgm_engine.data.dataset import Dataset, stack
-from pgm_engine.data.labels import Vocabulary, is_missing
+from pgm_engine.data.labels import Vocabulary, as_text, is_missing
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
-from pgm_engine.data.source import Source, is_table, read_source
-from pgm_engine.errors import DataError
+from pgm_engine.data.order import require_forward, require_one_spelling, require_unjoined
+from pgm_engine.data.settling import settle
+from pgm_engine.data.source import Notation, is_table, open_table, takes_rows
+from pgm_engine.data.states import Held, find_states
+from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.model import Node
 
 _SLAB_CELLS = 1 << 23
+_log = logging.getLogger(__name__)
+
+
+class RowReading(Notation, total=False):
+    """The options of every verb that reads a table."""
+
+    ignore: Iterable[str]
+    """Columns to leave out."""
+
+
+class Reading(RowReading, total=False):
+    """With those of a verb that takes sequences."""
+
+    sequence: str | None
+    """The column that tells sequences apart."""
+    lengths: Iterable[int] | None
+    """Or the lengths of the sequences that lie end to end."""
+
+
+class Omissions(NamedTuple):
+    """What reading has left out."""
+
+    unused: list[str]
+    """The columns that are no variable, and that no option names."""
+    blanked: dict[str, int]
+    """How many cells each marker of a missing value stood in."""
+
+    @classmethod
+    def total(cls, parts: Collection[Omissions]) -> Omissions:
+        blanked: Counter[str] = Counter()
+        for part in parts:
+            blanked.update(part.blanked)
+        unused = dict.fromkeys(name for part in parts for name in part.unused)
+        return cls(list(unused), dict(blanked.most_common()))
+
+    def log(self) -> None:
+        """The shell prints these messages."""
+        if self.unused:
+            _log.info("columns left unused: %s", listing(self.unused, 100))
+        if self.blanked:
+            counts = (f"{marker!r} in {n:,} cell{'s' * (n > 1)}" for marker, n in self.blanked.items())
+            _log.info("read as missing: %s", ", ".join(counts))
 
 
 class Reader:
     """Tables, with their columns matched to a model's nodes.
 
     With `sequential`, each table is a sequence, or is cut into several by `sequence` or `lengths`.
+    The columns in `spare` are neither expected nor read.
     """
 
     def __init__(
         self,
         data: Any,
         nodes: Mapping[str, Node],
+        reading: RowReading | None = None,
         *,
-        ignore: Any = (),
         weights: Any = None,
         sequential: bool = False,
-        sequence: Any = None,
-        lengths: Any = None,
         spare: Collection[str] = (),
     ) -> None:
+        reading = reading or {}
+        for key in reading.keys() - Reading.__optional_keys__:
+            raise TypeError(unknown("option", key, sorted(Reading.__optional_keys__)))
+        sequence, lengths = reading.get("sequence"), reading.get("lengths")
         if not sequential and (sequence is not None or lengths is not None):
             raise DataError(
                 "'sequence' and 'lengths' are for dynamic models; a network's rows are independent"
             )
         if sequence is not None and lengths is not None:
             raise DataError("give either 'sequence' or 'lengths', not both")
-        self.several = _is_list_of_tables(data, nodes)
+        batch = sequential and isinstance(data, np.ndarray) and data.ndim == 3 and len(data) > 0
+        self.several = batch or _is_list_of_tables(data, nodes)
         self._sequence, self._lengths, self._weights = sequence, lengths, weights
         items = list(data) if self.several else [data]
         if self.several and lengths is not None:
             raise DataError("'lengths' cuts one table into sequences, and the data is already a list")
         if self.several and sequence is None and (joined := _joined(items)) is not None:
             self._lengths, items = [len(item) for item in items], [joined]
-        self.sources = [read_source(item, nodes) for item in items]
+        self.sources = [open_table(item, nodes, reading) for item in items]
         if len(self.sources) > 1:
             each = "sequence" if sequential and sequence is None else "table"
             for k, source in enumerate(self.sources):
                 source.title = source.title or f"{each} {k}, "
         self._starts = [0, *accumulate(map(len, self.sources))]
-        skipped = name_list(ignore)
-        skipped += [name for name in (sequence, weights) if isinstance(name, str) and name not in nodes]
-        self.matches = [match_columns(source, nodes, skipped, spare) for source in self.sources]
+        self.skipped = name_list(reading.get("ignore"))
+        """The columns that options name."""
+        self.skipped += [name for name in (sequence, weights) if isinstance(name, str) and name not in nodes]
+        self.match(nodes, spare)
         self.order: Ints | None = None
         """The input's row for each coded row, if sequences had to be brought together."""
         self.ids: list[Any] | None = None
         """Each sequence's value in the id column."""
         self.bounds = self._bounds() if sequential else None
+        if self.bounds is not None:
+            self._check_order(self.bounds)
+
+    def match(self, nodes: Mapping[str, Node], spare: Collection[str] = ()) -> None:
+        """Find each table's columns for the nodes."""
+        owners = {column: node for node in nodes.values() for column in node.data_columns}
+        self.matches: list[dict[str, int]] = []
+        self._unused: list[list[int]] = []
+        for source in self.sources:
+            matched = match_columns(source, nodes, self.skipped, spare)
+            used = {*matched.values(), *map(source.position, self.skipped)}
+            self._unused.append([k for k in range(len(source.names)) if k not in used])
+            self.matches.append({name: k for name, k in matched.items() if name not in spare})
+            for name, k in self.matches[-1].items():
+                settle(source, k, owners[name])
+
+    @property
+    def omissions(self) -> Omissions:
+        """The count of blanked cells is whole once the rows are coded."""
+        parts = [
+            Omissions([name for k in unused if (name := str(s.names[k]).strip())], s.markers.blanked)
+            for s, unused in zip(self.sources, self._unused, strict=True)
+        ]
+        return Omissions.total(parts)
 
     @property
     def names(self) -> list[Any]:
@@ -77,12 +154,14 @@ class Reader:
     def has(self, column: str) -> bool:
         return any(column in matched for matched in self.matches)
 
+    def held(self, name: str) -> list[Held]:
+        """The labels in a variable's column, for each table that has one."""
+        pairs = zip(self.sources, self.matches, strict=True)
+        return [source.held(matched[name]) for source, matched in pairs if name in matched]
+
     def states(self, *names: str) -> tuple[str, ...]:
         """The labels found in the columns of one variable, or of several that share their states."""
-        pairs = zip(self.sources, self.matches, strict=True)
-        places = [(source, matched[name]) for source, matched in pairs for name in names if name in matched]
-        declared = len(names) == 1 and all(source.declares(k) for source, k in places)
-        return find_states([source.columns[k] for source, k in places], names[0], declared)
+        return find_states([held for name in names for held in self.held(name)], names[0], len(names) == 1)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -116,6 +195,7 @@ class Reader:
         for start in range(0, len(source), size):
             rows = slice(start, start + size)
             yield rows, code_table(source.stretch(rows), vocabulary, self.matches[0])
+        self._log()
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -132,10 +212,11 @@ class Reader:
             for s, matched in zip(self.sources, self.matches, strict=True)
         ]
         data = parts[0] if len(parts) == 1 else stack(parts, self.where)
+        self._log()
         weights = self._weights
         if isinstance(weights, str):
             weights = np.concatenate(
-                [read_weights(column, len(column), s.where) for s, column in self._column(weights)]
+                [read_weights(settle(s, s.position(weights)), len(s), s.where) for s in self.sources]
             )
         if self.bounds is None:
             if isinstance(weights, pd.Series) and self._is_indexed and not weights.index.equals(self.index):
@@ -171,8 +252,26 @@ class Reader:
     def _is_indexed(self) -> bool:
         return not self.several and self.sources[0].given_index is not None
 
-    def _column(self, name: Any) -> list[tuple[Source, Any]]:
-        return [(source, source.columns[source.position(name)]) for source in self.sources]
+    def _log(self) -> None:
+        if _log.isEnabledFor(logging.INFO):
+            self.omissions.log()
+
+    def _check_order(self, bounds: Ints) -> None:
+        """Refuse rows that an unused column or the index shows to be out of order, or wrongly joined."""
+        sequences = None
+        for source, unused, start in zip(self.sources, self._unused, self._starts, strict=False):
+            columns = [(str(source.names[k]), source.columns[k], k in source.levels) for k in unused]
+            if (index := source.given_index) is not None and index.dtype.kind not in "iuf":
+                unnamed = [level for level, name in enumerate(index.names) if name is None]
+                columns += [(None, index.get_level_values(level).array, True) for level in unnamed]  # type: ignore[misc]
+            for name, column, is_index in columns:
+                if sequences is None:
+                    numbers = np.arange(len(bounds) - 1, dtype=np.int32)
+                    sequences = self.in_input_order(np.repeat(numbers, np.diff(bounds)))
+                own = sequences[start : start + len(source)]
+                if self._sequence is None:
+                    require_unjoined(name, column, own, source.where)
+                require_forward(name, column, own, source.where, is_index)
 
     def _bounds(self) -> Ints:
         rows = self._starts[-1]
@@ -193,9 +292,14 @@ class Reader:
         """Number the ids in order of first appearance, and bring each one's rows together."""
         known: dict[Any, int] = {}
         parts = []
-        for source, column in self._column(self._sequence):
-            numbers, values = factorize(column)
-            keys = [value.strip() if isinstance(value, str) else value for value in values]
+        for source in self.sources:
+            numbers, values = factorize(source.columns[source.position(self._sequence)])
+            keys = [
+                unicodedata.normalize("NFC", as_text(value)).strip()
+                if isinstance(value, str | bytes)
+                else value
+                for value in values
+            ]
             # "NA" may be someone's id, so only an empty cell is missing here.
             blank = [key == "" if isinstance(key, str) else is_missing(key) for key in keys]
             table = [
@@ -209,6 +313,7 @@ class Reader:
         numbers, seen = pd.factorize(np.concatenate(parts))
         everyone = list(known)
         self.ids = [everyone[k] for k in seen]
+        require_one_spelling(self.ids)
         if (np.diff(numbers) < 0).any():
             self.order = np.argsort(numbers, kind="stable")
         return np.concatenate([[0], np.cumsum(np.bincount(numbers))])
@@ -217,13 +322,9 @@ class Reader:
 def _is_list_of_tables(data: Any, nodes: Mapping[str, Node]) -> bool:
     if not isinstance(data, list | tuple) or not data or not is_table(data[0]):
         return False
-    # For a vector, a list of lists of numbers is one table's rows.
-    observed = [node for node in nodes.values() if node.observed]
-    vector = len(observed) == 1 and bool(observed[0].columns)
     first = data[0]
-    return not (
-        vector and isinstance(first, list | tuple | np.ndarray) and len(first) and not is_table(first[0])
-    )
+    flat = isinstance(first, list | tuple | np.ndarray) and len(first) and not is_table(first[0])
+    return not (flat and takes_rows(nodes))
 
 
 def _joined(items: list[Any]) -> Any:
@@ -238,7 +339,10 @@ def _joined(items: list[Any]) -> Any:
     elif all(isinstance(x, list | tuple) for x in items):
         return [row for item in items for row in item]
     elif len(items) > 20 and all(
-        isinstance(x, pd.DataFrame) and x.columns.equals(first.columns) for x in items
+        isinstance(x, pd.DataFrame) and x.columns.equals(first.columns) and x.index.names == first.index.names
+        for x in items
     ):
-        return pd.concat(items)
+        joined = pd.concat(items)
+        # Joining loses the categories that the tables do not share.
+        return joined if joined.dtypes.equals(first.dtypes) else None
     return None

@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from pgm_engine.data.columns import held_labels
 from pgm_engine.data.csv_file import CsvFile
-from pgm_engine.data.labels import Matcher
-from pgm_engine.errors import DataError, listing
+from pgm_engine.data.foreign import arrow_frame, from_arrow, from_polars, made_by, needing, objects
+from pgm_engine.data.labels import Matcher, as_text, is_missing, plain_label
+from pgm_engine.data.markers import Markers, Missing
+from pgm_engine.data.states import Held
+from pgm_engine.errors import DataError, listing, one_of
 from pgm_engine.model import Node
+
+
+class Notation(TypedDict, total=False):
+    """How a table's cells are written."""
+
+    missing: Missing
+    """The values that mark a missing one."""
+    decimal: str | None
+    """"." or ",", for numbers that are written as text."""
 
 
 @dataclass
@@ -30,6 +44,19 @@ class Source:
     """Which of several tables this is, for messages."""
     packed: set[int] = field(default_factory=set)
     """The columns of plain text that are held as categoricals only to save time."""
+    levels: dict[int, int] = field(default_factory=dict)
+    """For each column that is a named level of the index, that level."""
+    bare: bool = False
+    """Whether it came as a sequence of values, with no name."""
+    verbatim: bool = False
+    """Whether a file's cells are to come back as they were typed."""
+    arrow: Any = None
+    """The Arrow table that it was made from."""
+    markers: Markers = field(default_factory=Markers)
+    decimal: str | None = None
+    """The decimal mark that the user gave."""
+    settled: set[int] = field(default_factory=set)
+    """The columns whose numbers are now known to have decimal points."""
 
     named_by: Callable[[int], str] | None = None
     """Names the rows of a table that was cut from another, or joined from several."""
@@ -59,12 +86,33 @@ class Source:
 
     def stretch(self, rows: slice) -> Source:
         """Some consecutive rows, which keep their names in messages."""
-        columns = [column[rows] for column in self.columns]
-        return Source(self.names, columns, named_by=lambda row: self.where(rows.start + row))
+        part = Source(self.names, [column[rows] for column in self.columns], bare=self.bare)
+        part.markers, part.named_by = self.markers, lambda row: self.where(rows.start + row)
+        return part
 
     def declares(self, position: int) -> bool:
         """Whether the user listed a column's categories, and so gave their order."""
         return isinstance(self.columns[position], pd.Categorical) and position not in self.packed
+
+    def identifies_rows(self, position: int) -> bool:
+        """Whether a column is part of the index, and has a different value in each row."""
+        return position in self.levels and self.index.get_level_values(self.levels[position]).is_unique
+
+    def held(self, position: int) -> Held:
+        """A column's labels. NA and the like count if it is bare or declared, or if others are listed."""
+        column, declared = self.columns[position], self.declares(position)
+
+        def is_gap(value: Any) -> bool:
+            if self.markers.lists(value):
+                return True
+            if isinstance(value, str | bytes) and (declared or self.bare):
+                return as_text(value) in ("", "nan")  # NumPy makes this text of a NaN among text
+            if isinstance(value, str | bytes) and self.markers.chosen:
+                return not value.strip()
+            return is_missing(value)
+
+        listed = [plain_label(x) for x in column.categories.tolist() if not is_gap(x)] if declared else None
+        return Held(held_labels(column, is_gap), len(column), listed, self.bare)
 
     def position(self, name: Any) -> int:
         """Which column an option names."""
@@ -73,8 +121,49 @@ class Source:
 
     def to_frame(self, replaced: Mapping[int, Any]) -> pd.DataFrame:
         """A new frame of the columns, with some replaced."""
-        frame = pd.DataFrame({k: replaced.get(k, column) for k, column in enumerate(self.columns)})
-        return frame.set_axis(self.names, axis=1).set_axis(self.index)
+        columns, index = dict(enumerate(self.columns)) | dict(replaced), self.index
+        if self.levels.keys() & replaced.keys():
+            new = {level: columns[k] for k, level in self.levels.items()}
+            levels = [new.get(level, index.get_level_values(level)) for level in range(index.nlevels)]
+            index = pd.MultiIndex.from_arrays(levels, names=index.names)
+            index = index if len(levels) > 1 else index.get_level_values(0)
+
+        def series(k: int) -> pd.Series:
+            cells = columns[k]
+            if k in self.packed and isinstance(cells, pd.Categorical) and not self.file:
+                return pd.Series(cells).astype(cells.categories.dtype)
+            return pd.Series(cells, dtype=None if isinstance(cells, np.ndarray) else cells.dtype, copy=False)
+
+        frame = pd.DataFrame(
+            {k: series(k) for k in columns if k not in self.levels}, pd.RangeIndex(len(self))
+        )
+        return frame.set_axis([self.names[k] for k in frame], axis=1).set_axis(index)
+
+
+def open_table(data: Any, nodes: Mapping[str, Node], notation: Notation, verbatim: bool = False) -> Source:
+    """As `read_source`, but it may be a file, and the named levels of its index are columns too."""
+    if isinstance(data, Source):
+        return data
+    missing, decimal = notation.get("missing"), notation.get("decimal")
+    if decimal is not None:
+        one_of(decimal, "decimal", (".", ","))
+    markers = Markers(missing, decimal)
+    if not isinstance(data, str | os.PathLike):
+        source = read_source(data, nodes)
+    elif is_parquet(Path(data)):
+        source = _read_parquet(Path(data))
+    else:
+        file = CsvFile(Path(data), nodes, missing, decimal)
+        source, markers = read_source(file.read(verbatim)), file.markers
+        source.file, source.packed = file, set(range(len(source.columns)))
+    source.markers, source.decimal, source.verbatim = markers, decimal, verbatim
+    for level, name in enumerate(() if source.given_index is None else source.given_index.names):
+        if name is not None and name not in source.names:
+            source.levels[len(source.names)] = level
+            source.columns.append(source.index.get_level_values(level).array)
+            source.names.append(name)
+    source.names = [as_text(name) if isinstance(name, bytes) else name for name in source.names]
+    return source
 
 
 def is_table(data: Any) -> bool:
@@ -82,7 +171,7 @@ def is_table(data: Any) -> bool:
     if is_dask(data):
         return True
     if isinstance(data, Mapping):
-        return any(np.ndim(column) for column in data.values())
+        return bool(data) and all(map(_is_column, data.values()))
     return is_path(data) or len(getattr(data, "shape", ())) > 0 or isinstance(data, list | tuple | Source)
 
 
@@ -95,30 +184,27 @@ def is_path(data: Any) -> bool:
 
 
 def read_source(data: Any, nodes: Mapping[str, Node] | None = None) -> Source:
-    """A frame, a dict of columns, a list of dicts, a file, or an array for a model's one observed node."""
+    """A frame, a dict of columns, a list of dicts, or an array for a model's one observed node."""
     nodes = nodes or {}
-    if isinstance(data, Source):
-        return data
     if is_dask(data):
         raise DataError("only fit, score and predict_proba take Dask data, as one frame or bag; compute it")
     if isinstance(data, pd.DataFrame):
         return Source(list(data.columns), [column.array for _, column in data.items()], data.index)
-    if isinstance(data, str | os.PathLike):
-        return _read_file(Path(data), nodes)
-    if type(data).__module__.startswith("polars"):
+    if made_by("polars", data):
         frame = data.collect() if hasattr(data, "collect") else data
         if hasattr(frame, "columns"):
             return _read_mapping(frame.to_dict(), nodes)
-        return _read_mapping({data.name if data.name in nodes else _array_columns(nodes, 1)[0]: data}, nodes)
-    if type(data).__module__.startswith("pyarrow") and hasattr(data, "column_names"):
-        return read_source(data.to_pandas())
+        name = data.name if data.name in nodes else _array_columns(nodes, 1)[0]
+        return replace(_read_mapping({name: data}, nodes), bare=not data.name)
+    if made_by("pyarrow", data) and hasattr(data, "column_names"):
+        return replace(read_source(arrow_frame(data)), arrow=data)
     if isinstance(data, Mapping):
         return _read_mapping(data, nodes)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return read_source(pd.DataFrame(data, dtype=object))
     if isinstance(data, pd.Series):
         name = data.name if data.name in nodes else _array_columns(nodes, 1)[0]
-        return Source([name], [data.array], data.index)
+        return Source([name], [data.array], data.index, bare=data.name is None)
     if not isinstance(data, np.ndarray | list | tuple | range | pd.api.extensions.ExtensionArray):
         raise DataError(
             f"data is a frame, a dict of columns, an array or a file's path, not {type(data).__name__}"
@@ -130,29 +216,36 @@ def read_source(data: Any, nodes: Mapping[str, Node] | None = None) -> Source:
         raise DataError(f"an array has one row for each case or step, and this one has shape {array.shape}")
     columns = [array] if array.ndim == 1 else list(array.T)
     names = _array_columns(nodes, len(columns) if len(array) else None)
-    return Source(names, columns if len(array) else [np.empty(0)] * len(names))
+    return Source(names, columns if len(array) else [np.empty(0)] * len(names), bare=len(names) == 1)
 
 
 def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in (".parquet", ".pq")
 
 
-def _read_file(path: Path, nodes: Mapping[str, Node]) -> Source:
-    if is_parquet(path):
-        try:
-            source = read_source(pd.read_parquet(path))
-        except ImportError:
-            raise ImportError("reading Parquet needs pyarrow: pip install 'pgm_engine[parquet]'") from None
-        except ValueError as error:
-            raise DataError(f"{path}: not a Parquet file: {error}") from None
-        source.title = f"{path}, "
-        return source
-    file = CsvFile(path)
-    numbers = Matcher(column for node in nodes.values() if not node.discrete for column in node.data_columns)
-    labelled = {name for name, node in nodes.items() if node.discrete}
-    source = read_source(file.read(lambda name: name not in labelled and bool(numbers.alike(name))))
-    source.file, source.packed = file, set(range(len(source.columns)))
-    return source
+def takes_rows(nodes: Mapping[str, Node]) -> bool:
+    """Whether a list of lists of values is one table's rows, and not several tables."""
+    observed = [node for node in nodes.values() if node.observed]
+    return bool(observed[0].columns) if len(observed) == 1 else _numbered(observed)
+
+
+def _numbered(observed: Sequence[Node]) -> bool:
+    """Whether the nodes, if there are any, have the names that an array's columns get: x0, x1 and so on."""
+    return all(re.fullmatch(r"x\d+", node.name) for node in observed)
+
+
+def _is_column(values: object) -> bool:
+    return hasattr(values, "__len__") and not isinstance(values, str | bytes | Mapping)
+
+
+def _read_parquet(path: Path) -> Source:
+    with needing("pyarrow", "parquet", "reading Parquet"):
+        from pyarrow.parquet import read_table
+    path.stat()  # Arrow's own error for a missing file gives no cause
+    try:
+        return replace(read_source(read_table(path)), title=f"{path}, ")
+    except ValueError as error:
+        raise DataError(f"{path}: not a Parquet file: {error}") from None
 
 
 def _read_mapping(data: Mapping[Any, Any], nodes: Mapping[str, Node]) -> Source:
@@ -167,6 +260,8 @@ def _read_mapping(data: Mapping[Any, Any], nodes: Mapping[str, Node]) -> Source:
                 raise DataError(f"the column {name!r} has another index than those before it; pass one frame")
             source.given_index = values.index
         array = _array(values)
+        if array.ndim > 1 and nodes and name not in nodes and array.shape[1:] != (1,):
+            array = objects(array.tolist())
         parts = nodes[name].data_columns if name in nodes and array.ndim == 2 else (name,)
         if array.ndim > 1 and array.shape[1:] != (len(parts),):
             raise DataError(
@@ -176,7 +271,7 @@ def _read_mapping(data: Mapping[Any, Any], nodes: Mapping[str, Node]) -> Source:
             raise DataError(
                 f"the column {name!r} has {len(array)} values, and {source.names[0]!r} has {len(source)}"
             )
-        if type(values).__module__.startswith("polars") and values.dtype.base_type().__name__ != "Enum":
+        if made_by("polars", values) and str(values.dtype) == "String":
             source.packed.add(len(source.columns))
         source.names += parts
         source.columns += [array] if array.ndim == 1 else list(array.T)
@@ -188,16 +283,18 @@ def _array(values: Any) -> Any:
         return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
     if isinstance(values, pd.Series | pd.Index):
         return values.array
-    if type(values).__module__.startswith("polars"):
-        return _from_polars(values)
-    if type(values).__module__.startswith("pyarrow"):
-        return values.to_pandas().array
+    if made_by("polars", values):
+        return from_polars(values)
+    if made_by("pyarrow", values):
+        return from_arrow(values)
     # A list stays objects, or NumPy would turn a NaN beside text into the text "nan".
     return values if hasattr(values, "dtype") else np.array(list(values), dtype=object)
 
 
 def _array_columns(nodes: Mapping[str, Node], width: int | None) -> list[str]:
     observed: Sequence[Node] = [node for node in nodes.values() if node.observed]
+    if len(observed) != 1 and _numbered(observed) and (width != 1 or not nodes):
+        return [f"x{k}" for k in range(width or 0)]
     if len(observed) != 1:
         names = listing(node.name for node in observed) or "none"
         raise DataError(
@@ -209,16 +306,3 @@ def _array_columns(nodes: Mapping[str, Node], width: int | None) -> list[str]:
             "For several sequences, pass a list of arrays"
         )
     return list(observed[0].data_columns)
-
-
-def _from_polars(column: Any) -> Any:
-    import polars as pl
-
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        listed = column.dtype == pl.Enum
-        labels = column.dtype.categories if listed else column.drop_nulls().unique().cast(pl.String).sort()
-        codes = column.cast(pl.String).cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1)
-        return pd.Categorical.from_codes(codes.to_numpy(), labels.to_list(), validate=False)
-    if column.dtype.is_integer() and column.has_nulls():  # as floats, long ids would lose digits
-        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
-    return column.to_numpy()

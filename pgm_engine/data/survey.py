@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from pgm_engine.data.columns import find_states, held_labels
 from pgm_engine.data.reader import Reader
-from pgm_engine.data.source import Source
+from pgm_engine.data.states import Held, find_states
 from pgm_engine.model import Node
 
 _MANY_LABELS = 10_000
@@ -21,20 +17,15 @@ class Columns(NamedTuple):
 
     names: list[Any]
     matched: frozenset[str]
-    labels: dict[str, list[tuple[Any, int]]]
-    """For each node that lacks states, and each table: the column without its repeats, and its length."""
+    labels: dict[str, list[Held]]
+    """For each node that lacks states, what its column holds in each table."""
 
     @classmethod
     def of(cls, reader: Reader, nodes: Mapping[str, Node]) -> Columns:
-        labels = {
-            name: [
-                (_distinct(source, matched[name], name), len(source))
-                for source, matched in zip(reader.sources, reader.matches, strict=True)
-                if name in matched
-            ]
-            for name, node in nodes.items()
-            if node.lacks_states
-        }
+        labels = {name: reader.held(name) for name, node in nodes.items() if node.lacks_states}
+        for name, columns in labels.items():
+            if any(len(held.labels) > _MANY_LABELS for held in columns):
+                find_states(columns, name)  # ids and measurements are refused before they travel
         return cls(reader.names, frozenset().union(*reader.matches), labels)
 
 
@@ -49,17 +40,8 @@ class Survey:
         return any(column in part.matched for part in self._parts)
 
     def states(self, *names: str) -> tuple[str, ...]:
-        found = [pair for part in self._parts for name in names for pair in part.labels[name]]
-        columns, lengths = zip(*found, strict=True)
-        if self._one_table and len(names) == 1 and all(isinstance(c, pd.Categorical) for c in columns):
-            categories = dict.fromkeys(label for column in columns for label in column.categories)
-            columns = (pd.Categorical([], list(categories)),)
-        return find_states(columns, names[0], len(names) == 1, sum(lengths))
-
-
-def _distinct(source: Source, position: int, name: str) -> Any:
-    column = source.columns[position]
-    labels = held_labels(column)
-    if len(labels) > _MANY_LABELS:  # ids and measurements are refused before they travel
-        find_states([column], name)
-    return column.unique() if source.declares(position) else np.array(labels, object)
+        columns = [held for part in self._parts for name in names for held in part.labels[name]]
+        if self._one_table and all(held.declared is not None for held in columns):
+            declared = list(dict.fromkeys(label for held in columns for label in held.declared or ()))
+            columns = [held._replace(declared=declared) for held in columns]
+        return find_states(columns, names[0], len(names) == 1)

@@ -145,7 +145,7 @@ def _path(shown: Path) -> str:
         f"log-probability {number(shown.log_probability, 7)}",
         frame.index,
         list(frame.columns),
-        lambda t: [label if isinstance(label, str) else "" for label in frame.iloc[t]],
+        lambda t: [str(label) if label == label else "" for label in frame.iloc[[t]].astype(object).iloc[0]],
         more(shown.states.shape[1], _MOST_COLUMNS, "variables"),
     )
 

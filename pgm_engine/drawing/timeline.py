@@ -96,7 +96,7 @@ def timeline(result: Beliefs | Path, targets: str | Iterable[str] | None = None)
         elif k < len(data):
             _curves(axes, clock, node, columns[name])
         elif isinstance(result, Path):
-            codes = pd.Categorical(result.states[name], node.states).codes[clock.order]
+            codes = result.states[name].array.codes[clock.order]
             _lanes(
                 axes,
                 clock,

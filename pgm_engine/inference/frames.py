@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.labels import as_cells
 from pgm_engine.model import Node
 
 
@@ -34,7 +35,7 @@ def labelled(
 @functools.lru_cache(maxsize=256)
 def _categories(states: tuple[str, ...]) -> pd.CategoricalDtype:
     """pandas takes longer to make one than a small job takes in all."""
-    return pd.CategoricalDtype(states)
+    return pd.CategoricalDtype(as_cells(states))
 
 
 def answer_columns(node: Node) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from pgm_engine.data.columns import held_labels
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.matching import match_columns, name_list
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.source import Source
+from pgm_engine.data.states import SpellingError, StatesError
 from pgm_engine.errors import DataError, TooLargeError
 from pgm_engine.model import Network, Node
 
@@ -21,21 +20,17 @@ _FEW_ROWS = 8
 """In fewer rows than this, a category may well have a different value in each."""
 
 
-def read_categories(data: Any, weights: Any, ignore: Any) -> tuple[Network, Dataset]:
-    """A network with a node for each column and no arcs, and the rows that have weight."""
-    skipped = name_list(ignore)
-    reader = Reader(data, {}, ignore=skipped, weights=weights)
-    skipped += [weights] if isinstance(weights, str) else []
-    names = _names(reader.sources[0], skipped)
+def read_categories(data: Any, weights: Any, reading: RowReading) -> tuple[Network, Dataset, dict[str, int]]:
+    """A network with a node for each column and no arcs, the rows that have weight, and `Fit.blanked`."""
+    reader = Reader(data, {}, reading, weights=weights)
+    names = _names(reader.sources[0], reader.skipped)
     if not names or not any(map(len, reader.sources)):
         raise DataError("the data has no values to learn from")
     if len(names) > MAX_COLUMNS:
         raise TooLargeError(
             f"the data has {len(names):,} columns, and structure search takes {MAX_COLUMNS:,}"
         )
-    reader.matches = [
-        match_columns(source, {v: Node(v) for v in names}, skipped) for source in reader.sources
-    ]
+    reader.match({name: Node(name) for name in names})
     bare = Network({name: {"states": _states(reader, name)} for name in names})
     coded = reader.code(bare.derived(Vocabulary))
     for name, row in coded.columns.items():
@@ -44,29 +39,33 @@ def read_categories(data: Any, weights: Any, ignore: Any) -> tuple[Network, Data
     used = coded.observed_rows() & (True if coded.weights is None else coded.weights > 0)
     if not used.any():
         raise DataError("the data has no values to learn from: every weight is 0")
-    return bare, coded if used.all() else coded.take(used.nonzero()[0])
+    return bare, coded if used.all() else coded.take(used.nonzero()[0]), reader.omissions.blanked
 
 
 def _names(source: Source, skipped: list[str]) -> list[str]:
-    """An unnamed column is left out if it is empty, or is the row index that pandas and R write first."""
+    """Without the rows' own names: an index of them, or the unnamed column that pandas and R write first."""
     names = [str(name).strip() for name in source.names]
     for k, name in enumerate(names):
-        if k and not name and any(held_labels(source.columns[k], False)):
+        if k and not name and any(held_labels(source.columns[k])):
             raise DataError(
                 f"{source.place}column {k + 1} has values and no name. Is the header on the first line?"
             )
     left_out = {source.position(name) for name in skipped}
-    return [name for k, name in enumerate(names) if name and k not in left_out]
+    return [
+        name for k, name in enumerate(names) if name and k not in left_out and not source.identifies_rows(k)
+    ]
 
 
 def _states(reader: Reader, name: str) -> tuple[str, ...]:
     try:
         return reader.states(name)
-    except DataError as error:  # its advice is about a model file, and here there is none
-        cause, spelling, _ = str(error).partition("if they are two, ")
-        if spelling:
-            raise DataError(f"{cause}{spelling}rename one, or pass the column as a categorical") from None
-        raise _not_categories(name, re.split(r"\. If it is |, so it cannot ", cause)[0]) from None
+    except SpellingError as error:  # their own advice is about a model file, and here there is none
+        raise DataError(
+            f"{error.cause}. If they are one value, spell them alike; if they are two, rename one, or pass "
+            "the column as a categorical"
+        ) from None
+    except StatesError as error:
+        raise _not_categories(name, error.cause) from None
 
 
 def _not_categories(name: str, cause: str) -> DataError:

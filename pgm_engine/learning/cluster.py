@@ -22,6 +22,7 @@ from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.partitions import Partition, Partitions, gather, require_whole, sequence_ids
+from pgm_engine.data.reader import Omissions, Reading
 from pgm_engine.data.survey import Columns, Survey
 from pgm_engine.errors import DataError
 from pgm_engine.inference.dynamic.base import add_up
@@ -39,9 +40,11 @@ _FEW_ROWS = 10_000
 """Up to this many rows are simply fetched to shape the starts, which may then look at all of them."""
 
 
-def fit_partitions(model: Model, data: Any, prior: Any, settings: Settings, **options: Any) -> Fit:
-    """As `fit`. `options` are those of `Reader`."""
-    partitions = Partitions(data, **options)
+def fit_partitions(
+    model: Model, data: Any, prior: Any, settings: Settings, reading: Reading, weights: Any
+) -> Fit:
+    """As `fit`."""
+    partitions = Partitions(data, reading, weights)
     if any(node.discrete and not node.states for node in model.nodes.values()):
         found = gather(partitions.map(lambda part: Columns.of(part.reader, part.model.nodes), model))
         model = with_states(model, Survey(found, partitions.is_frame))
@@ -49,6 +52,8 @@ def fit_partitions(model: Model, data: Any, prior: Any, settings: Settings, **op
     outlines = {k: outline for k, outline in enumerate(_on_each(coded, _outline)) if outline}
     with_states(model, Survey([outline.columns for outline in outlines.values()], partitions.is_frame))
     require_whole([outline.ids for outline in outlines.values()])
+    omissions = Omissions.total([outline.omissions for outline in outlines.values()])
+    omissions.log()
     filled = {k: outline for k, outline in outlines.items() if outline.rows}
     if not filled:
         raise DataError("the data has no values to learn from")
@@ -59,7 +64,8 @@ def fit_partitions(model: Model, data: Any, prior: Any, settings: Settings, **op
         all(outline.complete for outline in filled.values()),
     )
     step = ClusterStep(partitions, {k: coded[k] for k in filled}, settings)
-    return run_em(model, parameters_of(model), step, summary, prior, settings)
+    fitted = run_em(model, parameters_of(model), step, summary, prior, settings)
+    return replace(fitted, blanked=omissions.blanked)
 
 
 class Outline(NamedTuple):
@@ -72,6 +78,7 @@ class Outline(NamedTuple):
     """The discrete variables that have a value in every row."""
     columns: Columns
     ids: tuple[str, pd.Index] | None
+    omissions: Omissions
 
 
 class Shard:
@@ -89,6 +96,7 @@ class Shard:
             frozenset(data.columns) - data.gappy,
             Columns.of(part.reader, {}),
             sequence_ids(part),
+            part.reader.omissions,
         )
 
     @cached_property

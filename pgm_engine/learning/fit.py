@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.reader import Reader, Reading
 from pgm_engine.data.source import is_dask
 from pgm_engine.learning.procedure import (
     Settings,
@@ -30,13 +31,11 @@ def fit(
     restarts: int | None = None,
     fresh: bool = False,
     weights: Any = None,
-    ignore: Iterable[str] = (),
-    sequence: str | None = None,
-    lengths: Iterable[int] | None = None,
     engine: str = "auto",
     seed: int | None = 0,
     progress: bool | None = None,
     memory_limit: float | None = None,
+    **reading: Unpack[Reading],
 ) -> Fit:
     """Learn a model's parameters by EM, using every row however incomplete.
 
@@ -44,7 +43,8 @@ def fit(
     its `"mean"`. EM stops when an update gains less than `tol` for each observation, or after `max_iter`
     updates. It starts from the model's own numbers, whose zeros stay zero, unless `fresh`. `restarts` is
     the number of starts in all. `weights` is a column's name, or a number for each row or sequence.
-    `data` may be a Dask frame or bag, whose partitions stay on their workers.
+    `data` may be a Dask frame or bag, whose partitions stay on their workers. `ignore`, `missing`,
+    `decimal`, `sequence` and `lengths` say how to read it.
 
     >>> import pgm_engine as pgm
     >>> coin = pgm.Network().with_node("toss", states=["heads", "tails"])
@@ -52,11 +52,11 @@ def fit(
     array([0.8, 0.2])
     """
     settings = Settings(estimate, max_iter, tol, restarts, fresh, engine, seed, progress, memory_limit)
-    options: dict[str, Any] = {"ignore": ignore, "weights": weights, "sequence": sequence, "lengths": lengths}
     if is_dask(data):
         from pgm_engine.learning.cluster import fit_partitions
 
-        return fit_partitions(require_model(model), data, prior, settings, **options)
-    reader = Reader(data, require_model(model).nodes, sequential=model.sequential, **options)
+        return fit_partitions(require_model(model), data, prior, settings, reading, weights)
+    reader = Reader(data, require_model(model).nodes, reading, weights=weights, sequential=model.sequential)
     model = with_states(model, reader)
-    return fit_coded(model, reader.code(model.derived(Vocabulary)), prior, settings)
+    found = fit_coded(model, reader.code(model.derived(Vocabulary)), prior, settings)
+    return replace(found, blanked=reader.omissions.blanked)

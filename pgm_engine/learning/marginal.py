@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy import special, stats
@@ -14,7 +13,7 @@ from pgm_engine.cpds import Gaussian, Poisson, Table
 from pgm_engine.cpds.gaussian_fit import GaussianPrior, bind, dof_shift
 from pgm_engine.cpds.priors import Normal
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.reader import Reader, Reading
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.learning.kinds import parameters_of
 from pgm_engine.learning.parameters import Parameter
@@ -30,9 +29,7 @@ def marginal_likelihood(
     prior: Any = None,
     *,
     weights: Any = None,
-    ignore: Iterable[str] = (),
-    sequence: str | None = None,
-    lengths: Iterable[int] | None = None,
+    **reading: Unpack[Reading],
 ) -> float:
     """log P(data), averaged over a proper conjugate prior (Cooper and Herskovits, 1992).
 
@@ -43,8 +40,7 @@ def marginal_likelihood(
     >>> round(1 / np.exp(pgm.marginal_likelihood(coin, {"toss": ["heads", "tails"]}, pgm.Dirichlet(1))))
     6
     """
-    options: dict[str, Any] = {"weights": weights, "ignore": ignore, "sequence": sequence, "lengths": lengths}
-    reader = Reader(data, require_model(model).nodes, sequential=model.sequential, **options)
+    reader = Reader(data, require_model(model).nodes, reading, weights=weights, sequential=model.sequential)
     model = with_states(model, reader)
     coded = reader.code(model.derived(Vocabulary))
     if not summarise(model, coded).complete:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, Unpack
 
 from pgm_engine.arrays import Flags
 from pgm_engine.chance import generator
 from pgm_engine.cpds.priors import BDeu, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
+from pgm_engine.data.reader import RowReading
 from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, one_of, whole_number
 from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
@@ -37,9 +38,9 @@ def learn_structure(
     cases: float = 1.0,
     prior: Prior | None = None,
     weights: Any = None,
-    ignore: Iterable[str] = (),
     seed: int | None = 0,
     memory_limit: float | None = None,
+    **reading: Unpack[RowReading],
 ) -> Fit:
     """A network over a table's columns, all taken as categories. Its arcs are not causal claims.
 
@@ -58,7 +59,7 @@ def learn_structure(
     tabu, restarts = whole_number(tabu, "tabu", 0), whole_number(restarts, "restarts", 1)
     rng, cases = generator(seed), float(BDeu(cases).cases)
     settings = Settings(seed=seed, memory_limit=memory_limit)
-    bare, coded = read_categories(data, weights, ignore)
+    bare, coded, blanked = read_categories(data, weights, reading)
     names, cards = bare.derived(Vocabulary).names, [len(states) for states in bare.states.values()]
     rules = read_constraints(names, cards, required, forbidden, max_parents)
     label = None if target is None else names.exact[names.name(target, "column")]
@@ -77,7 +78,9 @@ def learn_structure(
         return search(FamilyScores(rows, cards, score, cases), rules, start, tabu, restarts, rng)
 
     if not coded.gappy:
-        return fit_coded(build(improve(coded, rules.required)), coded, prior, settings)
+        return replace(
+            fit_coded(build(improve(coded, rules.required)), coded, prior, settings), blanked=blanked
+        )
 
     from pgm_engine.learning.structural_em import cheeseman_stutz, structural_em
 
@@ -90,7 +93,7 @@ def learn_structure(
         model = structural_em(coded, rules.required, build, improve, merit, settings, rng)
     except TooLargeError as error:
         raise TooLargeError(f"{error} A lower max_parents gives a narrower graph.") from None
-    return fit_coded(model, coded, prior, settings)
+    return replace(fit_coded(model, coded, prior, settings), blanked=blanked)
 
 
 def _check_options(score: str, method: str, target: str | None) -> None:

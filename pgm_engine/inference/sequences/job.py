@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
-from typing import Any, TypedDict
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.reader import Reader, Reading
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import SequenceEngine, closed, sequence_bounds
 from pgm_engine.inference.dynamic.choice import choose_engine, require_sequential
@@ -22,14 +21,9 @@ from pgm_engine.inference.sequences.results import Observations
 from pgm_engine.model import Model
 
 
-class Options(TypedDict, total=False):
+class Options(Reading, total=False):
     """What every verb on sequences takes."""
 
-    sequence: str | None
-    """The column that tells sequences apart."""
-    lengths: Iterable[int] | None
-    """Or the lengths of the sequences that lie end to end."""
-    ignore: Iterable[str]
     engine: str
     """"auto", "hmm" or "junction_tree"."""
     memory_limit: float | None
@@ -45,17 +39,13 @@ class Job:
         borrow: bool = False,
         /,
         *,
-        sequence: str | None = None,
-        lengths: Iterable[int] | None = None,
-        ignore: Iterable[str] = (),
         engine: str = "auto",
         memory_limit: float | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         require_sequential(model).require_parameters()
         self.model, self._engine, self.memory_limit = model, engine, memory_limit
-        self.reader = Reader(
-            data, model.nodes, ignore=ignore, sequential=True, sequence=sequence, lengths=lengths
-        )
+        self.reader = Reader(data, model.nodes, reading, sequential=True)
         self.data = self.reader.code(model.derived(Vocabulary), borrow)
         self._known: dict[str, Ints] = {}
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Literal, cast
+from functools import partial
+from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,13 @@ from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.filling import with_labels, with_numbers
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.labels import as_cells
+from pgm_engine.data.reader import Reader, Reading, RowReading
 from pgm_engine.data.source import is_dask
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, one_of
 from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.dynamic.choice import require_engine
-from pgm_engine.inference.frames import answer_columns
+from pgm_engine.inference.frames import answer_columns, labelled
 from pgm_engine.inference.sequences.verbs import score_sequences
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.model import Model, Network
@@ -31,33 +32,31 @@ def score(
     model: Model,
     data: Any,
     *,
-    ignore: Iterable[str] = (),
-    sequence: str | None = None,
-    lengths: Iterable[int] | None = None,
     engine: str = "auto",
     memory_limit: float | None = None,
+    **reading: Unpack[Reading],
 ) -> Floats:
     """The log-probability of each row, or of each sequence. Missing values are summed out.
 
-    An impossible row scores -inf. The rows of a Dask collection give a lazy Dask series.
+    An impossible row scores -inf. The rows of a Dask collection give a lazy Dask series, and its sequences
+    a pandas series under their ids. `ignore`, `missing`, `decimal`, `sequence` and `lengths` say how to
+    read the data.
 
     >>> import pgm_engine as pgm
     >>> pgm.score(pgm.example("sprinkler"), {"rain": ["yes", "no"], "grass": ["wet", None]}).round(3)
     array([-0.781, -0.693])
     """
-    options: dict[str, Any] = {"ignore": ignore, "sequence": sequence, "lengths": lengths}
-    options |= {"engine": engine, "memory_limit": memory_limit}
     require_engine(require_model(model), engine)
     if is_dask(data):
         from pgm_engine.data.partitions import answer_rows, score_whole_sequences
 
-        if require_model(model).sequential:
-            return score_whole_sequences(score, model, data, **options)[0]
-        return cast(Floats, answer_rows(score, model, data, **options))
-    if require_model(model).sequential:
-        return score_sequences(model, data, **options)
+        answer = score_whole_sequences if model.sequential else answer_rows
+        verb = partial(score, engine=engine, memory_limit=memory_limit)
+        return cast(Floats, answer(verb, model, data, reading))
+    if model.sequential:
+        return score_sequences(model, data, engine=engine, memory_limit=memory_limit, **reading)
     factors = network_factors(model)
-    reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
+    reader = Reader(data, model.nodes, reading)
     log_p = np.empty(len(reader))
     for rows, coded in reader.slabs(factors.vocabulary):
         log_p[rows] = infer_rows(factors, coded, None, memory_limit)[0]
@@ -69,14 +68,15 @@ def predict_proba(
     data: Any,
     target: str,
     *,
-    ignore: Iterable[str] = (),
     impossible: Impossible = "raise",
     memory_limit: float | None = None,
+    **reading: Unpack[RowReading],
 ) -> pd.DataFrame:
     """The target's posterior for each row, given the row's other values: a frame of rows by states.
 
     A continuous target gets its `mean` and `variance`. A row that the model rules out is an error, or
-    with `impossible="blank"` is left as NaN. A Dask collection gives a lazy Dask frame.
+    with `impossible="blank"` is left as NaN. A Dask collection gives a lazy Dask frame. `ignore`,
+    `missing` and `decimal` say how to read the data.
 
     >>> import pgm_engine as pgm
     >>> pgm.predict_proba(pgm.example("sprinkler"), {"grass": ["wet", "dry"]}, "rain").round(3)
@@ -88,11 +88,10 @@ def predict_proba(
     if is_dask(data):
         from pgm_engine.data.partitions import answer_rows
 
-        options = {"target": target, "ignore": ignore, "impossible": impossible, "memory_limit": memory_limit}
-        return answer_rows(predict_proba, model, data, **options)
+        verb = partial(predict_proba, target=target, impossible=impossible, memory_limit=memory_limit)
+        return answer_rows(verb, model, data, reading)
     node = model.nodes[factors.vocabulary.names.name(target)]
-    reader = Reader(data, model.nodes, ignore=ignore, spare=node.data_columns)
-    reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
+    reader = Reader(data, model.nodes, reading, spare=node.data_columns)
     columns = answer_columns(node)
     answers = np.empty((len(reader), len(columns)))
     for rows, coded in reader.slabs(factors.vocabulary):
@@ -108,15 +107,15 @@ def impute(
     model: Model,
     data: Any,
     *,
-    ignore: Iterable[str] = (),
     impossible: Impossible = "raise",
     memory_limit: float | None = None,
+    **reading: Unpack[RowReading],
 ) -> pd.DataFrame:
     """The table, with each row's missing cells filled with their most probable joint values.
 
     Variables that have no column are summed out. A continuous cell then takes its mode under the most
     probable states of its parents. A row that the model rules out is an error, or with
-    `impossible="blank"` keeps its gaps.
+    `impossible="blank"` keeps its gaps. `ignore`, `missing` and `decimal` say how to read the data.
 
     >>> import pgm_engine as pgm
     >>> pgm.impute(pgm.example("sprinkler"), {"rain": [None, "no"], "grass": ["wet", None]})
@@ -125,7 +124,7 @@ def impute(
     1   no   dry
     """
     factors = network_factors(model)
-    reader = Reader(data, model.nodes, ignore=ignore)
+    reader = Reader(data, model.nodes, reading)
     if reader.several:
         raise DataError("impute takes one table, not a list of them")
     (source,), (matched,), coded = reader.sources, reader.matches, reader.code(factors.vocabulary)
@@ -142,6 +141,11 @@ def impute(
         replaced[k] = with_labels(
             source.columns[k], model.states[name], before, after, (before < 0) & possible
         )
+    if source.file and not source.verbatim:  # the cells of a CSV file have no type but their node's
+        for name in coded.columns:
+            if as_cells(model.states[name]) != model.states[name]:
+                codes = np.where(possible, filled.column(name), coded.column(name))
+                replaced[matched[name]] = labelled({name: model.nodes[name]}, {name: codes}, {})[name].array
     for name, values in coded.values.items():
         node, rows = model.nodes[name], np.flatnonzero(np.isnan(values).any(axis=1) & possible)
         if len(rows) and isinstance(node.cpd, Continuous):

@@ -1,0 +1,68 @@
+"""A variable's states, found from the columns that hold it."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from pgm_engine.data.labels import as_number, fold
+from pgm_engine.errors import DataError, listing
+
+
+class StatesError(DataError):
+    """A column cannot give its variable's states. `cause` says why, without the advice on model files."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class SpellingError(StatesError):
+    """It has two spellings of what may be one label."""
+
+
+class Held(NamedTuple):
+    """What one column holds."""
+
+    labels: list[str]
+    """Those in its rows."""
+    cells: int
+    declared: list[str] | None = None
+    """A categorical's own, in its order."""
+    bare: bool = False
+    """Whether it came as a bare sequence, and not in a table."""
+
+
+def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tuple[str, ...]:
+    """The labels in some columns: if `ordered`, as their shared categories run, else by number or text."""
+    declared = columns[0].declared
+    if not ordered or any(column.declared != declared for column in columns):
+        declared = None
+    found = declared or [label for column in columns for label in column.labels]
+    if not found:
+        cause = f"the column {name!r} is empty"
+        raise StatesError(f"{cause}, so it cannot give the node's states; list them in the model", cause)
+    if not declared and all(column.bare for column in columns) and all(len(label) == 1 for label in found):
+        return tuple(sorted(set(found)))  # the characters of a text
+    if not declared:  # some systems save an accent as a character of its own
+        found = [unicodedata.normalize("NFC", label) for label in found]
+    sizes = {label: as_number(label) for label in found}
+    numeric = None not in sizes.values()
+    fractional = numeric and any("." in label for label in sizes)
+    if len(sizes) > 20 and (fractional or len(sizes) > 0.9 * sum(column.cells for column in columns)):
+        advice = "a measurement, give its node 'type: gaussian'" if numeric else "an id, leave it out"
+        cause = f"the column {name!r} has {len(sizes):,} different values ({listing(sizes, 3)})"
+        raise StatesError(f"{cause}. If it is {advice}", cause)
+    if declared:
+        return tuple(sizes)
+    spellings: dict[str | Decimal, str] = {}
+    for label, size in sorted(sizes.items()):
+        other = spellings.setdefault(fold(label) or label if size is None else size, label)
+        if other != label and fold(label) not in ("true", "false"):
+            first, second = sorted((other, label), key=found.index)
+            cause = f"the column {name!r} has both {first!r} and {second!r}"
+            advice = "If they are one value, spell them alike; if they are two, list the states in the model"
+            raise SpellingError(f"{cause}. {advice}", cause)
+    return tuple(spellings[size] for size in sorted(spellings)) if numeric else tuple(spellings.values())
