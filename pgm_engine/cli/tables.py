@@ -206,11 +206,7 @@ def write_table(frame: pd.DataFrame, output: Path | None, model: Model | None = 
             if cells.dtype == "category" and name in model.states:
                 frame.isetitem(k, cells.cat.rename_categories(model.states[name]))
     if output is None:
-        if sys.stdout.isatty():
-            frame = frame.map(lambda cell: plain(cell) if isinstance(cell, str) else cell).rename(
-                columns=plain
-            )
-        write_csv(frame, sys.stdout)
+        write_csv(frame, sys.stdout, escape=plain if sys.stdout.isatty() else str)
         return
     suffixes = [suffix.lower() for suffix in output.suffixes]
     if _OTHER_FORMATS.fullmatch(output.suffix):

@@ -7,7 +7,7 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from gzip import BadGzipFile
 from itertools import chain, islice
@@ -22,16 +22,18 @@ import pandas as pd
 from pandas.io.common import get_handle
 
 from pgm_engine.arrays import Flags, Ints
-from pgm_engine.data.decimals import marks, shown_marks
+from pgm_engine.data.decimals import marks
 from pgm_engine.data.foreign import needing, objects
 from pgm_engine.data.header import HEAD_ROWS, extent, find_header
-from pgm_engine.data.labels import Matcher, fold, guarded, is_missing
+from pgm_engine.data.labels import Matcher, as_text, fold, guarded, is_missing
 from pgm_engine.data.markers import Markers, Missing
 from pgm_engine.errors import DataError
 from pgm_engine.model import Node
 
 _PREAMBLE = re.compile(r"(sep=.\n)?([ \t,;]*\n)*")
 """Excel's hint, and empty rows above the header."""
+_FIRST_ROWS = 6
+"""These tell the parser what to expect."""
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
 _NEEDS_QUOTES = re.compile(r"^ | $|[;\t\r]")
 """What would be read back as padding or as a separator, and yet the csv module leaves bare."""
@@ -50,10 +52,10 @@ class CsvFile:
         text = text[skipped:].rstrip(" \n\x1a")
         if not text.strip(" \t,;"):
             raise DataError(f"{path}: the file is empty")
-        head = text[: text.find("\n", 50_000) + 1 or None]
+        head = _head(text)
         columns = {fold(column): node for node in nodes.values() for column in node.data_columns}
         self.separator, row = find_header(
-            lambda s: [cells for _, cells in islice(self._records(head, s), HEAD_ROWS)], set(columns)
+            head, lambda s: [cells for _, cells in islice(self._records(head, s), HEAD_ROWS)], set(columns)
         )
         *titles, (line, header) = islice(self._records(head, self.separator), row + 1)
         self._titles = [cells for _, cells in titles if extent(cells)]
@@ -66,13 +68,13 @@ class CsvFile:
         self._numbers = [k for k, node in enumerate(self._nodes) if node and not node.discrete]
         self._kept: Ints | None = None  # the rows that are data, if some are not
 
-        self._head = self._text[: self._text.find("\n", 5000) + 1 or None]
-        self.decimal = decimal or ("." if self.separator == "," else self._shown_mark(self._head))
+        first = self._distinct(_FIRST_ROWS)
+        unusual = {";": ".", "\t": ","}.get(self.separator)
+        shown = _shown_mark(first) if unusual and unusual in head else None
+        self.decimal = decimal or shown or (None if self.separator == ";" else ".")
         """The decimal mark, as far as the option or the first rows tell."""
-        if self.separator == "\t":
-            self.decimal = self.decimal or "."
         # The parser takes one marker for NaN, so that it can be counted. Any other leaves a column as text.
-        self._nan = self._usual_marker(Markers(missing)) if self._numbers else ""
+        self._nan = self._usual_marker(first, Markers(missing)) if self._numbers else ""
         self.markers = Markers(missing, self.decimal or ",", self._nan)
 
     def read(self, verbatim: bool = False) -> pd.DataFrame:
@@ -114,27 +116,21 @@ class CsvFile:
 
     @cached_property
     def _shown_anywhere(self) -> str | None:
-        return self._shown_mark(self._text)
+        return _shown_mark(self._distinct(None))
 
-    def _shown_mark(self, text: str) -> str | None:
-        """The decimal mark that the columns of numbers show, if they show just one."""
-        shown: set[str] = set()
-        for column in self._distinct(text, range(len(self.header))):
-            if all(marks(cell) or is_missing(cell) for cell in column):
-                shown |= shown_marks(column)
-        return shown.pop() if len(shown) == 1 else None
-
-    def _usual_marker(self, markers: Markers) -> str:
-        cells = chain.from_iterable(self._distinct(self._head, self._numbers))
-        later = (marker for marker in ("NA", "?") if self._text.find(marker, len(self._head)) > 0)
+    def _usual_marker(self, first: list[dict[str, None]], markers: Markers) -> str:
+        cells = (cell for k in self._numbers for cell in first[k])
         gaps = (cell for cell in cells if markers.blanks(cell) and not marks(cell) and cell == cell.strip())
+        text, start = self._text, self._text.find("\n")
+        later = (m for m in ("NA", "?") if m[0] in text and text.find(m, start) > 0)  # one letter is quicker
         return next(chain(gaps, later), "")
 
-    def _distinct(self, text: str, columns: Iterable[int]) -> Iterator[dict[str, None]]:
-        """The different cells of some columns, in the whole text or the start of it."""
-        rows = [cells for _, cells in self._records(text, self.separator)]
-        rows = [cells for cells in rows if len(cells) >= len(self.header) and cells != rows[0]]
-        return (dict.fromkeys([cells[k] for cells in rows]) for k in columns)
+    def _distinct(self, most: int | None) -> list[dict[str, None]]:
+        """The different cells of each column, in the first rows or in all."""
+        text = _head(self._text) if most else self._text
+        header, *rows = (cells for _, cells in islice(self._records(text, self.separator), most))
+        rows = [cells for cells in rows if len(cells) >= len(header) and cells != header]
+        return [dict.fromkeys([cells[k] for cells in rows]) for k in range(len(header))]
 
     def _parse(self, numbers: list[int], kept: range | None) -> pd.DataFrame:
         """With `kept`, cells beyond those columns are dropped. Without, they are an error."""
@@ -231,14 +227,17 @@ class CsvFile:
             )
 
 
-def write_csv(frame: pd.DataFrame, target: Any, separator: str = ",") -> None:
+def write_csv(
+    frame: pd.DataFrame, target: Any, separator: str = ",", escape: Callable[[str], str] = str
+) -> None:
     """Write a frame without its index, so that no text in it can run as a formula."""
     quoting: Any = csv.QUOTE_MINIMAL
 
     def safe(value: Any) -> Any:
         nonlocal quoting
-        if not isinstance(value, str):
+        if not isinstance(value, str | bytes):
             return value
+        value = escape(as_text(value))
         if _NEEDS_QUOTES.search(value):
             quoting = csv.QUOTE_NONNUMERIC
         return guarded(value)
@@ -282,6 +281,20 @@ def _sheet_text(path: Path) -> str:
     except (BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise DataError(f"{path}: not an Excel workbook: {error}") from None
     return str(sheet.to_csv(header=False, index=False, lineterminator="\n"))
+
+
+def _head(text: str) -> str:
+    return text[: text.find("\n", 50_000) + 1 or None]
+
+
+def _shown_mark(columns: Iterable[Iterable[str]]) -> str | None:
+    """The decimal mark that the columns of numbers show, if they show just one."""
+    shown: set[str] = set()
+    for column in columns:
+        allowed = {marks(cell) for cell in column if not is_missing(cell)}
+        if "" not in allowed:
+            shown |= allowed - {".,"}
+    return shown.pop() if len(shown) == 1 else None
 
 
 def _without_empty_end(text: str, separator: str) -> str:

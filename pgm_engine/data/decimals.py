@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 _GAPS = " '’\u00a0\u202f"
 _FORMS = {
@@ -20,12 +19,7 @@ _UNUSUAL = re.compile(f"[,−{_GAPS}]")
 
 def marks(text: str) -> str:
     """The decimal marks under which a text is a number: both for 12 and 1.200, and none for a word."""
-    return "".join(mark for mark, form in _FORMS.items() if form.fullmatch(text))
-
-
-def shown_marks(texts: Iterable[str]) -> set[str]:
-    """The marks that one of the texts cannot be read without, as 1,5 and 1.234.567 need the comma."""
-    return {*map(marks, texts)} & {".", ","}
+    return "." * bool(_FORMS["."].fullmatch(text)) + "," * bool(_FORMS[","].fullmatch(text))
 
 
 def with_point(text: str, mark: str) -> str:

@@ -19,8 +19,8 @@ class Header(NamedTuple):
     row: int
 
 
-def find_header(split: Callable[[str], list[list[str]]], names: set[str]) -> Header:
-    """`split` gives the first rows under a separator, and `names` are the model's columns, folded."""
+def find_header(head: str, split: Callable[[str], list[list[str]]], names: set[str]) -> Header:
+    """`split` gives the rows of `head` under a separator, and `names` are the model's columns, folded."""
 
     def candidate(separator: str) -> tuple[tuple[int, bool, int], Header]:
         rows = split(separator)
@@ -32,16 +32,20 @@ def find_header(split: Callable[[str], list[list[str]]], names: set[str]) -> Hea
         if names and not known(row):
             row = max([row, *range(len(rows))], key=known)
         width = len(rows[row])
-        return (known(row), width > 1, sum(len(cells) == width for cells in rows[row:])), Header(
-            separator, row
-        )
+        even = sum(len(cells) == width for cells in rows[row:])
+        return (known(row), width > 1, even), Header(separator, row)
 
-    return max(map(candidate, SEPARATORS), key=lambda pair: pair[0])[1]
+    # A tab that does not occur leaves one column, whose commas may be decimal.
+    tried = [s for s in SEPARATORS if s in head or (s == "\t" and "," not in head.partition("\n")[0])]
+    return max(map(candidate, tried), key=lambda pair: pair[0])[1]
 
 
 def extent(cells: list[str]) -> int:
     """How many cells a row has, without the empty ones at its end."""
-    return next((k for k in range(len(cells), 0, -1) if cells[k - 1].strip()), 0)
+    size = len(cells)
+    while size and not cells[size - 1].strip():
+        size -= 1
+    return size
 
 
 def _below_titles(rows: list[list[str]]) -> int:

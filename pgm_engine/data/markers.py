@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.labels import Matcher, as_number, as_text, is_missing
 
-Missing = str | float | Iterable[str | float] | None
+Missing = str | float | Collection[str | float] | None
 
 
 class Markers:

@@ -14,7 +14,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.columns import Where, factorize
-from pgm_engine.data.labels import fold, plain_label
+from pgm_engine.data.labels import fold
 from pgm_engine.errors import DataError
 
 _SEQUENCE = re.compile(r"seq(uence)?([ _.-]?(id|no|number))?")
@@ -35,14 +35,14 @@ def require_one_spelling(ids: Collection[object]) -> None:
         return
     spellings: dict[str, object] = {}
     for name in ids:
-        if (other := spellings.setdefault(fold(plain_label(name)), name)) is not name:
+        if (other := spellings.setdefault(str(name).casefold().removesuffix(".0"), name)) is not name:
             raise DataError(
                 f"the sequence ids {other!r} and {name!r} differ only in case or spelling. If they are one "
                 "sequence, spell them alike; if they are two, rename one"
             )
 
 
-def require_unjoined(name: str | None, column: Any, sequences: Ints, where: Where) -> None:
+def require_unjoined(name: str, column: Any, sequences: Ints, where: Where) -> None:
     """Refuse an unused column that tells apart rows which have one number in `sequences` (rows,)."""
     if _SEQUENCE.fullmatch(fold(name)):
         changes = (np.diff(pd.factorize(column)[0]) != 0) & (np.diff(sequences) == 0)
@@ -53,7 +53,7 @@ def require_unjoined(name: str | None, column: Any, sequences: Ints, where: Wher
             )
 
 
-def require_forward(name: str | None, column: Any, sequences: Ints, where: Where, is_index: bool) -> None:
+def require_forward(name: str, column: Any, sequences: Ints, where: Where, is_index: bool) -> None:
     """Refuse an unused column of times, or an index of them, that runs backward within a sequence."""
     if len(column) < 2:
         return
@@ -84,8 +84,9 @@ def require_forward(name: str | None, column: Any, sequences: Ints, where: Where
     faults = list(map(falls, _written_times(column) if written else [_times(column, dated)]))
     if faults and all(fault.any() for fault in faults):
         row = int(faults[0].argmax()) + 1
-        what = "the index" if name is None else f"the column {name!r}"
-        otherwise = "drop the index" if name is None else f"ignore=[{name!r}]"
+        what, otherwise = f"the column {name!r}", f"ignore=[{name!r}]"
+        if is_index and not name:
+            what, otherwise = "the index", "drop the index"
         raise DataError(
             f"{where(row if rows is None else int(rows[row]))}: time runs backward in {what}, from "
             f"{column[row - 1]} to {column[row]}, and steps are read in row order. Sort the rows, oldest "
@@ -111,6 +112,8 @@ def _written_times(column: Any) -> list[Any]:
     """Each reading of the dates that fits most of them, as 01/02/2024 has two."""
     texts = np.asarray(column, object)
     first = texts[0].strip()
+    if first[:4].isdigit() and pd.Index(texts, object).is_monotonic_increasing:
+        return []  # with the year first, the text alone shows that they rise
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         forms = (

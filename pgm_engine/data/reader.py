@@ -261,9 +261,10 @@ class Reader:
         sequences = None
         for source, unused, start in zip(self.sources, self._unused, self._starts, strict=False):
             columns = [(str(source.names[k]), source.columns[k], k in source.levels) for k in unused]
-            if (index := source.given_index) is not None and index.dtype.kind not in "iuf":
+            index = source.given_index
+            if index is not None and (index.nlevels > 1 or not index.is_monotonic_increasing):
                 unnamed = [level for level, name in enumerate(index.names) if name is None]
-                columns += [(None, index.get_level_values(level).array, True) for level in unnamed]  # type: ignore[misc]
+                columns += [("", index.get_level_values(level).array, True) for level in unnamed]
             for name, column, is_index in columns:
                 if sequences is None:
                     numbers = np.arange(len(bounds) - 1, dtype=np.int32)
@@ -294,12 +295,7 @@ class Reader:
         parts = []
         for source in self.sources:
             numbers, values = factorize(source.columns[source.position(self._sequence)])
-            keys = [
-                unicodedata.normalize("NFC", as_text(value)).strip()
-                if isinstance(value, str | bytes)
-                else value
-                for value in values
-            ]
+            keys = [_id(value) if isinstance(value, str | bytes) else value for value in values]
             # "NA" may be someone's id, so only an empty cell is missing here.
             blank = [key == "" if isinstance(key, str) else is_missing(key) for key in keys]
             table = [
@@ -317,6 +313,10 @@ class Reader:
         if (np.diff(numbers) < 0).any():
             self.order = np.argsort(numbers, kind="stable")
         return np.concatenate([[0], np.cumsum(np.bincount(numbers))])
+
+
+def _id(text: str | bytes) -> str:
+    return unicodedata.normalize("NFC", text if isinstance(text, str) else as_text(text)).strip()
 
 
 def _is_list_of_tables(data: Any, nodes: Mapping[str, Node]) -> bool:

@@ -128,15 +128,15 @@ class Source:
             index = pd.MultiIndex.from_arrays(levels, names=index.names)
             index = index if len(levels) > 1 else index.get_level_values(0)
 
-        def series(k: int) -> pd.Series:
+        def whole(k: int) -> Any:
             cells = columns[k]
             if k in self.packed and isinstance(cells, pd.Categorical) and not self.file:
-                return pd.Series(cells).astype(cells.categories.dtype)
-            return pd.Series(cells, dtype=None if isinstance(cells, np.ndarray) else cells.dtype, copy=False)
+                return cells.astype(cells.categories.dtype)
+            if isinstance(cells, pd.arrays.NumpyExtensionArray) and cells.dtype.kind == "O":
+                return pd.Series(cells, dtype=object)  # or pandas would choose a type of its own
+            return cells
 
-        frame = pd.DataFrame(
-            {k: series(k) for k in columns if k not in self.levels}, pd.RangeIndex(len(self))
-        )
+        frame = pd.DataFrame({k: whole(k) for k in columns if k not in self.levels}, pd.RangeIndex(len(self)))
         return frame.set_axis([self.names[k] for k in frame], axis=1).set_axis(index)
 
 
