@@ -105,6 +105,8 @@ def random_findings(rng, net):
 def gappy_rows(rng, net, count, hidden=()):
     """Sampled rows, of which about half have gaps. Some columns have none."""
     frame = pgm.sample(net, count, seed=rng.integers(2**32)).drop(columns=list(hidden))
+    for name in frame.select_dtypes("category"):
+        frame[name] = frame[name].cat.rename_categories(net.states[name])
     spoilt = rng.random(count) < rng.choice([0.3, 1])
     return pd.DataFrame(
         {

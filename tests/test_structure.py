@@ -199,7 +199,7 @@ def test_the_shell_learns_from_a_file_with_a_row_index(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Survey,,\na,b,c\nx,y,z\n", "column 2 has values and no name"),
+        ("a,,c\nx,y,z\n", "column 2 has values and no name"),
         ("a,b\nyes,x\nYes,y\nno,x\n", "'a' has both 'Yes' and 'yes'"),
         ("a,a\nx,y\n", "'a' is repeated"),
     ],

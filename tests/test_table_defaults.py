@@ -225,6 +225,7 @@ SEEN = ["no", "no", "yes", "yes"]
         pd.DataFrame({"umbrella": SEEN}, pd.MultiIndex.from_product([["here"], DAYS])),
         pd.DataFrame({"umbrella": SEEN, "when": DAYS}),
         pd.DataFrame({"umbrella": SEEN, "day": list("1234")}),
+        pd.DataFrame({"umbrella": SEEN, "time": ["9:30", "10:00", "10:30", "11:00"]}),
         *(
             pd.DataFrame({"umbrella": SEEN, "when": DAYS.strftime(form)})
             for form in ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y")
@@ -249,6 +250,11 @@ def test_time_is_judged_within_each_sequence(shell):
     long = pd.DataFrame({"umbrella": "no", "date": pd.date_range("2000", periods=5000).astype(str)})
     with pytest.raises(pgm.DataError, match="time runs backward"):
         pgm.score(UMBRELLA, long[::-1])
+
+
+def test_a_month_s_end_and_lists_are_no_signs_of_disorder():
+    days = {"umbrella": ["no", "no"], "day": [31, 1], "time": [[2], [1]], "seq": [[1], [1]]}
+    assert_allclose(pgm.score(UMBRELLA, pd.DataFrame(days)), pgm.score(UMBRELLA, ["no", "no"]))
 
 
 def test_an_unused_sequence_column_is_refused():

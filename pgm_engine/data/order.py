@@ -45,7 +45,8 @@ def require_one_spelling(ids: Collection[object]) -> None:
 def require_unjoined(name: str, column: Any, sequences: Ints, where: Where) -> None:
     """Refuse an unused column that tells apart rows which have one number in `sequences` (rows,)."""
     if _SEQUENCE.fullmatch(fold(name)):
-        changes = (np.diff(pd.factorize(column)[0]) != 0) & (np.diff(sequences) == 0)
+        cells = pd.Series(column).astype(str) if pd.api.types.is_object_dtype(column) else column
+        changes = (np.diff(pd.factorize(cells)[0]) != 0) & (np.diff(sequences) == 0)
         if changes.any():
             raise DataError(
                 f"{where(int(changes.argmax()) + 1)}: the column {name!r} changes here, and yet the rows "
@@ -79,7 +80,9 @@ def require_forward(name: str, column: Any, sequences: Ints, where: Where, is_in
         if not down.any():
             return down
         must_rise = is_index or clock or timely if dated else clock and not (times % 1 > 0).any()
-        return down if must_rise or not ((times[1:] > times[:-1]) & within).any() else down[:0]
+        # One fall alone may be the end of a month, or midnight.
+        never_rise = (dated or down.sum() > 1) and not ((times[1:] > times[:-1]) & within).any()
+        return down if must_rise or never_rise else down[:0]
 
     faults = list(map(falls, _written_times(column) if written else [_times(column, dated)]))
     if faults and all(fault.any() for fault in faults):
@@ -105,7 +108,8 @@ def _times(column: Any, dated: bool) -> Any:
     if column.dtype.kind in "iuf":
         return np.asarray(column, np.float64)
     numbers, values = factorize(column)
-    return pd.to_numeric(np.array(values, object), errors="coerce").astype(np.float64)[numbers]
+    texts = np.array([str(value).replace(":", "") for value in values], object)  # 09:30 is a time too
+    return pd.to_numeric(texts, errors="coerce").astype(np.float64)[numbers]
 
 
 def _written_times(column: Any) -> list[Any]:
