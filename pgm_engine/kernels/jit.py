@@ -6,12 +6,11 @@ compiled along with it.
 
 from __future__ import annotations
 
-import inspect
 import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -27,6 +26,10 @@ R = TypeVar("R")
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 _INTERPRETED_WORK = 100_000
 """Inner-loop turns that Python runs in less time than Numba takes to load."""
+
+# Constants are compiled in, wherever they stand. The files are read now, as an upgrade may replace them.
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "arrays.py"]
+_SOURCE_DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
 
 _lock = threading.RLock()
 _registered: set[FunctionType] = set()
@@ -53,7 +56,7 @@ class Kernel(Generic[P, R]):
         if work > _allowance or self._compiled:
             return self._compiled or self._compile()
         _allowance -= work
-        return np.errstate(all="ignore")(self.python)
+        return _interpreted(self.python)
 
     def _compile(self) -> Callable[P, R]:
         global _allowance
@@ -101,10 +104,20 @@ def is_one_off() -> bool:
     return _allowance >= 0
 
 
+def _interpreted(function: Callable[P, R]) -> Callable[P, R]:
+    return np.errstate(all="ignore")(function)
+
+
 def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
+    import json
+
     import numba
     from numba.extending import register_jitable
 
+    from pgm_engine.kernels.cache import Cache
+
+    if numba.config.DISABLE_JIT:
+        return _interpreted(function)
     helpers = _helpers(function)
     for helper in helpers - _registered:
         if hasattr(helper, "register"):  # it brings a compiled form of its own
@@ -113,14 +126,9 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
             register_jitable(**_options(helper))(helper)
     _registered.update(helpers)
 
-    # Numba's cache watches only the kernel's own file, so the helpers' files go into its name.
-    sources = sorted({inspect.getfile(helper) for helper in helpers})
-    digest = zlib.crc32(b"".join(Path(source).read_bytes() for source in sources))
-    function.__qualname__ = f"{function.__name__}_{digest:08x}"
-    try:
-        dispatcher = numba.njit(function, nogil=True, cache=True, **_options(function))
-    except RuntimeError:  # no folder that the cache could use is writable
-        dispatcher = numba.njit(function, nogil=True, **_options(function))
+    dispatcher = numba.njit(function, nogil=True, **_options(function))
+    with suppress(RuntimeError):  # no folder that the cache could use is writable
+        dispatcher._cache = Cache(function, json.dumps([_SOURCE_DIGEST, _options(function)], default=sorted))
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
