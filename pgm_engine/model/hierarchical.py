@@ -16,6 +16,7 @@ from pgm_engine.model.hierarchy_checks import check_calls, read_observations, wi
 from pgm_engine.model.machine import Machine, read_machine, write_machine
 from pgm_engine.model.node import Node
 from pgm_engine.model.nodes import write_node
+from pgm_engine.model.reuse import checked_machine
 from pgm_engine.resources import require_memory
 
 STATE = "state"
@@ -66,10 +67,10 @@ class HierarchicalHMM(Model):
             top.refuse("the root is an " + unknown("machine", root, entries))
         read: dict[str, Machine] = {}
         for key, entry in entries.items():
-            if isinstance(entry.value, Machine):
-                read[key] = entry.value
-            else:
-                read[key] = read_machine(key, entry, entries, nodes, key == root)
+            machine = entry.value
+            if not isinstance(machine, Machine):
+                machine = read_machine(key, entry, entries, nodes, key == root)
+            read[key] = checked_machine(machine, key, entries, nodes)
         order = check_calls(read, entries)
         for key, node in nodes.items():
             nodes[key] = with_common_form(node, read, entries)

@@ -23,6 +23,8 @@ def read_observations(section: Entry) -> dict[str, Node]:
         entry = entry.about(f"observation {name!r}")
         if re.fullmatch(f"{_VARIABLES}|start|next", name):
             entry.refuse("that name is taken by one of the model's own variables or parameters")
+        if isinstance(entry.value, Node) and (entry.value.parents or entry.value.cpd.parameters):
+            entry.refuse("an observation has no parents, and its numbers go under each state's 'emit'")
         fields = (
             {}
             if isinstance(entry.value, Node)

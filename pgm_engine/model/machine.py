@@ -38,6 +38,8 @@ class Machine:
     emissions: Mapping[str, CPD]
     """For each observation, a CPD with one configuration for each emitting state. Empty if none emits."""
     fixed: bool = False
+    axes: tuple[Axis, ...] = ()
+    """The observations' labels that its numbers were made for."""
 
     def __post_init__(self) -> None:
         self.may_start.flags.writeable = self.may_move.flags.writeable = False

@@ -8,6 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD, Table
+from pgm_engine.model.nesting import Axis
 
 PREVIOUS = "@t-1"
 """The suffix of a parent that lies in the step before."""
@@ -36,6 +37,8 @@ class Node:
     description: str | None = None
     ends: str | None = None
     """In a dynamic network, the state that this node has at a sequence's last step and at no other."""
+    axes: tuple[Axis, ...] = field(default=(), compare=False, repr=False)
+    """The parents' labels that its numbers were made for."""
 
     @property
     def discrete(self) -> bool:
@@ -58,5 +61,7 @@ class Node:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and all(
-            np.array_equal(getattr(self, item.name), getattr(other, item.name)) for item in fields(self)
+            np.array_equal(getattr(self, item.name), getattr(other, item.name))
+            for item in fields(self)
+            if item.compare
         )

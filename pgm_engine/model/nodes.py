@@ -8,13 +8,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pgm_engine.arrays import frozen
-from pgm_engine.cpds import CPD
+from pgm_engine.cpds import CPD, Table
 from pgm_engine.errors import unknown
 from pgm_engine.model.entry import Entry
 from pgm_engine.model.nesting import MAX_PARENTS, Axis, check_size, write_nested
 from pgm_engine.model.node import PREVIOUS, Node
 from pgm_engine.model.parameters import FAMILIES, read_cpd, read_prior, write_cpd
+from pgm_engine.model.reuse import check_order, check_shapes
 
 _FLAGS = ("hidden", "static", "fixed")
 _OWN_KEYS = {
@@ -30,15 +33,14 @@ _NUMBER_KEYS = ("table", "initial", "mean", "variance", "covariance", "rate", "p
 
 
 def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[str, ...]]:
-    """The nodes in declared order, and their names with same-step parents before children.
-
-    A value that is already a `Node` is trusted to have parameters that fit its parents.
-    """
+    """The nodes in declared order, and their names with same-step parents before children."""
     entries = {name: entry.about(f"node {name!r}") for name, entry in section.mapping(what="node").items()}
     fields = {name: {} if isinstance(e.value, Node) else e.fields(_KEYS) for name, e in entries.items()}
     nodes = {
-        name: entry.value if isinstance(entry.value, Node) else read_outline(name, fields[name], dynamic)
-        for name, entry in entries.items()
+        name: _reused(e.value, name, e, dynamic)
+        if isinstance(e.value, Node)
+        else read_outline(name, fields[name], dynamic)
+        for name, e in entries.items()
     }
 
     def at(name: str, key: str) -> Entry:
@@ -67,7 +69,9 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
 
     cells = 0
     for name, node in nodes.items():
-        if any(key in fields[name] for key in _NUMBER_KEYS):
+        if isinstance(entries[name].value, Node):
+            nodes[name] = node if node.same_as else _checked_numbers(node, nodes, entries[name])
+        elif any(key in fields[name] for key in _NUMBER_KEYS):
             cells += math.prod(_shape(node, nodes))
             check_size(f"with node {name!r}, the model", [cells])
             nodes[name] = _with_numbers(node, nodes, fields[name])
@@ -179,7 +183,40 @@ def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, En
             f"'initial' is for a node with a {PREVIOUS} parent; this one is alike at every step"
         )
     prior = read_prior(fields["prior"], axes, own) if "prior" in fields else None
-    return replace(node, cpd=cpd, prior=prior if prior is None or isinstance(prior, float) else frozen(prior))
+    prior = prior if prior is None or isinstance(prior, float) else frozen(prior)
+    return replace(node, cpd=cpd, prior=prior, axes=tuple(axes))
+
+
+def _reused(node: Node, name: str, entry: Entry, dynamic: bool) -> Node:
+    """A node of another model, under its name in this one."""
+    if not dynamic and (node.static or node.ends):
+        entry.refuse(f"{'static' if node.static else 'ends'!r} needs a dynamic network")
+    return node if node.name == name else replace(node, name=name)
+
+
+def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Node:
+    """A node of another model, if its numbers suit the parents that it has in this one."""
+    first = node.cpd.first
+    # Most nodes are tables that have been checked against these very parents, and with_node must be quick.
+    if isinstance(node.cpd, Table) and node.cpd.complete and first is None and node.prior is None:
+        labels = [nodes.get(parent, node).states for parent in node.parents]
+        same = node.axes == tuple(zip(node.parents, labels, strict=True))
+        if same and node.cpd.table.shape == (*map(len, labels), len(node.states)):
+            return node
+    axes = tuple(parent_axes(node, nodes))
+    check_shapes(node.cpd, axes, node, entry)
+    if (first is None) != all(parent in nodes for parent in node.parents):
+        entry.refuse(f"a node has parameters for step 0 if, and only if, it has a {PREVIOUS} parent")
+    if first:
+        check_shapes(first, parent_axes(node, nodes, first=True), node, entry)
+    if isinstance(node.prior, np.ndarray) and list(node.prior.shape) != _shape(node, nodes):
+        entry.refuse(
+            f"its prior has the shape {node.prior.shape}, and this model needs {_shape(node, nodes)}"
+        )
+    if axes == node.axes or not (node.cpd.parameters or isinstance(node.prior, np.ndarray)):
+        return node
+    check_order(node.axes, axes, entry)
+    return replace(node, axes=axes)
 
 
 def _read_first(node: Node, nodes: Mapping[str, Node], entry: Entry | None, later: CPD) -> CPD:
