@@ -81,7 +81,8 @@ def contests() -> Iterator[tuple[str, Callable[..., Any], Callable[..., Any], fl
     defaults = partial(peer_encoded, linear_model.Perceptron())
     yield "`Perceptron`, defaults", partial(ours, classifiers.Perceptron()), defaults, 0.1
     theirs = tree.DecisionTreeClassifier(criterion="entropy", random_state=0)
-    yield "`DecisionTree`", partial(ours, classifiers.DecisionTree()), partial(peer_encoded, theirs), 1e-4
+    whole = classifiers.DecisionTree(prune=None)
+    yield "`DecisionTree`", partial(ours, whole), partial(peer_encoded, theirs), 1e-4
 
 
 def mixture_times(X: pd.DataFrame, components: int, form: str) -> tuple[float, float]:

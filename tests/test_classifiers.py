@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn import mixture, naive_bayes
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -226,7 +226,9 @@ def test_one_full_component_is_quadratic_discriminant_analysis():
             for _, part in X.groupby(y)
         ]
     )
-    assert_allclose(c.MixtureClassifier(1).fit(X, y).predict_proba(X), joint / joint.sum(1, keepdims=True))
+    assert_allclose(
+        c.MixtureClassifier(1, alpha=0).fit(X, y).predict_proba(X), joint / joint.sum(1, keepdims=True)
+    )
 
 
 def plain_perceptron(x, y, passes):
@@ -251,7 +253,7 @@ def test_both_perceptrons_follow_the_plain_loop(classes, average):
     padded = np.column_stack([x, np.ones(300)])
     last, mean, mistakes = plain_perceptron(padded, y, 3)
     expected = padded @ (mean if average else last).T
-    options = {"shuffle": False, "average": average, "max_iter": 3}
+    options = {"shuffle": False, "average": average, "max_iter": 3, "standardize": False}
     for model in (c.Perceptron(**options), c.KernelPerceptron("linear", **options)):
         for X in (x, sparse.csr_matrix(x)):
             with pytest.warns(ConvergenceWarning, match="pass 3 still made"):
@@ -262,12 +264,13 @@ def test_both_perceptrons_follow_the_plain_loop(classes, average):
     assert_array_equal(model.alpha_, mistakes[mistakes > 0])
 
 
-def test_a_perceptron_stops_after_a_clean_pass_and_refuses_nan():
+def test_a_perceptron_stops_after_a_clean_pass_and_fills_gaps():
     X, y = mixed()
     model = c.Perceptron().fit(X[["colour", "ripe"]], X["colour"])
     assert model.converged_ and model.mistakes_[-1] == 0 and model.mistakes_[:-1].all()
-    with pytest.raises(ValueError, match="contains NaN: row 7, column 'mass'"):
-        model.fit(X.assign(mass=X["mass"].mask(X.index == 7)), y)
+    X = X.assign(mass=X["mass"].mask(X.index == 7))
+    filled = X.fillna({"mass": X["mass"].mean()})
+    assert_allclose(model.fit(X, y).decision_function(X), model.decision_function(filled))
 
 
 def test_callable_kernels_take_matrices_or_rows_and_never_the_whole_gram_matrix():
@@ -317,3 +320,74 @@ def test_a_feature_with_many_categories_is_looked_up_with_the_same_answers(monke
 def test_the_vectorised_exponential():
     x = -np.concatenate([[0, np.inf, 1e300], np.geomspace(1e-20, 707, 500)])
     assert_allclose([exp_below_one(value) for value in x], np.exp(x), rtol=2e-13)
+
+
+def star(X):
+    leaves = {v: {"parents": ["fruit"]} | ({"type": "gaussian"} if X[v].dtype == float else {}) for v in X}
+    return c.NetworkClassifier(pgm.Network({"fruit": {}, **leaves}), "fruit")
+
+
+@pytest.mark.parametrize("estimator", TABLE_CLASSIFIERS, ids=lambda e: str(e)[:16])
+@pytest.mark.parametrize("numbers", [[], ["size"]])
+def test_an_empty_text_column_changes_nothing(estimator, numbers):
+    X, y = mixed(900, gaps=0.05)
+    X = X[["colour", "ripe", *numbers]]
+    wider = X.assign(void=None)[["void", *X]]
+    assert_array_equal(clone(estimator).fit(wider, y).predict(wider), clone(estimator).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("make", [lambda _: c.NaiveBayes(), lambda _: c.MixtureClassifier(1, alpha=0), star])
+def test_log_probabilities_do_not_underflow(make):
+    X, y = mixed()
+    X, far = X[["size"]], pd.DataFrame({"size": [1.0, 30, 75, -400]})
+    model, groups = make(X).fit(X, y), X["size"].groupby(y)
+    prior = model.predict_proba(pd.DataFrame({"size": [np.nan]}))
+    joint = np.log(prior) + stats.norm.logpdf(far, groups.mean(), groups.std(ddof=0))
+    assert_allclose(model.predict_log_proba(far), special.log_softmax(joint, axis=1), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [c.logistic_regression(), c.DecisionTree()])
+def test_other_log_probabilities_are_finite(model):
+    X, y = mixed()
+    for labels in (y, y == "fig"):
+        assert_allclose(np.exp(model.fit(X, labels).predict_log_proba(X)), model.predict_proba(X))
+        assert np.isfinite(model.predict_log_proba(X.assign(size=1e5))).all()
+
+
+@pytest.mark.parametrize("make", [lambda _: c.NaiveBayes(), lambda _: c.DecisionTree(), star])
+def test_weights_are_cases_or_shares(make):
+    X, y = mixed()
+
+    def answer(rows, weights=None):
+        return make(X).fit(X.iloc[rows], y.iloc[rows], weights).predict_proba(X)
+
+    every, repeats = np.arange(300), np.arange(300) % 3
+    assert_allclose(answer(every, np.full(300, 1 / 300)), answer(every))
+    assert_allclose(answer(every, repeats), answer(every.repeat(repeats)))
+
+
+@pytest.mark.parametrize("model", [c.Perceptron(max_iter=20), c.KernelPerceptron(max_iter=5)])
+def test_a_perceptron_does_not_depend_on_units(model):
+    X, y = mixed()
+    other = X.assign(size=1e4 * X["size"] + 1e6)
+    scores = model.fit(X, y).decision_function(X)
+    assert_allclose(model.fit(other, y).decision_function(other), scores, atol=1e-6)
+    assert model.score(other, y) > 0.8
+
+
+def test_a_mixture_classifier_with_few_rows_is_not_overconfident():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    X = rng.normal(0.6 * y[:, None], 1, (600, 20))
+    logs = c.MixtureClassifier(n_init=1).fit(X[:60], y[:60]).predict_log_proba(X[60:])
+    assert -logs[np.arange(540), y[60:]].mean() < 2
+
+
+def test_the_encoder_is_dense_unless_asked_and_takes_input_names():
+    X = pd.DataFrame({"town": pd.Categorical(range(300)), "size": np.arange(300.0)})
+    assert c.TableEncoder().set_output(transform="pandas").fit_transform(X).shape == (300, 301)
+    assert sparse.issparse(c.TableEncoder(sparse_output=True).fit_transform(X))
+    names = c.TableEncoder().fit([["a", 1], ["b", 2]]).get_feature_names_out(["town", "size"])
+    assert names.tolist() == ["size", "town=a", "town=b"]
+    with pytest.raises(ValueError, match="input_features"):
+        c.TableEncoder().fit(X).get_feature_names_out(["city", "size"])

@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from scipy import stats
 
 import pgm_engine as pgm
 from pgm_engine.classifiers import DecisionTree, entropy, information_gain
+
+whole_tree = partial(DecisionTree, prune=None, alpha=0)
 
 
 def table(seed, rows=80):
@@ -49,7 +52,7 @@ def plain_tree(columns, y, depth):
 def test_the_tree_is_the_greedy_one(seed, depth):
     X, y = table(seed)
     columns = [X[name].to_numpy() for name in X]
-    tree = DecisionTree(max_depth=depth).fit(X, y)
+    tree = whole_tree(max_depth=depth).fit(X, y)
     assert_allclose(tree.predict_proba(X), plain_tree(columns, y, depth))
     assert_allclose([information_gain(X[name], y) for name in X], [best_split(x, y)[0] for x in columns])
     assert tree.get_depth() <= depth and tree.feature_importances_.sum() == pytest.approx(1)
@@ -65,21 +68,21 @@ def test_entropy_and_gain_at_the_edges():
 
 def test_splits_with_no_gain_solve_xor_unless_forbidden():
     X, y = [["a", 0], ["a", 1], ["b", 0], ["b", 1]], [0, 1, 1, 0]
-    assert DecisionTree().fit(X, y).score(X, y) == 1
+    assert whole_tree().fit(X, y).score(X, y) == 1
     assert DecisionTree(min_gain=0.01).fit(X, y).rules() == "always 0 (2 of 4)"
 
 
 def test_missing_values_follow_training_or_else_every_branch():
-    tree = DecisionTree().fit([["a"], ["a"], ["a"], ["b"]], [0, 0, 0, 1])
+    tree = whole_tree().fit([["a"], ["a"], ["a"], ["b"]], [0, 0, 0, 1])
     assert_allclose(tree.predict_proba([[None], ["z"]]), [[0.75, 0.25]] * 2)
-    tree = DecisionTree().fit([[1], [2], [3], [8], [np.nan]], [0, 0, 0, 1, 1])
+    tree = whole_tree().fit([[1], [2], [3], [8], [np.nan]], [0, 0, 0, 1, 1])
     assert tree.rules() == "if x0 <= 5.5 then 0 (3 of 3)\nif (x0 > 5.5 or missing) then 1 (2 of 2)"
     assert tree.predict([[np.nan]]).tolist() == [1]
 
 
 def test_neighbouring_and_huge_floats_are_told_apart():
     X = np.array([[-1.7e308], [1.0], [np.nextafter(1, 2)], [1.6e308], [1.7e308]])
-    assert DecisionTree().fit(X, [0, 1, 0, 1, 0]).score(X, [0, 1, 0, 1, 0]) == 1
+    assert whole_tree().fit(X, [0, 1, 0, 1, 0]).score(X, [0, 1, 0, 1, 0]) == 1
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -87,7 +90,7 @@ def test_limits_hold_with_gaps_and_training_rows_reach_their_own_leaves(seed):
     X, y = table(seed, 300)
     X = X.mask(np.random.default_rng(seed).random(X.shape) < 0.15)
     for options in ({"max_leaf_nodes": 2 + 3 * seed}, {"min_samples_leaf": 1 + 4 * seed}, {"prune": 0.25}):
-        tree = DecisionTree(**options).fit(X, y)
+        tree = whole_tree(**options).fit(X, y)
         leaves = tree.counts_[tree.nodes_["children"] == 0]
         assert (
             len(leaves) == options.get("max_leaf_nodes", tree.get_n_leaves()) == len(tree.rules().split("\n"))
@@ -100,8 +103,8 @@ def test_pruning_removes_noise_and_keeps_signal():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.choice(list("abc"), (1000, 5))).add_prefix("f")
     y = (X["f2"] == "a") ^ (rng.random(1000) < 0.1)
-    assert DecisionTree().fit(X, y).get_n_leaves() > 100
-    assert re.findall(r"if (.*) then", DecisionTree(prune=0.25).fit(X, y).rules()) == [
+    assert whole_tree().fit(X, y).get_n_leaves() > 100
+    assert re.findall(r"if (.*) then", DecisionTree().fit(X, y).rules()) == [
         "f2 = a",
         "f2 = b",
         "f2 = c",
@@ -110,7 +113,7 @@ def test_pruning_removes_noise_and_keeps_signal():
 
 def test_a_very_deep_tree_needs_no_recursion():
     x = np.arange(1500)
-    tree = DecisionTree().fit(x[:, None], x % 2)
+    tree = whole_tree().fit(x[:, None], x % 2)
     assert tree.get_depth() == 1499 and tree.score(x[:, None], x % 2) == 1
     assert len(tree.draw().get_nodes()) < 160
 
@@ -118,7 +121,7 @@ def test_a_very_deep_tree_needs_no_recursion():
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_labels_stay_text_in_the_picture(tmp_path):
     labels = ['say "hi"', "<b>&amp;</b>", "back\\N\\", "node", "é:1"]
-    tree = DecisionTree().fit(pd.DataFrame({'a"];x': labels}), labels)
+    tree = whole_tree().fit(pd.DataFrame({'a"];x': labels}), labels)
     tree.draw(tmp_path / "tree.svg")
     shown = [
         html.unescape(text).strip()

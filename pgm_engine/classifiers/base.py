@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from pgm_engine.arrays import MISSING, Floats, Ints
-from pgm_engine.classifiers.features import Features, Rows, read_rows
+from pgm_engine.classifiers.features import Features, Rows, read_rows, read_table
 from pgm_engine.data.columns import Where, code_type, factorize
 from pgm_engine.data.labels import is_missing
 from pgm_engine.data.matching import read_weights
@@ -39,10 +39,6 @@ class Examples(NamedTuple):
     classes: Ints
     weights: Floats | None
 
-    def take(self, kept: Ints) -> Examples:
-        weights = None if self.weights is None else self.weights[kept]
-        return Examples(self.rows.take(kept), self.classes[kept], weights)
-
 
 class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     """A classifier for tables."""
@@ -51,12 +47,14 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     _takes_unlabelled = False
 
     def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
-        rows = read_rows(self, X, reset=True)
-        examples = Examples(rows, self._classes(y, len(rows.numbers), rows.where), None)
         if sample_weight is None:
-            return examples
-        weights = sample_weights(sample_weight, len(rows.numbers), rows.where)
-        return examples._replace(weights=weights).take(np.flatnonzero(weights))
+            rows = read_rows(self, X, reset=True)
+            return Examples(rows, self._classes(y, len(rows.numbers), rows.where), None)
+        source, array = read_table(self, X, reset=True)
+        weights = sample_weights(sample_weight, len(source), source.where)
+        self.features_ = Features.of(source, kept := np.flatnonzero(weights))
+        classes = self._classes(y, len(source), source.where)
+        return Examples(self.features_.code(source, array).take(kept), classes[kept], weights[kept])
 
     def _classes(self, y: Any, count: int, where: Where) -> Ints:
         """Learn `classes_`, and return each row's position in it."""
@@ -126,11 +124,15 @@ def code_classes(y: Any) -> tuple[Any, Ints]:
 
 
 def sample_weights(given: Any, count: int, where: Where) -> Floats:
-    """(count,) weights, 0 or more, and not all 0."""
-    weights = read_weights(np.asarray(given), count, where)
+    """(count,) weights as numbers of cases: 0 or more, and not all 0.
+
+    Weights that average less than 1 are shares, and are scaled up to the number of rows that have one.
+    Otherwise smoothing and pruning would take a whole table for a single case.
+    """
+    weights = read_weights(np.full(count, given) if np.ndim(given) == 0 else np.asarray(given), count, where)
     if not weights.any():
         raise DataError("every sample weight is zero")
-    return weights
+    return weights / min(float(weights[weights > 0].mean()), 1)
 
 
 def non_negative(value: Any, name: str) -> float:

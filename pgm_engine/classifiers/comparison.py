@@ -20,21 +20,15 @@ _MOST_TESTED = 10_000
 """More test rows than this would narrow the intervals very little."""
 
 
-def _encoded(estimator: Any) -> Any:
-    from sklearn.pipeline import make_pipeline
-
-    return make_pipeline(estimators.TableEncoder(), estimator)
-
-
 NAMED: dict[str, Callable[[], Any]] = {
     "naive-bayes": lambda: estimators.NaiveBayes(shared_variance=True),
     "quadratic-naive-bayes": lambda: estimators.NaiveBayes(),
     "mixture": lambda: estimators.MixtureClassifier(covariance_type="diag", n_init=1),
     "logistic": lambda: estimators.logistic_regression(),
     "svm": lambda: estimators.svm(),
-    "perceptron": lambda: _encoded(estimators.Perceptron(average=True, max_iter=20)),
-    "kernel-perceptron": lambda: _encoded(estimators.KernelPerceptron(average=True, max_iter=20)),
-    "tree": lambda: estimators.DecisionTree(prune=0.25),
+    "perceptron": lambda: estimators.Perceptron(average=True, max_iter=20),
+    "kernel-perceptron": lambda: estimators.KernelPerceptron(average=True, max_iter=20),
+    "tree": lambda: estimators.DecisionTree(),
 }
 
 

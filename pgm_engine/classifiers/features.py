@@ -56,7 +56,8 @@ class Features:
         return tuple(name for name in self.names if name not in self.categories)
 
     @classmethod
-    def of(cls, source: Source) -> Features:
+    def of(cls, source: Source, rows: Ints | slice = slice(None)) -> Features:
+        """The features, with the categories that occur in `rows`."""
         names = tuple(
             name if isinstance(name, str) and name else f"x{k}" for k, name in enumerate(source.names)
         )
@@ -64,7 +65,7 @@ class Features:
             raise DataError(f"the column {next(n for n in names if names.count(n) > 1)!r} is repeated")
         columns = dict(zip(names, source.columns, strict=True))
         text = [name for name, column in columns.items() if not holds_numbers(column, name)]
-        labels = map_columns(lambda name: categories_of(columns[name], name), text, len(source))
+        labels = map_columns(lambda name: categories_of(columns[name][rows], name), text, len(source))
         return cls(names, dict(zip(text, labels, strict=True)))
 
     def code(self, source: Source, array: Any = None) -> Rows:
@@ -95,11 +96,6 @@ class Features:
         bounds = np.concatenate([[0], np.cumsum(seen.sum(axis=1))])
         bounds = bounds.astype(np.int32 if len(columns) < 2**31 else np.int64)
         return sparse.csr_array((np.ones(len(columns)), columns, bounds), shape=(len(seen), starts[-1]))
-
-    def encoded_names(self) -> list[str]:
-        """The numeric features, and then the columns of `indicators`."""
-        pairs = (f"{name}={label}" for name, labels in self.categories.items() for label in labels)
-        return [*self.numeric, *pairs]
 
 
 def read_rows(estimator: Any, X: Any, reset: bool) -> Rows:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, log
+from pgm_engine.arrays import Flags, Floats
 from pgm_engine.classifiers.base import Examples, ProbabilisticClassifier
 from pgm_engine.classifiers.features import read_rows
 from pgm_engine.classifiers.graphical import (
     dataset,
     free_name,
+    log_posteriors,
     posteriors,
     pseudo_counts,
     report,
@@ -35,13 +36,19 @@ class Generative(ProbabilisticClassifier):
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes) the posterior of the class, with missing features summed out."""
+        data = self._data(X)
+        return posteriors(self._model, data, self.target_)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """(rows, classes) its logarithm, which keeps its digits however small the probability."""
+        data = self._data(X)
+        return log_posteriors(self._model, data, self.target_)
+
+    def _data(self, X: Any) -> Dataset:
         rows = read_rows(self, X, reset=False)
         if self._idle.any():
             rows = rows._replace(numbers=np.where(self._idle, np.nan, rows.numbers))
-        return posteriors(self._model, dataset(self.features_, rows), self.target_)
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        return log(self.predict_proba(X))
+        return dataset(self.features_, rows)
 
     def _training_data(self, examples: Examples, y: Any) -> tuple[Dataset, dict[str, Any]]:
         """The rows as the engine takes them, and the class's node."""

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers.base import non_negative
 from pgm_engine.classifiers.features import Features, Rows
 from pgm_engine.cpds.priors import Dirichlet, Prior
+from pgm_engine.data.columns import code_type
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError, one_of
 from pgm_engine.inference.tables.verbs import infer_rows, network_factors
+from pgm_engine.kernels.semiring import SAFE
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
 
 _FORMS = {"full": "full", "diag": "diagonal"}
+_UNDERFLOW = 1e-295 / SAFE
+"""The engine's P(row) is above SAFE, so only a posterior below this can have lost digits to underflow."""
 
 
 def free_name(wanted: Any, taken: Collection[str], default: str = "class") -> str:
@@ -56,11 +61,22 @@ def dataset(
 ) -> Dataset:
     """The rows, for a network of `feature_nodes`. `labels` holds the codes (rows,) of further nodes."""
     labels = labels or {}
-    names = [*features.categories, *labels]
-    columns = {name: k for k, name in enumerate(names) if features.categories.get(name) != ()}
+    held = {name: k for k, (name, states) in enumerate(features.categories.items()) if states}
+    codes = rows.codes if len(held) == len(rows.codes) else rows.codes[list(held.values())]
+    codes = np.vstack([codes, *labels.values()]) if labels else codes
     values = {vector_name(features): rows.numbers} if features.numeric else {}
-    codes = np.vstack([rows.codes, *labels.values()]) if labels else rows.codes
-    return Dataset(columns, codes, values, rows.where, weights)
+    return Dataset({name: k for k, name in enumerate([*held, *labels])}, codes, values, rows.where, weights)
+
+
+def only(data: Dataset, network: Network) -> Dataset:
+    """The columns that a network has nodes for."""
+    names = [name for name in data.columns if name in network.nodes]
+    return replace(
+        data,
+        columns={name: k for k, name in enumerate(names)},
+        codes=data.codes[[data.columns[name] for name in names]],
+        values={name: values for name, values in data.values.items() if name in network.nodes},
+    )
 
 
 def pseudo_counts(alpha: Any, names: Iterable[str]) -> dict[str, Prior]:
@@ -71,6 +87,23 @@ def pseudo_counts(alpha: Any, names: Iterable[str]) -> dict[str, Prior]:
 
 def posteriors(network: Network, data: Dataset, target: str) -> Floats:
     """(rows, states) the target's posterior."""
+    return _infer(network, data, target)[1]
+
+
+def log_posteriors(network: Network, data: Dataset, target: str) -> Floats:
+    """(rows, states) the logarithm of the target's posterior, which is -inf only for an impossible state."""
+    log_evidence, found = _infer(network, data, target)
+    logs = log(found)
+    for state, column in enumerate(found.T):
+        if len(rows := np.flatnonzero(column < _UNDERFLOW)):
+            given = data.take(rows).with_column(target, np.full(len(rows), state, code_type(state)))
+            logs[rows, state] = (
+                infer_rows(network_factors(network), given, None, None)[0] - log_evidence[rows]
+            )
+    return logs
+
+
+def _infer(network: Network, data: Dataset, target: str) -> tuple[Floats, Floats]:
     factors = network_factors(network)
     log_p, found = infer_rows(factors, data, factors.index[target], None)
     if log_p.min() == -np.inf:
@@ -78,7 +111,7 @@ def posteriors(network: Network, data: Dataset, target: str) -> Floats:
             f"{data.where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
             "With alpha above 0, values that training never saw together stay possible"
         )
-    return found
+    return log_p, found
 
 
 def report(estimator: Any, fit: Fit) -> None:

@@ -45,8 +45,9 @@ class KernelPerceptron(MistakeDriven):
         degree: float = 3,
         coef0: float = 1,
         fit_intercept: bool = True,
+        standardize: bool | None = None,
         shuffle: bool = True,
-        average: bool = False,
+        average: bool | None = None,
         max_iter: int | None = 100,
         random_state: Any = 0,
     ) -> None:
@@ -55,6 +56,7 @@ class KernelPerceptron(MistakeDriven):
         self.degree = degree
         self.coef0 = coef0
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.shuffle = shuffle
         self.average = average
         self.max_iter = max_iter
@@ -83,13 +85,18 @@ class KernelPerceptron(MistakeDriven):
                     mistakes += len(wrong)
             return mistakes
 
-        steps = self._run(count, one_pass)
-        if self.average:
-            coefficients -= lag / steps
+        share = self._run(count, one_pass)
+        coefficients -= share * lag
         self.support_ = np.flatnonzero(alpha)
         self.support_vectors_, self.alpha_ = x[self.support_], alpha[self.support_]
         self.dual_coef_ = coefficients[self.support_].T
         return self
+
+    def _scale_free(self) -> bool:
+        """Other kernels, the user's own among them, may need the numbers as they are."""
+        return self.kernel in ("rbf", "laplacian") or (
+            self.kernel in ("linear", "poly", "polynomial", "sigmoid") and super()._scale_free()
+        )
 
     def _scores(self, x: Vectors) -> Floats:
         return self._expansion(_matrix(x), self.support_vectors_, self.dual_coef_.T)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,20 +11,23 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.classifiers.base import TableEstimator, highest, seed_of
-from pgm_engine.classifiers.features import Features, read_rows
+from pgm_engine.classifiers.base import TableEstimator, highest, non_negative, seed_of
+from pgm_engine.classifiers.features import Features, Rows, read_rows
 from pgm_engine.classifiers.generative import Generative
 from pgm_engine.classifiers.graphical import (
     dataset,
     feature_nodes,
     free_name,
+    only,
     posteriors,
     pseudo_counts,
     report,
     vector_name,
 )
+from pgm_engine.classifiers.scaling import Scaling, moments
 from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
+from pgm_engine.cpds.priors import NormalInverseWishart, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.inference.sampling.verbs import sample
@@ -55,7 +59,7 @@ class _Mixture(TableEstimator):
         self.tol = tol
         self.random_state = random_state
 
-    def _mix(self, data: Dataset, hub: str) -> Fit:
+    def _mix(self, data: Dataset, hub: str, priors: Mapping[str, Prior]) -> Fit:
         count = whole_number(self.n_components, "n_components", 1)
         nodes = feature_nodes(self.features_, [hub], self.covariance_type)
         blank = Network({hub: {"states": [str(k) for k in range(count)], "hidden": True}, **nodes})
@@ -66,9 +70,8 @@ class _Mixture(TableEstimator):
             seed=seed_of(self.random_state),
             progress=False,
         )
-        return fit_coded(
-            blank, data, pseudo_counts(self.alpha, self.features_.categories.keys() & nodes), settings
-        )
+        tables = pseudo_counts(self.alpha, self.features_.categories.keys() & nodes)
+        return fit_coded(blank, only(data, blank), {**tables, **priors}, settings)
 
 
 class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
@@ -90,7 +93,7 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
             raise DataError(
                 f"X has {len(data)} sample(s), which is too few for {self.n_components} components"
             )
-        fit = self._mix(data, self._hub)
+        fit = self._mix(data, self._hub, {})
         self.network_, self._free_parameters = fit.model, fit.free_parameters
         self.weights_ = fit.model.cpds[self._hub].table
         if self.features_.numeric:
@@ -144,8 +147,9 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
 class MixtureClassifier(Generative, _Mixture):
     """Bayes' rule, with a `GaussianMixture` as the density of each class. It takes the same options.
 
-    With one component and a full covariance this is quadratic discriminant analysis. Rows whose label is
-    missing join in through EM. `network_` is the model.
+    `alpha` also draws each covariance toward that of its whole class. With `alpha=0`, one component and
+    a full covariance this is quadratic discriminant analysis. Rows whose label is missing join in through
+    EM. `network_` is the model.
 
     >>> x, y = [[-9], [-8], [0], [1], [2], [3], [8], [9]], ["out"] * 2 + ["in"] * 4 + ["out"] * 2
     >>> MixtureClassifier(2).fit(x, y).predict([[-8.5], [1.5], [8.5]]).tolist()
@@ -153,24 +157,54 @@ class MixtureClassifier(Generative, _Mixture):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        data, nodes = self._training_data(self._examples(X, y), y)
+        examples = self._examples(X, y)
+        data, nodes = self._training_data(examples, y)
         target, labels = self.target_, data.column(self.target_)
         hub = _component(self.features_, target)
         members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]
-        features = replace(data, columns={name: k for name, k in data.columns.items() if name != target})
-        fits = [self._mix(features.take(rows), hub) for rows in members]
         sizes = np.array([len(rows) for rows in members])
+        overall = Scaling.of(examples.rows).deviation
+        spreads = np.array([self._spread(examples.rows.take(rows), overall) for rows in members])
+        fits = [
+            self._mix(data.take(rows), hub, self._shrinkage(spreads[k])) for k, rows in enumerate(members)
+        ]
         joined = {target: replace(Network(nodes).nodes[target], cpd=Table(sizes / sizes.sum()))}
         for name, node in fits[0].model.nodes.items():
             cpd = stack([fit.model.cpds[name] for fit in fits], np.stack)
             joined[name] = replace(node, parents=(target, *node.parents), cpd=cpd)
         self._model = Network(joined)
         if labels.min() < 0:
-            self._climb(data, {})
+            self._climb(data, self._shrinkage(spreads[:, None]))
         else:
             report(self, max(fits, key=lambda fit: (not fit.converged, fit.iterations)))
         self.network_ = self._model
         return self
+
+    def _shrinkage(self, spreads: Floats) -> dict[str, Prior]:
+        """The prior that adds cases with the given variances or covariances to each component's.
+
+        Without it a component with few rows, or with tied values, is a spike that overrules all else.
+        """
+        width = spreads.shape[-1] if self.covariance_type == "full" else 1
+        cases = non_negative(self.alpha, "alpha") * width
+        if not (cases and self.features_.numeric):
+            return {}
+        prior = NormalInverseWishart(0, 0, cases + width + 1, cases * spreads, estimate="mean")
+        return {vector_name(self.features_): prior}
+
+    def _spread(self, rows: Rows, overall: Floats) -> Floats:
+        """A class's variances, or its covariance with the correlations shrunk so that it is never singular.
+
+        Where its values all agree, the `overall` deviation stands in.
+        """
+        mean, variance = moments(rows.numbers)
+        deviation = np.where(variance > 0, np.sqrt(variance), overall)
+        if self.covariance_type != "full":
+            return np.square(deviation)
+        scores = Scaling(mean, deviation).standardise(rows)
+        correlation = scores.T @ scores / sum(scores.shape)
+        np.fill_diagonal(correlation, 1)
+        return np.asarray(correlation * np.outer(deviation, deviation))
 
 
 def _component(features: Features, *taken: str) -> str:

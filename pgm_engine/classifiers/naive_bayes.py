@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgm_engine.arrays import Flags
 from pgm_engine.classifiers.generative import Generative
-from pgm_engine.classifiers.graphical import feature_nodes, pseudo_counts, vector_name
+from pgm_engine.classifiers.graphical import feature_nodes, only, pseudo_counts, vector_name
 from pgm_engine.cpds import Gaussian
 from pgm_engine.cpds.priors import Normal, Prior
 from pgm_engine.data.dataset import Dataset
@@ -73,7 +73,7 @@ class NaiveBayes(Generative):
         fits: dict[str, Fit] = {}
         for names in [*([name] for name in gappy), [name for name in nodes if name not in gappy]]:
             part = Network({name: nodes[name] for name in (self.target_, *names)})
-            rows = _only(data, part)
+            rows = only(data, part)
             if names[0] in gappy and gappy[names[0]].any():
                 rows = rows.take(np.flatnonzero(gappy[names[0]]))
             prior = pseudo_counts(alpha, self.features_.categories.keys() & names)
@@ -101,17 +101,6 @@ class NaiveBayes(Generative):
             return {}
         cpd = self._model.cpds[name := vector_name(self.features_)]
         return {name: Normal(cpd.mean, 1e12 * cpd.variance, known_variance=True)}
-
-
-def _only(data: Dataset, network: Network) -> Dataset:
-    """The columns that a network has nodes for."""
-    names = [name for name in data.columns if name in network.nodes]
-    return replace(
-        data,
-        columns={name: k for k, name in enumerate(names)},
-        codes=data.codes[[data.columns[name] for name in names]],
-        values={name: values for name, values in data.values.items() if name in network.nodes},
-    )
 
 
 def _one_node_each(network: Network) -> Network:

@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
-from pgm_engine.arrays import Floats, log
+from pgm_engine.arrays import Floats
 from pgm_engine.classifiers.base import ProbabilisticClassifier, sample_weights, seed_of
 from pgm_engine.classifiers.features import Lenient, read_table
-from pgm_engine.classifiers.graphical import posteriors, pseudo_counts, report
+from pgm_engine.classifiers.graphical import log_posteriors, posteriors, pseudo_counts, report
+from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import Source
@@ -96,18 +98,27 @@ class NetworkClassifier(ProbabilisticClassifier):
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes) the target's posterior, among the classes that `y` had."""
-        source = self._source(X, self.network.nodes, reset=False)
-        reader = Reader(source, self.network_.nodes, spare=[self.target_])
-        data = reader.code(self.network_.derived(_lenient))
-        found = posteriors(self.network_, data, self.target_)[:, self._states]
-        if not (totals := found.sum(axis=1, keepdims=True)).all():
-            raise ImpossibleEvidenceError(
-                f"{data.where(int(totals.argmin()))}: the model rules out every class that y had"
-            )
-        return np.asarray(found / totals)
+        data = self._data(X)
+        if len(self._states) < len(self.network_.states[self.target_]):
+            return np.exp(self._log_posteriors(data))
+        return posteriors(self.network_, data, self.target_)[:, self._states]
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return log(self.predict_proba(X))
+        """(rows, classes) its logarithm, which keeps its digits however small the probability."""
+        return self._log_posteriors(self._data(X))
+
+    def _log_posteriors(self, data: Dataset) -> Floats:
+        logs = log_posteriors(self.network_, data, self.target_)[:, self._states]
+        if (best := logs.max(axis=1)).min() == -np.inf:
+            raise ImpossibleEvidenceError(
+                f"{data.where(int(best.argmin()))}: the model rules out every class that y had"
+            )
+        return np.asarray(log_softmax(logs, axis=1))
+
+    def _data(self, X: Any) -> Dataset:
+        source = self._source(X, self.network.nodes, reset=False)
+        reader = Reader(source, self.network_.nodes, spare=[self.target_])
+        return reader.code(self.network_.derived(_lenient))
 
     def _source(self, X: Any, nodes: Mapping[str, Node], reset: bool) -> Source:
         source = read_table(self, X, reset)[0]

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.classifiers.base import Classifier, highest, seed_of
-from pgm_engine.classifiers.features import Features, read_rows
+from pgm_engine.classifiers.features import Features, Rows, read_rows
+from pgm_engine.classifiers.scaling import Scaling
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.kernels.perceptron import primal_pass, shuffle
 
@@ -31,13 +32,16 @@ class Vectors(NamedTuple):
 class MistakeDriven(Classifier):
     """A classifier that passes over the examples, and changes only when it makes a mistake."""
 
+    fit_intercept: bool
+    standardize: bool | None
     shuffle: bool
+    average: bool | None
     max_iter: int | None
     random_state: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = False, True
+        tags.input_tags.sparse = True
         return tags
 
     def decision_function(self, X: Any) -> Floats:
@@ -57,20 +61,31 @@ class MistakeDriven(Classifier):
         if sparse.issparse(X):
             if reset:
                 self.features_ = Features(tuple(f"x{k}" for k in range(X.shape[-1])), {})
+                self._scaling, self._standardised = (
+                    Scaling(np.zeros(X.shape[-1]), np.ones(X.shape[-1])),
+                    False,
+                )
             check_is_fitted(self)
             if self.features_.categories:
                 raise DataError("X is a sparse matrix, and the estimator was fitted on text columns")
             X = sparse.csr_array(validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64))
             X.check_format()
-            return Vectors(np.empty((X.shape[0], 0)), X)
-        rows = read_rows(self, X, reset)
-        if not rows.complete and (gaps := np.isnan(rows.numbers)).any():
-            row, column = np.argwhere(gaps)[0]
-            raise DataError(
-                f"Input X contains NaN: {rows.where(row)}, column {self.features_.numeric[column]!r}. "
-                f"{type(self).__name__} needs every number; put TableEncoder or an imputer before it"
-            )
-        return Vectors(rows.numbers, self.features_.indicators(rows))
+            if not self._standardised:
+                return Vectors(np.empty((X.shape[0], 0)), X)
+            rows = Rows(np.empty((0, X.shape[0]), np.int8), X.toarray(), str, complete=True)
+        else:
+            rows = read_rows(self, X, reset)
+            if reset:
+                self._scaling = Scaling.of(rows)
+                self._standardised = (
+                    self._scale_free() if self.standardize is None else bool(self.standardize)
+                )
+        numbers = self._scaling.standardise(rows) if self._standardised else self._scaling.fill(rows)
+        return Vectors(numbers, self.features_.indicators(rows))
+
+    def _scale_free(self) -> bool:
+        """Whether the model stays the same kind when a column's origin and unit change."""
+        return bool(self.fit_intercept)
 
     def _training_set(self, X: Any, y: Any) -> tuple[Vectors, Ints, int]:
         """The examples, their classes, and the number of scores."""
@@ -78,8 +93,11 @@ class MistakeDriven(Classifier):
         classes = self._classes(y, len(x.dense), "row {}".format).astype(np.int32)
         return x, classes, 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def _run(self, count: int, one_pass: Callable[[Ints, int], int]) -> int:
-        """Call `one_pass(order, steps so far)` until it reports no mistakes. Returns the steps taken."""
+    def _run(self, count: int, one_pass: Callable[[Ints, int], int]) -> float:
+        """Call `one_pass(order, steps so far)` until it reports no mistakes.
+
+        Returns the share of `lag` to take from the weights, which is 0 unless they are to be averaged.
+        """
         passes = int(np.clip(_VISITS // count, 10, 1000))
         passes = passes if self.max_iter is None else whole_number(self.max_iter, "max_iter", 1)
         order, rng = np.arange(count), np.random.default_rng(seed_of(self.random_state))
@@ -92,11 +110,12 @@ class MistakeDriven(Classifier):
         if not self.converged_:
             warnings.warn(
                 f"{type(self).__name__} did not converge: pass {passes} still made {mistakes[-1]:,} "
-                "mistakes. Raise max_iter, or if the classes overlap, use average=True",
+                "mistakes. Raise max_iter, unless the classes overlap",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return count * len(mistakes)
+        averaged = not self.converged_ if self.average is None else self.average
+        return 1 / (count * len(mistakes)) if averaged else 0.0
 
 
 class Perceptron(MistakeDriven):
@@ -104,10 +123,11 @@ class Perceptron(MistakeDriven):
 
     It stops after a pass with no mistake, or warns after `max_iter` passes. With more than two classes a
     mistake adds `x` to the right class's weights and takes it from those of the best other class.
-    `average` predicts with the mean of the weights over all steps. `coef_` has the numeric columns first,
-    and then one weight for each category.
+    `average` predicts with the mean of the weights over all steps, by default unless it converged.
+    `standardize` trains on standard scores, by default if there is an intercept. A missing number is its
+    column's mean. `coef_` has the numeric columns first, in their own units, and then each category.
 
-    >>> Perceptron(shuffle=False).fit([[2, 1], [-1, -1]], ["yes", "no"]).coef_
+    >>> Perceptron(standardize=False, shuffle=False).fit([[2, 1], [-1, -1]], ["yes", "no"]).coef_
     array([[2., 1.]])
     """
 
@@ -115,12 +135,14 @@ class Perceptron(MistakeDriven):
         self,
         *,
         fit_intercept: bool = True,
+        standardize: bool | None = None,
         shuffle: bool = True,
-        average: bool = False,
+        average: bool | None = None,
         max_iter: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.shuffle = shuffle
         self.average = average
         self.max_iter = max_iter
@@ -137,12 +159,16 @@ class Perceptron(MistakeDriven):
             classes,
         )
         bias, space = float(bool(self.fit_intercept)), np.empty(scores)
-        steps = self._run(
+        share = self._run(
             len(classes), lambda order, done: primal_pass(*arrays, order, bias, done, theta, lag, space)
         )
-        if self.average:
-            theta -= lag / steps
+        theta -= share * lag
         self.coef_, self.intercept_ = theta[:, :-1].copy(), theta[:, -1].copy()
+        if self._standardised:  # in the columns' own units, the weights need no standard scores
+            numeric = self.coef_[:, : x.dense.shape[1]]
+            numeric /= self._scaling.deviation
+            self.intercept_ -= numeric @ self._scaling.mean
+            self._standardised = False
         return self
 
     def _scores(self, x: Vectors) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import betaincinv, xlogy
 from sklearn.utils.validation import check_is_fitted
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers import tree_views
 from pgm_engine.classifiers.base import ProbabilisticClassifier, code_classes, non_negative
 from pgm_engine.classifiers.features import Rows, read_rows
@@ -52,7 +52,7 @@ def information_gain(x: Any, y: Any) -> float:
         return 0.0
     column = pd.Series(x)[codes >= 0]
     column = column if pd.api.types.is_numeric_dtype(column.infer_objects()) else column.astype("category")
-    stump = DecisionTree(max_depth=1).fit(column.to_frame("x"), codes[codes >= 0])
+    stump = DecisionTree(max_depth=1, prune=None).fit(column.to_frame("x"), codes[codes >= 0])
     return float(stump.nodes_["gain"][0])
 
 
@@ -64,8 +64,9 @@ class DecisionTree(ProbabilisticClassifier):
     value goes down all its branches, in proportion to their sizes.
 
     A value with fewer than `min_samples_leaf` rows at a node counts there as missing. `min_gain` is in bits.
-    `prune`, such as 0.25, replaces a subtree by a leaf unless it has fewer errors at that upper confidence
-    limit; smaller values prune more.
+    Pruning replaces a subtree by a leaf unless it has fewer errors at the upper confidence limit `prune`;
+    smaller values prune more, and None not at all. `alpha` cases, shared equally among the classes, are
+    added to each leaf's probabilities.
 
     >>> tree = DecisionTree().fit([[1], [2], [8], [9]], ["low", "low", "high", "high"])
     >>> print(tree.rules())
@@ -85,17 +86,20 @@ class DecisionTree(ProbabilisticClassifier):
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int = 1,
         min_gain: float = 0.0,
-        prune: float | None = None,
+        prune: float | None = 0.25,
+        alpha: float = 1.0,
     ) -> None:
         self.max_depth = max_depth
         self.max_leaf_nodes = max_leaf_nodes
         self.min_samples_leaf = min_samples_leaf
         self.min_gain = min_gain
         self.prune = prune
+        self.alpha = alpha
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.prune is not None and not 0 < non_negative(self.prune, "prune") <= 0.5:
             raise PGMError(f"prune is None, or a confidence level above 0 and up to 0.5, not {self.prune!r}")
+        self._alpha = non_negative(self.alpha, "alpha")
         rows, classes, given = self._examples(X, y, sample_weight)
         count, width = len(classes), len(self.classes_)
         depth = leaves = count
@@ -129,12 +133,15 @@ class DecisionTree(ProbabilisticClassifier):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes) the class frequencies among the training rows of each row's leaf."""
+        """(rows, classes) the smoothed class frequencies among the training rows of each row's leaf."""
         rows = read_rows(self, X, reset=False)
         out = np.zeros((len(rows.numbers), len(self.classes_)))
         nodes, counts = np.require(self.nodes_, requirements="W"), np.require(self.counts_, requirements="W")
-        descend(nodes, self._slots(), *_by_feature(rows), counts, out)
+        descend(nodes, self._slots(), *_by_feature(rows), counts, self._alpha, out)
         return out
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return log(self.predict_proba(X))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -190,7 +197,9 @@ def _class_counts(nodes: Ints, classes: Ints, weights: Floats, width: int) -> Fl
 def _pruned(nodes: Ints, counts: Floats, confidence: float) -> tuple[Ints, Floats]:
     """Error-based pruning, as in C4.5: a leaf's error rate is taken at its binomial upper limit."""
     weight, right = counts.sum(axis=1), counts.max(axis=1)
-    errors = weight * betaincinv(weight - right + 1, right, 1 - confidence)
+    # Most nodes are small and alike, and the inverse is slow. A complex number holds both of its arguments.
+    inverse, pairs = pd.factorize(weight - right + 1j * right)
+    errors = weight * betaincinv(pairs.real + 1, pairs.imag, 1 - confidence)[inverse]
     below = np.where(nodes["children"] > 0, 0.0, np.inf)
     parents, levels = _parents(nodes), _levels(nodes)
     for level in levels[:0:-1]:

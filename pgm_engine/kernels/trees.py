@@ -74,11 +74,14 @@ def grow(
 
 
 @kernel
-def descend(nodes: Ints, slots: Ints, numbers: Floats, codes: Ints, counts: Floats, out: Floats) -> None:
+def descend(
+    nodes: Ints, slots: Ints, numbers: Floats, codes: Ints, counts: Floats, alpha: float, out: Floats
+) -> None:
     """Add to `out` (rows, classes) the class frequencies of each row's leaf, from `counts` (nodes, classes).
 
-    `numbers` and `codes` are (features, rows). A row with no value for a question goes where such rows
-    went in training, or if there were none, down every branch in proportion to its weight.
+    `alpha` more cases are shared among the classes. `numbers` and `codes` are (features, rows). A row with
+    no value for a question goes where such rows went in training, or if there were none, down every branch
+    in proportion to its weight.
     """
     weight = np.zeros(len(nodes))
     for v in range(len(nodes)):
@@ -103,7 +106,7 @@ def descend(nodes: Ints, slots: Ints, numbers: Floats, codes: Ints, counts: Floa
                     branch, share = 0, share * weight[node["first"]] / weight[v]
                 v = node["first"] + branch
             for c in range(counts.shape[1]):
-                out[row, c] += share * (counts[v, c] / weight[v])
+                out[row, c] += share * ((counts[v, c] + alpha / counts.shape[1]) / (weight[v] + alpha))
 
 
 def _choose(sample: Sample, order: Ints, tally: Tally, least: int, most: int, node: Any) -> tuple[float, int]:
