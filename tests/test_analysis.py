@@ -452,3 +452,13 @@ def test_the_shell_gives_the_verbs_answers(shell):
     assert "effective sample size 500 of 500" in shell("query --method sampling --samples 500")
     assert "read as a finding" in shell("explain lung=yes", status=1)
     assert "NAME=NUMBER" in shell("value-of-information lung --cost xray=much", status=1)
+
+
+def test_a_vector_is_worth_as_much_as_its_one_telling_column():
+    leaf = {"type": "gaussian", "parents": ["k"]}
+    vector = {"columns": ["u", "w"], "mean": [[0, 5], [2, 5]], "variance": [[1, 3], [1, 3]]}
+    nodes = {"x": leaf | {"mean": [0, 2], "variance": [1, 1]}, "v": leaf | vector}
+    bits = pgm.value_of_information(
+        pgm.Network({"k": {"states": ["a", "b"], "table": [0.3, 0.7]}} | nodes), "k"
+    )
+    assert bits["v"] == pytest.approx(bits["x"], abs=3e-3)

@@ -225,3 +225,14 @@ def test_the_shell_converts_and_spares_its_input(tmp_path, capsys):
     assert "--force" in convert(target, target)[1]
     code, message = convert(FIXTURES / "weather.xdsl", tmp_path / "weather.bif")
     assert (code, "BIF cannot hold a dynamic model" in message) == (1, True)
+
+
+@pytest.mark.parametrize("suffix", ["xml", "bif"])
+def test_a_property_has_one_equals_sign_and_older_files_open(tmp_path, suffix):
+    """pgmpy refuses a second one."""
+    model = pgm.Network({"a": {"states": ["x"], "table": [1], "hidden": True, "description": "p=1: sure"}})
+    pgm.save(model, path := tmp_path / f"m.{suffix}")
+    text = path.read_text()
+    assert [line.count("=") for line in text.split("\n") if "pgm_engine" in line] == [1]
+    path.write_text(text.replace("hidden:", "hidden=").replace("description:", "description="))
+    assert pgm.load(path) == model

@@ -58,7 +58,7 @@ def check_update(seed):
     truths = [Enumeration(net, row_evidence(net, row)) for row in frame.to_dict("records")]
     if found.trace[0] != pytest.approx(weights @ [truth.log_evidence for truth in truths]):
         assert has_twin_states(net)  # and so the start was perturbed
-        return
+        return False
     for name, node in net.nodes.items():
         if node.discrete:
             counts = sum(w * t.joint([*node.parents, name]) for t, w in zip(truths, weights, strict=True))
@@ -69,6 +69,7 @@ def check_update(seed):
         else:
             assert_leaf_update(name, found.model.cpds[name], truths, weights)
     assert found.log_likelihood == pytest.approx(weights @ pgm.score(found.model, frame), abs=1e-5)
+    return True
 
 
 def has_twin_states(net):
@@ -96,9 +97,9 @@ def check_climb(seed):
     assert found.log_likelihood == pytest.approx(weights @ pgm.score(found.model, frame), rel=1e-8, abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(CASES // 2))
-def test_one_update_agrees_with_enumeration(seed):
-    check_update(seed)
+def test_one_update_agrees_with_enumeration():
+    seeds = range(CASES // 2)
+    assert sum(map(check_update, seeds)) >= len(seeds) // 2  # the others had their starts perturbed
 
 
 @pytest.mark.parametrize("seed", range(CASES // 2))

@@ -12,6 +12,8 @@ from sequence_oracle import by_row, covariance
 import pgm_engine as pgm
 
 CHECKS = {}
+EXCUSED = "excused"
+"""What a check returns for a case in which it compared no answer with enumeration."""
 
 
 def check(*kinds):
@@ -81,6 +83,7 @@ def smooth(c):
         step = next((t for t in range(last) if not len(worlds[s, t].logs)), last)
         with pytest.raises(pgm.ImpossibleEvidenceError, match=rf"step {step}\b"):
             c.run(pgm.smooth, engine=engine)
+    return None if c.possible else EXCUSED
 
 
 @both
@@ -95,6 +98,7 @@ def filter(c):
         beliefs = c.run(pgm.filter, engine=engine)
         close(beliefs.log_likelihoods, totals)
         assert_posteriors(c, beliefs, lambda s, t: worlds[s, t])
+    return None if min(totals) > -np.inf else EXCUSED
 
 
 @both
@@ -116,6 +120,7 @@ def online_filter(c):
                 found = [found[x] for x in labels] if labels else np.append(found.mean, found.variance)
                 close(found, worlds.posterior(name, t, len(labels)))
             taken.append(step)
+    return None if taken else EXCUSED
 
 
 @both
@@ -127,7 +132,7 @@ def forecast(c):
     except pgm.ImpossibleEvidenceError:
         with pytest.raises(pgm.ImpossibleEvidenceError):
             c.run(pgm.forecast, 2)
-        return
+        return EXCUSED
     ahead = [(s, len(steps) + k) for s, steps in enumerate(c.sequences) for k in range(2)]
     for engine in ENGINES:
         beliefs = c.run(pgm.forecast, 2, engine=engine)
@@ -135,6 +140,7 @@ def forecast(c):
         assert list(beliefs.index.get_level_values(-1)) == [t for _, t in ahead]
         for name in c.model.nodes:
             close(beliefs[name].to_numpy(), expected[name].loc[ahead].to_numpy())
+    return None
 
 
 @both
@@ -149,6 +155,7 @@ def viterbi(c):
         for s, log_p in enumerate(path.log_probabilities):
             own, every = path_probability(c, s, path.states)
             close([log_p, own], [every[0]] * 2)
+    return None if c.possible else EXCUSED
 
 
 @both
@@ -161,6 +168,8 @@ def top_paths(c):
             own, every = path_probability(c, 0, path.states.iloc[rows])
             close(path.log_probability, own)
         close([path.log_probability for path in paths], every[:6])
+        return None
+    return EXCUSED
 
 
 @both
@@ -182,23 +191,25 @@ def sample_paths(c):
             best = max(every, key=every.get)
             p = min(np.exp(every[best] - worlds.total), 1)
             assert abs(drawn.count(best) - draws * p) < 5.5 * np.sqrt(draws * p * (1 - p)) + 3
+    return None if c.possible and c.places else EXCUSED
 
 
 @both
 def em_update(c):
     if not any(not np.isnan(x).all() for steps in c.sequences for step in steps for x in step.values()):
-        return
+        return EXCUSED
     options = {"tol": 0, "restarts": 1}
     if not c.possible:
         with pytest.raises(pgm.ImpossibleEvidenceError, match="fresh=True"):
             c.run(pgm.fit, max_iter=1, **options)
-        return
+        return EXCUSED
     if c.run(pgm.fit, max_iter=0, **options).model != c.model:
-        return  # a start that cannot tell states apart is perturbed
+        return EXCUSED  # a start that cannot tell states apart is perturbed
     weights, totals = c.rng.choice([1, 0.5, 3], len(c.worlds)), {}
     for weight, worlds, steps in zip(weights, c.worlds, c.sequences, strict=True):
         for site, parts in c.oracle.statistics(worlds, len(steps)):
             totals[site] = [weight * x + y for x, y in zip(parts, totals.get(site, [0] * 3), strict=False)]
+    compared = 0
     for engine in ENGINES:
         found = c.run(pgm.fit, max_iter=1, engine=engine, weights=weights, **options)
         close(found.trace[0], weights @ c.totals)
@@ -209,11 +220,13 @@ def em_update(c):
                 after = [x.ravel() for key, x in found.cases.items() if site in (key, key.partition(".")[2])]
                 reached = (parts[0].sum(axis=1) > 1e-100) & (np.concatenate(after) > 0)
                 counts = parts[0][reached]
+                compared += len(counts)
                 close(
                     learned(found.model, site)["table"][reached], counts / counts.sum(axis=1, keepdims=True)
                 )
             else:
                 assert_moments(learned(found.model, site), *parts)
+    return None if compared else EXCUSED
 
 
 def learned(model, site):
@@ -246,6 +259,8 @@ def flatten(c):
         hidden = [name for name, node in c.model.nodes.items() if node.hidden]
         data = [c.frame(steps).drop(columns=hidden, errors="ignore") for steps in c.sequences]
         close(pgm.score(pgm.from_dict(pgm.to_dict(flat)), data), pgm.score(c.model, data))
+        return None
+    return EXCUSED
 
 
 @both
@@ -265,12 +280,16 @@ def unroll(c):
         }
         if (total := c.totals[c.sequences.index(steps)]) > -np.inf:
             close(pgm.query(pgm.unroll(c.model, len(steps)), evidence=evidence).log_evidence, total)
+            return None
+    return EXCUSED
 
 
 @check("hierarchical")
 def to_dbn(c):
     if not c.rates["state"]:
         close(c.run(pgm.score, model=pgm.to_dbn(c.model), engine="junction_tree"), c.totals)
+        return None
+    return EXCUSED
 
 
 @check("hierarchical")
@@ -278,7 +297,7 @@ def parse(c):
     if not c.possible:
         with pytest.raises(pgm.ImpossibleEvidenceError):
             c.run(pgm.parse)
-        return
+        return EXCUSED
     found, oracle = c.run(pgm.parse), c.oracle
     for s, (worlds, steps) in enumerate(zip(c.worlds, c.sequences, strict=True)):
         every = worlds.paths([("route", t) for t in range(len(steps))])
@@ -287,6 +306,7 @@ def parse(c):
         ties = [[oracle.routes[k] for k in path] for path, log_p in every.items() if log_p > best - 1e-7]
         own = [segment for segment in found.segments if segment.sequence == s]
         assert nested(own) in [visits(routes, 0, len(steps), 0) for routes in ties]
+    return None
 
 
 def nested(segments):
@@ -311,9 +331,11 @@ def visits(routes, start, stop, depth):
 @pytest.mark.parametrize("name", CHECKS)
 def test_against_enumeration(name):
     kind, function = CHECKS[name]
+    checked = 0
     for seed in SEEDS:
         try:
-            function(case(kind, seed))
+            checked += function(case(kind, seed)) != EXCUSED
         except BaseException as error:
             error.add_note(f"repeat this with PGM_FIRST_SEED={seed} PGM_CASES=1")
             raise
+    assert checked >= len(SEEDS) // 3, f"only {checked} of {len(SEEDS)} cases were compared"

@@ -50,7 +50,8 @@ def plain(text: str) -> str:
 
 
 def note(message: str) -> None:
-    print("\n".join(map(plain, message.split("\n"))), file=sys.stderr)
+    if sys.stderr:  # or `print` would put the note among the results
+        print("\n".join(map(plain, message.split("\n"))), file=sys.stderr)
 
 
 def bar(fraction: float) -> str:

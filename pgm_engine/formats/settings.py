@@ -1,13 +1,15 @@
 """What other tools have no field for, descriptions and settings for learning, kept in one property.
 
-Its text looks like `hidden=true&description=has a cough`, which any format can hold as a string.
+Its text looks like `hidden:true&description:has a cough`, which any format can hold as a string. It has
+no `=`, because pgmpy refuses a property with a second one.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from pgm_engine.model import Model, Node
 
 PROPERTY = "pgm_engine"
 _NODE_KEYS = ("hidden", "fixed", "same_as", "prior", "description")
+_UNQUOTED = " ,:?'()[]"
+_PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
+"""Files from release 0.1 have `=` after a key."""
 
 
 def write_settings(item: Node | Model) -> str:
@@ -26,12 +31,12 @@ def write_settings(item: Node | Model) -> str:
         for key in keys
         if (value := getattr(item, key)) is not None and value is not False
     ]
-    return urlencode(pairs, safe=" ,:?'()[]", quote_via=quote) if pairs else ""
+    return "&".join(f"{key}:{quote(value, safe=_UNQUOTED)}" for key, value in pairs)
 
 
 def read_settings(text: str) -> dict[str, Any]:
     """The fields that the property's text gives, as a document holds them."""
-    fields: dict[str, Any] = dict(parse_qsl(text))
+    fields: dict[str, Any] = {key: unquote(value) for key, value in _PAIR.findall(text) if value}
     for key in fields:
         if key not in _NODE_KEYS:
             raise ModelError(f"the property {PROPERTY} has an {unknown('setting', key, _NODE_KEYS)}")

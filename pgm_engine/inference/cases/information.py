@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _NOISE = 1e-14
 """Bits that rounding alone can produce."""
 _CHUNK_CELLS = 1 << 20
+_DRAWS = 1 << 18
 
 
 def value_of_information(
@@ -83,7 +84,7 @@ def ranked_information(
     if factors.directed:
         for u in set(nodes).difference(factors.scopes):
             leaf, parents = factors.nodes[u], rows[:, starts[u] : starts[u + 1]]
-            bits[u] = _continuous(leaf.name, leaf.cpd, weights, parents)
+            bits[u] = _continuous(leaf.cpd, weights, parents)
     numbers = np.array(nodes, dtype=np.intp)
     values = bits[numbers]
     values[values < _NOISE] = 0
@@ -102,7 +103,7 @@ def _information(weights: Floats, rows: Floats) -> Floats:
     return np.asarray(weights @ (rows * np.log2(ratios)))
 
 
-def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
+def _continuous(cpd: CPD, weights: Floats, parents: Floats) -> float:
     """The bits in a continuous leaf, given the posterior of its parents (t, configurations) for each t."""
     assert isinstance(cpd, Continuous)
     live = parents.any(axis=0)
@@ -115,9 +116,7 @@ def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
     else:
         assert isinstance(cpd, Gaussian)
         if cpd.means.shape[1] > 1:
-            raise DataError(
-                f"the information in the vector {name!r} has no exact value; list the candidates without it"
-            )
+            return _by_drawing(cpd, weights, parents[:, live], np.flatnonzero(live))
         # Gauss-Legendre panels, none wider than the deviation of any component that is alive in it.
         edges = np.unique(cpd.means[live] + np.sqrt(cpd.spreads[live, 0]) * np.arange(-8, 9))
         places, shares = np.polynomial.legendre.leggauss(8)
@@ -128,6 +127,19 @@ def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
         part = slice(first, first + chunk)
         masses = np.exp(cpd.log_likelihood(points[part, None]).T + log(widths[part]))
         total += _information(weights, parents[:, live] @ masses[live]).sum()
+    return total
+
+
+def _by_drawing(cpd: Gaussian, weights: Floats, parents: Floats, live: Ints) -> float:
+    """As `_continuous`, for a vector, which no grid can cover. Each live configuration gets equal draws."""
+    from scipy.special import softmax
+
+    rng, total, each = np.random.default_rng(0), 0.0, -(-_DRAWS // len(live))
+    sources = np.tile(live, each)
+    for part in np.array_split(sources, -(-len(sources) * max(cpd.means.shape) // _CHUNK_CELLS)):
+        points = cpd.sample(np.full((len(part), cpd.means.shape[1]), np.nan), part, rng)
+        masses = softmax(cpd.log_likelihood(points)[:, live], axis=1).T / each
+        total += _information(weights, parents @ masses).sum()
     return total
 
 

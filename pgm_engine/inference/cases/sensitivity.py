@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.data.evidence import Given, read_findings
+from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.errors import ModelError, PGMError, unknown, whole_number
 from pgm_engine.inference.cases.derivatives import table_gradient
 from pgm_engine.inference.cases.entries import Entries, Entry
@@ -50,9 +50,12 @@ class Flip(NamedTuple):
 class Sensitivity(Mapping[str, Floats], Displayed):
     """A mapping from each table node to the derivatives of `probability`, shaped as the node's table."""
 
-    def __init__(self, question: Question, target: str, state: Any) -> None:
-        factors = question.factors
-        self._question, self._variable = question, factors.index[target]
+    def __init__(
+        self, model: Model, target: str, state: Any, findings: Findings, memory_limit: float | None
+    ) -> None:
+        factors = model.derived(Factors)
+        self._variable = v = factors.index[target]
+        self._question = question = Question(factors, findings, (v,), memory_limit, varied=(v,))
         self._entries = factors.model.derived(Entries)
         self._log_evidence, self._posterior = self._ask(question)
         self._code = code = target_state(factors, target, state, self._posterior)
@@ -135,6 +138,10 @@ class Sensitivity(Mapping[str, Floats], Displayed):
     def __len__(self) -> int:
         return len(self._entries.places)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        asked = self._question
+        return Sensitivity, (asked.factors.model, self.target, self.state, asked.findings, asked.memory_limit)
+
     def __repr__(self) -> str:
         lines = [f"  {s.entry} = {s.entry.value:.4g}: derivative {s.derivative:.4g}" for s in self.top(5)]
         return "\n".join([f"Sensitivity of P({self.target}={self.state}) = {self.probability:.4g}", *lines])
@@ -181,5 +188,4 @@ def sensitivity(
         raise ModelError("sensitivity moves entries within conditional tables, and a Markov network has none")
     check_state(state)
     name, findings = one_target(factors, target), read_findings(factors.vocabulary, evidence, likelihood, do)
-    about = (factors.index[name],)
-    return Sensitivity(Question(factors, findings, about, memory_limit, varied=about), name, state)
+    return Sensitivity(model, name, state, findings, memory_limit)
