@@ -27,6 +27,8 @@ def read_observations(section: Entry) -> dict[str, Node]:
         entry = entry.about(f"observation {name!r}")
         if re.fullmatch(f"{_VARIABLES}|start|next", name):
             entry.refuse("that name is taken by one of the model's own variables or parameters")
+        if isinstance(entry.value, Node) and entry.value.parents:
+            entry.refuse("an observation has no parents, and its numbers go under each state's 'emit'")
         specs[name] = entry.value
         if not isinstance(entry.value, Node):
             fields = node_fields(entry, ("type", "description", "tied", "fixed"))

@@ -38,6 +38,8 @@ class Machine:
     emissions: Mapping[str, CPD]
     """For each observation, a CPD with one configuration for each emitting state. Empty if none emits."""
     fixed: bool = False
+    axes: tuple[Axis, ...] = ()
+    """The observations' labels that its numbers were made for."""
 
     @cached_property
     def may_start(self) -> Flags:

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pgm_engine.arrays import frozen
-from pgm_engine.cpds import CPD
+from pgm_engine.cpds import CPD, Table
 from pgm_engine.cpds.families.table import read_alpha
 from pgm_engine.cpds.registry import families, find_family
 from pgm_engine.documents.entry import Entry
@@ -17,6 +19,7 @@ from pgm_engine.documents.nesting import MAX_PARENTS, Axis, check_size, write_ne
 from pgm_engine.errors import unknown
 from pgm_engine.model.node import PREVIOUS, Node
 from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, read_cpd, write_cpd
+from pgm_engine.model.reuse import check_order, check_shapes
 
 _FLAGS = ("hidden", "static", "fixed")
 _SETTINGS = frozenset(["type", "states", "columns", "parents", *_FLAGS, "ends", "same_as", "description"])
@@ -25,15 +28,14 @@ _COMMON_KEYS = ("type", "parents", INITIAL, *_FLAGS, "tied", "ends", "same_as", 
 
 
 def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[str, ...]]:
-    """The nodes in declared order, and their names with same-step parents before children.
-
-    A value that is already a `Node` is trusted to have parameters that fit its parents.
-    """
+    """The nodes in declared order, and their names with same-step parents before children."""
     entries = {name: entry.about(f"node {name!r}") for name, entry in section.mapping(what="node").items()}
     fields = {name: {} if isinstance(e.value, Node) else node_fields(e) for name, e in entries.items()}
     nodes = {
-        name: entry.value if isinstance(entry.value, Node) else read_outline(name, fields[name], dynamic)
-        for name, entry in entries.items()
+        name: _reused(e.value, name, e, dynamic)
+        if isinstance(e.value, Node)
+        else read_outline(name, fields[name], dynamic)
+        for name, e in entries.items()
     }
 
     def at(name: str, key: str) -> Entry:
@@ -62,7 +64,9 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
 
     cells = 0
     for name, node in nodes.items():
-        if _number_keys(fields[name]):
+        if isinstance(entries[name].value, Node):
+            nodes[name] = node if node.same_as else _checked_numbers(node, nodes, entries[name])
+        elif _number_keys(fields[name]):
             cells += math.prod(_shape(node, nodes))
             check_size(f"with node {name!r}, the model", [cells])
             nodes[name] = _with_numbers(node, nodes, fields[name])
@@ -191,14 +195,14 @@ def _number_keys(fields: Mapping[str, Entry]) -> list[str]:
 def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, Entry]) -> Node:
     axes, own, declared = parent_axes(node, nodes), node.states or node.columns, node.cpd.declared
     stateless = [name for name, labels in axes if not labels] + [node.name] * node.lacks_states
-    for key in _number_keys(fields) if stateless else ():
+    shapeless = {"prior", *(name for name, parameter in declared.items() if parameter.given)}
+    for key in set(_number_keys(fields)) - {"fixed", "tied"} if stateless else ():
         entry = fields[key]
-        plain = not (entry.is_list or entry.is_mapping)
-        word = plain and (isinstance(entry.value, bool) or entry.text().isalpha()) and key != "support"
-        if not (
-            key in ("fixed", "tied")
-            or word
-            or (plain and (key == "prior" or (key in declared and declared[key].given)))
+        # A word, such as `diagonal` or `true`, has no shape either.
+        if (
+            entry.is_list
+            or entry.is_mapping
+            or not (key in shapeless or (key in declared and entry.text().isalpha()))
         ):
             entry.refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
     for key in () if node.cpd.first else (INITIAL, INITIAL_SUPPORT):
@@ -212,7 +216,40 @@ def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, En
     )
     cpd = read_cpd(type(node.cpd), fields, axes, own, first if node.cpd.first else None)
     prior = read_alpha(fields["prior"], axes, Axis("state", own)) if "prior" in fields else None
-    return replace(node, cpd=cpd, prior=prior if prior is None or isinstance(prior, float) else frozen(prior))
+    prior = prior if prior is None or isinstance(prior, float) else frozen(prior)
+    return replace(node, cpd=cpd, prior=prior, axes=tuple(axes))
+
+
+def _reused(node: Node, name: str, entry: Entry, dynamic: bool) -> Node:
+    """A node of another model, under its name in this one."""
+    if not dynamic and (node.static or node.ends):
+        entry.refuse(f"{'static' if node.static else 'ends'!r} needs a dynamic network")
+    return node if node.name == name else replace(node, name=name)
+
+
+def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Node:
+    """A node of another model, if its numbers suit the parents that it has in this one."""
+    first = node.cpd.first
+    # Most nodes are tables that have been checked against these very parents, and with_node must be quick.
+    if isinstance(node.cpd, Table) and node.cpd.complete and first is None and node.prior is None:
+        labels = [nodes.get(parent, node).states for parent in node.parents]
+        same = node.axes == tuple(zip(node.parents, labels, strict=True))
+        if same and node.cpd.table.shape == (*map(len, labels), len(node.states)):
+            return node
+    axes = tuple(parent_axes(node, nodes))
+    check_shapes(node.cpd, axes, node, entry)
+    if (first is None) != all(parent in nodes for parent in node.parents):
+        entry.refuse(f"a node has parameters for step 0 if, and only if, it has a {PREVIOUS} parent")
+    if first:
+        check_shapes(first, parent_axes(node, nodes, first=True), node, entry)
+    if isinstance(node.prior, np.ndarray) and list(node.prior.shape) != _shape(node, nodes):
+        entry.refuse(
+            f"its prior has the shape {node.prior.shape}, and this model needs {_shape(node, nodes)}"
+        )
+    if axes == node.axes or not (node.cpd.parameters or isinstance(node.prior, np.ndarray)):
+        return node
+    check_order(node.axes, axes, entry)
+    return replace(node, axes=axes)
 
 
 def _source(name: str, nodes: Mapping[str, Node], entry: Entry) -> str:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _NOISE = 1e-14
 """Bits that rounding alone can produce."""
 _CHUNK_CELLS = 1 << 20
+_DRAWS = 1 << 18
 
 
 def value_of_information(
@@ -84,7 +85,7 @@ def ranked_information(
     if factors.directed:
         for u in set(nodes).difference(factors.scopes):
             leaf, parents = factors.nodes[u], rows[:, starts[u] : starts[u + 1]]
-            bits[u] = _continuous(leaf.name, leaf.cpd, weights, parents)
+            bits[u] = _continuous(leaf.cpd, weights, parents)
     numbers = np.array(nodes, dtype=np.intp)
     values = bits[numbers]
     values[values < _NOISE] = 0
@@ -103,21 +104,33 @@ def _information(weights: Floats, rows: Floats) -> Floats:
     return np.asarray(weights @ (rows * np.log2(ratios)))
 
 
-def _continuous(name: str, cpd: CPD, weights: Floats, parents: Floats) -> float:
+def _continuous(cpd: CPD, weights: Floats, parents: Floats) -> float:
     """The bits in a continuous leaf, given the posterior of its parents (t, configurations) for each t."""
     assert isinstance(cpd, Continuous)
     live = parents.any(axis=0)
-    if cpd.location_and_scale()[0].shape[1] > 1:
-        raise DataError(
-            f"the information in the vector {name!r} has no exact value; list the candidates without it"
-        )
     cpd = cpd.take(cpd.levels().ndim, np.flatnonzero(live))
+    if cpd.location_and_scale()[0].shape[1] > 1:
+        return _by_drawing(cpd, weights, parents[:, live])
     points, widths = quadrature(cpd)
     total, chunk = 0.0, max(_CHUNK_CELLS // live.size, 1)
     for first in range(0, len(points), chunk):
         part = slice(first, first + chunk)
         masses = np.exp(cpd.log_likelihood(points[part, None]).T + log(widths[part]))
         total += _information(weights, parents[:, live] @ masses).sum()
+    return total
+
+
+def _by_drawing(cpd: Continuous, weights: Floats, parents: Floats) -> float:
+    """As `_continuous`, for a vector, which no grid can cover. Each live configuration gets equal draws."""
+    from scipy.special import softmax
+
+    count, columns = cpd.location_and_scale()[0].shape
+    rng, total, each = np.random.default_rng(0), 0.0, -(-_DRAWS // count)
+    sources = np.tile(np.arange(count), each)
+    for part in np.array_split(sources, -(-len(sources) * max(count, columns) // _CHUNK_CELLS)):
+        points = cpd.sample(np.full((len(part), columns), np.nan), part, rng)
+        masses = softmax(cpd.log_likelihood(points), axis=1).T / each
+        total += _information(weights, parents @ masses).sum()
     return total
 
 
