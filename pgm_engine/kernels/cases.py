@@ -147,7 +147,8 @@ def load(
 ) -> None:
     """Write the likelihoods of `used` cases, each divided by its largest entry.
 
-    `scale` (lanes,) gets the logarithm of the product of those divisors.
+    `scale` (lanes,) gets the logarithm of the product of those divisors. Idle lanes are written too:
+    a table's derivative sums over all lanes, and 0 times the -inf of an earlier run is NaN.
     """
     fill(scale, 0, lanes, 0.0)
     for k in range(len(slots)):
@@ -156,6 +157,8 @@ def load(
             _load_soft(ring, lanes, v, address, cells, soft, first, used, start, scale)
         elif slots[k, CODE] < 0:
             fill(v, address, cells * lanes, one(ring))
+        elif used < lanes:
+            fill(v, address, cells * lanes, zero(ring))
         if slots[k, CODE] >= 0:
             column, case = np.uint64(slots[k, CODE]), np.uint64(first)
             for cell in range(cells):
