@@ -4,6 +4,8 @@ The public names are listed in `__init__.pyi` and imported on first use, so that
 command loads only what it needs.
 """
 
+import concurrent.futures.thread  # noqa: F401 (pandas needs it, and it cannot load once the main thread ends)
+
 import lazy_loader
 
 __version__ = "0.1.0"

@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+import numpy as np
+
+from pgm_engine.arrays import Flags
 from pgm_engine.errors import PGMError, TooLargeError, whole_number
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from pgm_engine.interrupts import STOPS, wait_for
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,9 +27,9 @@ _threads: int | None = None
 @functools.cache
 def default_memory_limit() -> int:
     """Half of the least of physical memory, the container's limit and the address-space limit."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
     for file in _cgroup_limit_files():
         with suppress(OSError, ValueError):
             limits.append(int(file.read_text()))
@@ -35,7 +37,7 @@ def default_memory_limit() -> int:
         import resource
 
         limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min((limit for limit in limits if limit > 0), default=8 << 30) // 2
+    return int(min(limit for limit in limits if limit > 0)) // 2
 
 
 def _cgroup_limit_files() -> Iterator[Path]:
@@ -81,7 +83,8 @@ def format_time(nanoseconds: float) -> str:
 def set_threads(count: int | None) -> None:
     """Set the number of threads that one call may use. Results do not depend on it.
 
-    `None` restores the default: the environment's `PGM_THREADS`, or else every available core.
+    `None` restores the default: the environment's `PGM_THREADS` or `OMP_NUM_THREADS`, or else every core
+    that the process's affinity and its container's quota allow.
     """
     global _threads
     _threads = None if count is None else whole_number(count, "the thread count", 1)
@@ -95,14 +98,22 @@ def thread_count() -> int:
         if not text.isdecimal() or int(text) < 1:
             raise PGMError(f"PGM_THREADS must be a whole number, 1 or more, not {text!r}")
         return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() and int(outermost) else _cores()
+
+
+@functools.cache
+def _cores() -> int:
+    try:
+        from joblib import cpu_count  # slow to import, so only a job with work to share asks
+    except RuntimeError:  # the main thread has ended, and Python lets no pool be set up
+        return 1
+    return int(cpu_count())
 
 
 @functools.lru_cache(maxsize=1)
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process as well, because a forked child inherits the pool but not its threads."""
-    from concurrent.futures import ThreadPoolExecutor
-
     return ThreadPoolExecutor(threads, thread_name_prefix="pgm_engine")
 
 
@@ -115,9 +126,10 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pending = list(enumerate(items))[::-1]
     results: dict[int, R] = {}
     failures: dict[int, Exception] = {}
+    stop = np.zeros(1, dtype=bool)
 
     def drain() -> None:
-        while not failures:
+        while not (failures or stop):
             try:
                 index, item = pending.pop()
             except IndexError:
@@ -127,16 +139,33 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             except Exception as error:
                 failures[index] = error
 
-    # The caller works too, and waits only for helpers that started, so nesting cannot deadlock.
-    pool = _pool(threads - 1, os.getpid())
-    helpers = [pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
-    try:
+    def assist(stops: tuple[Flags, ...]) -> None:
+        STOPS.set(stops)
         drain()
-    finally:
-        pending.clear()
+
+    # The caller works too, and waits only for helpers that started, so nesting cannot deadlock.
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # once the main thread has ended, pools take no work
+            for _ in range(min(threads, len(items)) - 1):
+                helpers.append(_pool(threads - 1, os.getpid()).submit(assist, (*STOPS.get(), stop)))
+        drain()
         for helper in helpers:
             if not helper.cancel():
-                helper.result()
+                wait_for(helper)
+    finally:
+        stop[0] = True
     if failures:
         raise failures[min(failures)]
-    return [results[index] for index in range(len(items))]
+    return [results.pop(index) for index in range(len(items))]
+
+
+def in_waves(function: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[R]:
+    """As `parallel_map`, with at most `most` items at work or waiting to be read, to bound their memory."""
+    for start in range(0, len(items), most):
+        yield from parallel_map(function, items[start : start + most])
+
+
+def tasks_within(spare: float, each: float) -> int:
+    """How many tasks of `each` bytes to make a wave of. More would save no time."""
+    return int(max(min(spare / max(each, 1), 256), 1))

@@ -15,6 +15,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.classifiers.base import Classifier, highest, seed_of
 from pgm_engine.classifiers.features import Features, read_rows
 from pgm_engine.errors import DataError, whole_number
+from pgm_engine.interrupts import interruptible
 from pgm_engine.kernels.perceptron import primal_pass, shuffle
 
 _VISITS = 1_000_000
@@ -137,8 +138,9 @@ class Perceptron(MistakeDriven):
             classes,
         )
         bias, space = float(bool(self.fit_intercept)), np.empty(scores)
+        visit = interruptible(primal_pass, scores * (x.dense.size + x.sparse.nnz))
         steps = self._run(
-            len(classes), lambda order, done: primal_pass(*arrays, order, bias, done, theta, lag, space)
+            len(classes), lambda order, done: visit(*arrays, order, bias, done, theta, lag, space)
         )
         if self.average:
             theta -= lag / steps

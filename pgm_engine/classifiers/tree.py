@@ -15,6 +15,7 @@ from pgm_engine.classifiers import tree_views
 from pgm_engine.classifiers.base import ProbabilisticClassifier, code_classes, non_negative
 from pgm_engine.classifiers.features import Rows, read_rows
 from pgm_engine.errors import DataError, PGMError, whole_number
+from pgm_engine.interrupts import interruptible
 from pgm_engine.kernels.splits import Sample, Tally
 from pgm_engine.kernels.trees import NODE, descend, grow
 from pgm_engine.resources import parallel_map
@@ -117,7 +118,7 @@ class DecisionTree(ProbabilisticClassifier):
         most = max([2, *map(len, self.features_.categories.values())])
         tally = Tally(np.zeros((most, width)), np.zeros(most, np.int64), np.zeros(most, np.int64))
         nodes = np.zeros(2 * leaves, NODE)
-        size = grow(
+        size = interruptible(grow, order.size * width * min(depth, leaves, 500))(
             sample, order, tally, depth, leaves, least, non_negative(self.min_gain, "min_gain"), nodes
         )
 

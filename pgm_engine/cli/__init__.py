@@ -2,18 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
-
-import typer
-
-import pgm_engine as pgm
-from pgm_engine.cli.terminal import note, prepare_streams, shell_wording
-from pgm_engine.errors import PGMError
-from pgm_engine.kernels.jit import one_off
 
 # Each module, its heading in the help, and its commands. `top-k` would be the function `top_k`.
 COMMANDS = [
@@ -34,52 +24,10 @@ COMMANDS = [
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run one command, and exit. A refusal is printed without a traceback."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    prepare_streams()
+    """Run one command, and exit. Ctrl-C exits quietly, even while the libraries load."""
     try:
-        with one_off():
-            _application(arguments[0] if arguments else "")(arguments, prog_name="pgm")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except (PGMError, OSError, ImportError) as error:
-        file = getattr(error, "filename", None)
-        message = f"{file}: {getattr(error, 'strerror', '')}" if file else shell_wording(str(error))
-        note(f"error: {message}")
-        sys.exit(1)
+        from pgm_engine.cli.application import run
 
-
-def _application(wanted: str) -> typer.Typer:
-    """The commands. If the arguments name one, only that one is set up, for a quicker start."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_options)
-    commands = [(module, heading, name) for module, heading, names in COMMANDS for name in names.split()]
-    for module, heading, name in [command for command in commands if command[2] == wanted] or commands:
-        function = getattr(import_module(f"{__name__}.{module}"), name.replace("-", "_"))
-        app.command(name, rich_help_panel=heading, no_args_is_help=name not in ("examples", "schema"))(
-            function
-        )
-    return app
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"pgm {pgm.__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
-    threads: Annotated[
-        int | None, typer.Option(min=1, help="Threads to use; by default, every core.")
-    ] = None,
-) -> None:
-    """Exact inference and learning for Bayesian networks, dynamic networks and HMMs.
-
-    To start: pgm examples asia -o asia.yaml && pgm query asia.yaml lung -e xray=yes
-    """
-    if threads:
-        pgm.set_threads(threads)
+        run(list(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -32,6 +32,7 @@ from pgm_engine.kernels.semiring import (
     zero,
 )
 from pgm_engine.kernels.stack import Width, argmax, local
+from pgm_engine.kernels.stopping import stop_flag
 
 # What a sweep leaves in `out`.
 NOTHING = 0
@@ -78,11 +79,13 @@ def sweep(
     size_of_x = states + max(len(moves.pointers) - 1, states)
     x, dx = space[0, :size_of_x], space[1]
     u, m, w = local(width, x[:states]), local(width, x[size_of_x - states :]), local(width, space[2, :states])
-    least = max(TINY, moves.floor)
+    least, stop = max(TINY, moves.floor), stop_flag()
     for s in range(len(beliefs)):
         for j in range(states):
             u[j] = m[j] = beliefs[s, j]
         for n in range(bounds[s + 1] - bounds[s]):
+            if not len(width) and stop[0]:
+                return False
             t = np.uint64(bounds[s + 1] - 1 - n if backward else bounds[s] + n)
             row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
             e = np.uint64(row)

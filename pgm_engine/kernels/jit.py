@@ -18,6 +18,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+from pgm_engine.interrupts import aside, interruptible
 from pgm_engine.status import working
 
 P = ParamSpec("P")
@@ -45,13 +46,13 @@ class Kernel(Generic[P, R]):
         self._compiled: Callable[P, R] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return (self._compiled or self._compile())(*args, **kwargs)
+        return interruptible(self._compiled or aside(self._compile), 0)(*args, **kwargs)
 
     def sized(self, work: float) -> Callable[P, R]:
         """The form to use for a job of about `work` inner-loop turns. See `one_off`."""
         global _allowance
         if work > _allowance or self._compiled:
-            return self._compiled or self._compile()
+            return interruptible(self._compiled or aside(self._compile), work)
         _allowance -= work
         return np.errstate(all="ignore")(self.python)
 
@@ -132,7 +133,7 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
             finally:
                 numba.config.SLP_VECTORIZE = usual
 
-    dispatcher.compile = announced
+    dispatcher.compile = lambda signature: aside(announced, signature)
     compiled: Callable[P, R] = dispatcher
     return compiled
 

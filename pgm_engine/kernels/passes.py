@@ -27,6 +27,7 @@ from pgm_engine.kernels.semiring import (
     to_probability,
     zero,
 )
+from pgm_engine.kernels.stopping import stop_flag
 
 
 @borrowing
@@ -41,11 +42,13 @@ def collect(ring: Semiring, program: Program, v: Floats) -> None:
 
 @borrowing
 def _contract(ring: Semiring, program: Program, v: Floats, steps: Ints) -> None:
-    at, scratch = program.offsets, np.uint64(program.scratch)
+    at, scratch, stop = program.offsets, np.uint64(program.scratch), stop_flag()
     for step in steps:
         form, row, n = step["form"], step["row"], step["end"] - step["row"]
         fill(v, step["out"], step["out_size"], zero(ring))
         for p in range(step["outer"], step["middle"]):
+            if stop[0]:
+                return
             i = step["a"] + at[p, 1]
             if form == PACKED:
                 i = _pack(v, i, at, row, n, scratch)
@@ -74,6 +77,7 @@ def distribute(ring: Semiring, program: Program, v: Floats, wanted: Flags, at_ze
     only where their value is not zero.
     """
     at, scratch, d_scratch = program.offsets, np.uint64(program.scratch), np.uint64(program.d_scratch)
+    stop = stop_flag()
     for s in range(len(program.steps) - 1, -1, -1):
         step = program.steps[s]
         if not wanted[step["out_id"]]:
@@ -85,6 +89,8 @@ def distribute(ring: Semiring, program: Program, v: Floats, wanted: Flags, at_ze
         if want_b or form == SCATTERED:
             fill(v, step["d_b"], step["b_size"], zero(ring))
         for p in range(step["outer"], step["middle"]):
+            if stop[0]:
+                return
             i, di = step["a"] + at[p, 1], step["d_a"] + at[p, 1]
             if form == PACKED:
                 di = d_scratch

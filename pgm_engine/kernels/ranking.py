@@ -17,6 +17,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import kernel
 from pgm_engine.kernels.passes import decode_term
 from pgm_engine.kernels.program import A_STRIDE, B_STRIDE, CARD, OUT_STRIDE, VARIABLE, Program
+from pgm_engine.kernels.stopping import stop_flag
 
 
 @kernel
@@ -29,7 +30,7 @@ def rank(program: Program, v: Floats, log_p: Floats, states: Ints) -> int:
     heap = [(-v[program.steps[-1]["out"]], -1, steps - 1)]
     for n in range(k):
         cost, parent, fork = heapq.heappop(heap)
-        if cost == np.inf:
+        if cost == np.inf or stop_flag()[0]:
             return n
         log_p[n], term = -cost, -1
         if parent >= 0:

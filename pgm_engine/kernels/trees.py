@@ -19,6 +19,7 @@ from pgm_engine.kernels.splits import (
     count_categories,
     forget,
 )
+from pgm_engine.kernels.stopping import stop_flag
 
 NODE = np.dtype(
     [
@@ -57,7 +58,7 @@ def grow(
     size, room = 1, max_leaves - 1
     # Each entry: the cost that its split saves, negated; the node; and its branches, or 0 if not yet known.
     waiting = [(-np.inf, 0, 0)]
-    while waiting and room:
+    while waiting and room and not stop_flag()[0]:
         _, v, branches = heapq.heappop(waiting)
         node = nodes[v]
         if 0 < branches <= room + 1:

@@ -94,7 +94,7 @@ def k_best(engine: Engine, case: Cases, k: int) -> tuple[Floats, Ints]:
     log_p, states = np.empty(k), np.empty((k, len(layout.shapes.cards)), dtype=np.int32)
     arena = engine.arenas.take(MAX_SUM, tables)
     scale = evaluate.sized(6 * layout.products)(MAX_SUM, layout.program, arena, *case)
-    found = rank.sized(60 * states.size)(layout.program, arena, log_p, states)
+    found = rank.sized(2 * k * layout.trace_work)(layout.program, arena, log_p, states)
     engine.arenas.give_back(arena, tables)
     return log_p[:found] + scale, states[:found]
 

@@ -137,7 +137,7 @@ class Chain:
 
             def run(attempt: Attempt) -> tuple[Floats, T]:
                 width = (0,) * self.states if unrolled and attempt.ring != LOG_SUM else ()
-                return job(Run(self, attempt, weights, span, width, rows, kept))
+                return job(Run(self, attempt, weights, span, width, kept))
 
             log_p[span.sequences], found = in_range(ring, run)
             return found

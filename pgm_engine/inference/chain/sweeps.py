@@ -79,14 +79,13 @@ class Run:
         emissions: Emissions,
         span: Span,
         width: Width = (),
-        rows: int = 1,
         kept: dict[tuple[Semiring, int], Weights] | None = None,
     ) -> None:
         self.chain, self.attempt, self.ring, self.span, self.width = chain, attempt, attempt.ring, span, width
         self.count = len(span.blocks[0].bounds) - 1
         self.left, self.right = span.blocks[: len(span.blocks) // 2], span.blocks[len(span.blocks) // 2 :]
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
-        self.work = 3 * rows * (chain.transitions.size + 10 * chain.states)
+        self.work = 3 * span.blocks[0].size * (chain.transitions.size + 10 * chain.states)
         self._emissions, self._kept = emissions, {} if kept is None else kept
 
     def weights(self, block: Block, keep: bool) -> Weights:

@@ -39,7 +39,7 @@ class SliceRun:
         plan = self.plan = engine.plan
         arena[plan.layout.unit] = one(ring)
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
-        self.work = 10 * len(data) * plan.layout.products
+        self.work = 10 * span.blocks[0].size * plan.layout.products
         self.beliefs = np.empty((len(span.sequences), plan.belief_cells))
         self.beliefs[:] = in_ring(ring, log(np.arange(plan.belief_cells) == 0))
         self.slots = np.full((len(plan.scopes) + 1, 5), -1)
@@ -102,7 +102,7 @@ class SliceRun:
             uniforms = rng.random((*shape, len(step.cards))) if rng else np.empty((*shape, 0))
             found = np.empty((*shape, len(step.state)), dtype=np.int32)
             interface = np.array(step.interface, dtype=np.int64)
-            slices.retrace.sized(self.work)(
+            slices.retrace.sized(self.work + 10 * found.size * max(step.cards, default=1))(
                 *self._inputs(block), states, self._rows(history, block), uniforms, interface, found
             )
             paths[:, block.rows] = found

@@ -150,7 +150,7 @@ class Engine:
         states = np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32)
         tables = self.packed(ring)
         arena = self.arenas.take(ring, tables)
-        run = cases.assign.sized(self._work(count) + 30 * states.size)
+        run = cases.assign.sized(self._work(count) + count * draws * self.layout.trace_work)
         run(ring, self.layout.program, arena, *given, uniforms, log_p, states)
         self.arenas.give_back(arena, tables)
         return log_p, states

@@ -70,6 +70,8 @@ class Layout:
         self.cost = 0.0
         """Rough nanoseconds to collect and distribute one block of lanes."""
         self.products = 0
+        self.trace_work = 30 * len(cards) + 10 * sum(cards)
+        """Rough inner-loop turns to trace one assignment back."""
         for a, b, scope in steps:
             a, b = (t + 1 if t >= len(given) else t if t >= 0 else len(given) for t in (a, b))
             self._add_step(a, b, scope | {lane})

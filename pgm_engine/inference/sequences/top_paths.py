@@ -83,7 +83,8 @@ def _search(
     moves = Transitions(matrix).moves(MAX_SUM, backward=False)
     chain, space = (MAX_SUM, (), moves, emissions, _NO_INDEX), work_space(moves, states)
     rows, belief = np.array([0, steps]), np.array([start])
-    sweep(*chain, rows, False, True, belief, np.zeros(1), PREDICTIONS, before, _NONE, _NONE, space)
+    forward = sweep.sized(3 * steps * states**2)
+    forward(*chain, rows, False, True, belief, np.zeros(1), PREDICTIONS, before, _NONE, _NONE, space)
     best = before + emissions
     last = int((best[-1] + end).argmax())
 
