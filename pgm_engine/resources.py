@@ -21,6 +21,9 @@ from pgm_engine.interrupts import STOPS, wait_for
 T = TypeVar("T")
 R = TypeVar("R")
 
+MOST_TASKS = 256
+"""A larger wave of tasks would save no time."""
+
 _threads: int | None = None
 
 
@@ -49,21 +52,31 @@ def _cgroup_limit_files() -> Iterator[Path]:
         yield from (root / folder / "memory.max" for folder in (group, *group.parents))
 
 
+class _Rest(float):
+    """What is left of a limit, of which `spent` bytes are taken."""
+
+    spent = 0
+
+
 def memory_budget(memory_limit: float | None) -> float:
     """The bytes that a verb may use, given its `memory_limit` argument."""
     if memory_limit is None:
         return default_memory_limit()
-    if not isinstance(memory_limit, Real) or not memory_limit > 0:
+    if not isinstance(memory_limit, _Rest) and not (isinstance(memory_limit, Real) and memory_limit > 0):
         raise PGMError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}")
     return memory_limit
 
 
-def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> None:
-    """Refuse a job that needs more bytes than the limit."""
+def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> float:
+    """Refuse a job that needs more bytes than the limit, or return the limit for the rest of the job."""
     limit = memory_budget(memory_limit)
+    spent = getattr(limit, "spent", 0)
     if needed > limit:
-        message = f"{job} needs {format_bytes(needed)}, and the limit is {format_bytes(limit)}. {advice}"
-        raise TooLargeError(message.strip())
+        sizes = f"needs {format_bytes(needed + spent)}, and the limit is {format_bytes(limit + spent)}"
+        raise TooLargeError(f"{job} {sizes}. {advice}".strip())
+    rest = _Rest(limit - needed)
+    rest.spent = spent + int(needed)
+    return rest
 
 
 def format_bytes(count: float) -> str:
@@ -167,5 +180,5 @@ def in_waves(function: Callable[[T], R], items: Sequence[T], most: int) -> Itera
 
 
 def tasks_within(spare: float, each: float) -> int:
-    """How many tasks of `each` bytes to make a wave of. More would save no time."""
-    return int(max(min(spare / max(each, 1), 256), 1))
+    """How many tasks of `each` bytes to make a wave of, with `spare` bytes beside the first."""
+    return 1 + int(min(spare / max(each, 1), MOST_TASKS - 1))

@@ -207,7 +207,7 @@ class Case:
         with (
             blocks_of(self.block),
             mock.patch.object(leaf, "_OUTLIER", -3 if rare else leaf._OUTLIER),
-            mock.patch.object(flat_engine, "_BATCH_CELLS", 8 if rare else flat_engine._BATCH_CELLS),
+            mock.patch.object(flat_engine, "BATCH_CELLS", 8 if rare else flat_engine.BATCH_CELLS),
         ):
             return verb(model or self.model, self.data, *arguments, **self.options, **options)
 

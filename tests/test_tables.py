@@ -168,7 +168,7 @@ def test_a_long_table_is_answered_in_slabs(monkeypatch):
     rows = pgm.sample(net, 500, seed=0).astype(object)
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.3)
     scores, posteriors = pgm.score(net, rows), pgm.predict_proba(net, rows, "lung")
-    monkeypatch.setattr("pgm_engine.data.reader._SLAB_CELLS", 1000)
+    monkeypatch.setattr("pgm_engine.data.reader.SLAB_CELLS", 1000)
     np.testing.assert_allclose(pgm.score(net, rows), scores, atol=1e-12)
     np.testing.assert_allclose(pgm.predict_proba(net, rows, "lung"), posteriors, atol=1e-12)
     rows.loc[400, "smoke"] = "maybe"

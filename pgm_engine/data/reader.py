@@ -20,7 +20,7 @@ from pgm_engine.data.source import Source, is_table, read_source
 from pgm_engine.errors import DataError
 from pgm_engine.model import Node
 
-_SLAB_CELLS = 1 << 23
+SLAB_CELLS = 1 << 23
 
 
 class Reader:
@@ -109,7 +109,7 @@ class Reader:
 
     def slabs(self, vocabulary: Vocabulary) -> Iterator[tuple[slice, Dataset]]:
         """Independent rows, coded a stretch at a time, so that a long table is never held twice."""
-        source, size = self.sources[0], max(_SLAB_CELLS // (len(self.matches[0]) + 8), 1)
+        source, size = self.sources[0], max(SLAB_CELLS // (len(self.matches[0]) + 8), 1)
         if self.several or len(source) <= size:
             yield slice(None), self.code(vocabulary)
             return

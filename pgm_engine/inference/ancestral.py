@@ -12,14 +12,17 @@ from pgm_engine.chance import cumulative
 from pgm_engine.kernels.families import draw_rows, families
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import PREVIOUS
+from pgm_engine.resources import require_memory
 
 
 class Sampler:
     """Draws a model's discrete nodes, parents first. Those in `clamped` always take the given code."""
 
-    def __init__(self, model: DirectedModel, clamped: Mapping[str, int] | None = None) -> None:
+    def __init__(self, model: DirectedModel, clamped: Mapping[str, int], memory_limit: float | None) -> None:
         model.require_parameters()
-        self.model, clamped = model, clamped or {}
+        self.model = model
+        self.spare = require_memory(model.derived(_table_bytes), memory_limit, "drawing from the tables")
+        """What is left of the limit."""
         self.columns = {name: k for k, name in enumerate(n for n in model.order if model.nodes[n].discrete)}
         """Each discrete node's row of the codes."""
         scopes, tables = [], []
@@ -80,3 +83,10 @@ class Sampler:
     def _member(self, name: str) -> tuple[int, int, int]:
         now = name if name in self.columns else name.removesuffix(PREVIOUS)
         return self.columns[now], len(self.model.states[now]), int(now != name)
+
+
+def _table_bytes(model: DirectedModel) -> int:
+    """The cumulative tables of step 0 and of later steps, apart and then joined."""
+    cells = sum(values.size for cpd in model.cpds.values() for values in cpd.parameters.values())
+    cells += sum(len(node.states) ** 2 for node in model.nodes.values() if node.static)
+    return (32 if model.sequential else 16) * cells

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.source import is_dask
+from pgm_engine.inference.dynamic.choice import require_labels
+from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.procedure import (
     Settings,
     fit_coded,
@@ -57,6 +60,8 @@ def fit(
         from pgm_engine.learning.cluster import fit_partitions
 
         return fit_partitions(require_model(model), data, prior, settings, **options)
+    require_labels(model, memory_limit)
     reader = Reader(data, require_model(model).nodes, sequential=model.sequential, **options)
     model = with_states(model, reader)
+    settings = replace(settings, memory_limit=beside_data(model, len(reader), memory_limit))
     return fit_coded(model, reader.code(model.derived(Vocabulary)), prior, settings)

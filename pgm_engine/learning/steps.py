@@ -15,6 +15,7 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import add_up, closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
+from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.sequences.job import first_impossible
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
@@ -53,7 +54,7 @@ class RowStep:
     def __init__(self, model: Model, data: Dataset, memory_limit: float | None) -> None:
         self.factors, self.memory_limit = network_factors(model), memory_limit
         self.data = _without_repeats(data, model)
-        groups = row_groups(self.factors, self.data, range(len(model.nodes)), memory_limit)
+        groups = row_groups(self.factors, self.data, range(len(model.nodes)), memory_limit, counts=True)
         self.groups = [RowStatistics(rows) for _, rows in groups]
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
@@ -74,9 +75,7 @@ class SequenceStep:
 
     def __init__(self, model: Model, data: Dataset, engine: str, memory_limit: float | None) -> None:
         self.data, self.whole = data, closed(model, data)
-        self.form = choose_form(
-            model, engine, int(np.diff(sequence_bounds(data)).max(initial=0)), memory_limit
-        )
+        self.form = choose_form(model, engine, Load.of(sequence_bounds(data), counts=True), memory_limit)
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
         log_p, statistics = self.form.bind(cpds).expect(self.whole)

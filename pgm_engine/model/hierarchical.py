@@ -20,7 +20,7 @@ from pgm_engine.resources import require_memory
 
 STATE = "state"
 """The variable whose labels are whole paths from the root, such as `training/sprint`."""
-_BYTES_PER_FLAT_STATE = 1000
+BYTES_PER_FLAT_STATE = 1000
 
 
 class Position(NamedTuple):
@@ -152,13 +152,16 @@ class HierarchicalHMM(Model):
             found[f"level{depth}"] = tuple(labels)
         return MappingProxyType(found)
 
+    def require_labels(self, memory_limit: float | None) -> None:
+        """Refuse if the names of the flat states would not fit in memory."""
+        advice = "Shared machines are copied once for each calling path; to_dbn does not copy them."
+        job = f"a flat model of {self.flat_size:,} states"
+        require_memory(self.flat_size * BYTES_PER_FLAT_STATE, memory_limit, job, advice)
+
     @cached_property
     def nodes(self) -> Mapping[str, Node]:  # type: ignore[override]
         """The variables of data and results: `state`, one for each level, and the observations."""
-        advice = "Shared machines are copied once for each calling path; to_dbn does not copy them."
-        require_memory(
-            self.flat_size * _BYTES_PER_FLAT_STATE, None, f"a flat model of {self.flat_size:,} states", advice
-        )
+        self.require_labels(None)
         paths: dict[str, list[str]] = {}
         for name in filter(self.copies.get, self.order):
             pairs = zip(self.machines[name].states, self.machines[name].calls, strict=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 MAX_PLANS = 32
 MAX_PLAN_BYTES = 512 << 20
-"""A model forgets its least recently used plans beyond these limits, though never the newest."""
+"""A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
 
 
 class Factors:
@@ -60,6 +61,8 @@ class Factors:
         self.starts = [0, *accumulate(widths)]
         """Where each node's likelihood, and its posterior, lies in a row of all of them."""
         self._plans: OrderedDict[Hashable, Any] = OrderedDict()
+        self.holding: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
+        """The bytes of each plan that has run, oldest first."""
         self._lock = threading.RLock()
 
     @cached_property
@@ -112,7 +115,7 @@ class Factors:
                     plan = make()
                 except TooLargeError as error:
                     plan = str(error)
-                while self._plans and (len(self._plans) >= MAX_PLANS or self._held_bytes() > MAX_PLAN_BYTES):
+                while len(self._plans) >= MAX_PLANS:
                     self._plans.popitem(last=False)
                 self._plans[key] = plan
             self._plans.move_to_end(key)
@@ -126,8 +129,17 @@ class Factors:
             (keep, summed, lanes), lambda: Compiled(self, keep=keep, summed=summed, lanes=lanes)
         )
 
-    def _held_bytes(self) -> int:
-        return sum(plan.layout.held_bytes for plan in self._plans.values() if not isinstance(plan, str))
+    def make_room(self, plan: Any, needed: float, limit: float) -> None:
+        """Before a plan runs, empty the others until they fit beside it. One call may go through many."""
+        with self._lock:
+            self.holding.pop(plan, None)
+            excess = sum(self.holding.values()) - min(limit - needed, MAX_PLAN_BYTES)
+            for other in list(self.holding) if excess > 0 else ():
+                if excess > 0:
+                    excess -= self.holding.pop(other)
+                    other.arenas.release()
+                    vars(other).pop("engine", None)
+            self.holding[plan] = needed
 
 
 class Compiled:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _NOISE = 1e-14
 """Bits that rounding alone can produce."""
-_CHUNK_CELLS = 1 << 20
+_CHUNK_CELLS = 1 << 14
 
 
 def value_of_information(

@@ -40,7 +40,7 @@ def joint_posterior(
 def _is_small(factors: Factors, cases: int, memory_limit: float | None) -> bool:
     with suppress(TooLargeError):
         whole = factors.whole()
-        fits = whole.bytes + 8 * cases * factors.starts[-1] <= memory_budget(memory_limit)
+        fits = whole.bytes + 32 * cases * factors.starts[-1] <= memory_budget(memory_limit)
         return fits and cases * whole.layout.cost < _PATIENCE * len(factors.nodes)
     return False
 

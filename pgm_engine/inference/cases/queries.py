@@ -52,7 +52,7 @@ def query(
     if method == "sampling":
         from pgm_engine.inference.cases.weighting import likelihood_weighting
 
-        return likelihood_weighting(factors, findings, shown, samples, seed)
+        return likelihood_weighting(factors, findings, shown, samples, seed, memory_limit)
     one_of(method, "method", ("exact", "sampling"))
     if samples is not None:
         raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")

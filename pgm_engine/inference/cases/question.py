@@ -54,12 +54,18 @@ class Question:
             if findings.hard.get(name, code) != code:
                 raise ruled_out(factors, findings, [name])
         self.plan = plan = self._choose(about, keep, summed, varied)
+        if plan not in factors.holding:
+            factors.make_room(plan, plan.bytes, memory_budget(memory_limit))
         if plan.sliced or findings.do:
             # An intervention is an observation of a node whose table is all ones.
             self.engine = Engine(plan.arenas, self.arrange(tables, 1.0), factors.log_divisors)
         else:
             self.engine = plan.engine
         self.cases = self._cases()
+
+    def require(self, needed: float, job: str, advice: str = "") -> float:
+        """As `require_memory`, for what a verb needs beside the plan."""
+        return require_memory(self.plan.bytes + needed, self.memory_limit, job, advice)
 
     def arrange(self, tables: Mapping[int, Floats], if_set: float) -> list[Floats]:
         """Arrays shaped as the network's tables, cut down to the plan's. `if_set` fills an intervention's."""
@@ -90,6 +96,7 @@ class Question:
 
     def supposing(self, variable: int, states: Ints) -> Floats:
         """(states, width) a row of all posteriors for each of some possible states of a varied variable."""
+        self.require(32 * len(states) * self.factors.starts[-1], f"supposing each of {len(states):,} states")
         cases = self.cases.varying([variable], states[None])
         rows = self.engine.propagate(cases, self.factors.starts[-1])[1]
         if self.plan.sliced:

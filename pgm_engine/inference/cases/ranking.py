@@ -20,11 +20,10 @@ from pgm_engine.kernels.ranking import rank
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
-from pgm_engine.resources import require_memory
 
 _MANY = 1000
 """Room for more explanations than this is made only after counting how many there are."""
-_LABEL_BYTES = 50
+_LABEL_BYTES = 70
 
 
 def top_explanations(
@@ -57,8 +56,8 @@ def top_explanations(
     if k > _MANY:
         possible = int(math.exp(min(_log_count(question), 200))) + 1
         k = min(k, possible, math.prod(factors.cards[v] for v in about or factors.index.values()))
-    each = 16 * len(question.plan.layout.program.steps) + _LABEL_BYTES * len(factors.nodes)
-    require_memory(k * each, memory_limit, f"a list of {k:,} explanations", "Ask for fewer.")
+    each = 600 + 16 * len(question.plan.layout.sizes) + _LABEL_BYTES * len(factors.nodes)
+    question.require(k * each, f"a list of {k:,} explanations", "Ask for fewer.")
     log_p, states = k_best(question.engine, question.cases, k)
     if not len(log_p):
         question.refuse()

@@ -24,6 +24,8 @@ from pgm_engine.model import Model
 from pgm_engine.model.base import Displayed, require_model
 
 _NOISE = 1e-12
+_ENTRY_BYTES = 130
+"""For each table entry, enough for the derivatives and for ranking them."""
 
 
 class Swing(NamedTuple):
@@ -53,6 +55,8 @@ class Sensitivity(Mapping[str, Floats], Displayed):
     def __init__(self, question: Question, target: str, state: Any) -> None:
         factors = question.factors
         self._question, self._variable = question, factors.index[target]
+        entries = sum(table.size for table in factors.tables.values())
+        question.require(_ENTRY_BYTES * entries, f"the sensitivity to {entries:,} entries")
         self._entries = factors.model.derived(Entries)
         self._log_evidence, self._posterior = self._ask(question)
         self._code = code = target_state(factors, target, state, self._posterior)

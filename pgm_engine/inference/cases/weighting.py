@@ -22,7 +22,7 @@ from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.inference.results import Distribution, Place, Posterior, places
 from pgm_engine.kernels.families import Families, add_counts, add_scores, families
 from pgm_engine.model import Network
-from pgm_engine.resources import parallel_map
+from pgm_engine.resources import in_waves, require_memory, tasks_within
 
 DEFAULT_SAMPLES = 100_000
 LEAST_EFFECTIVE = 100
@@ -83,14 +83,20 @@ class Estimate(Posterior):
 
 
 def likelihood_weighting(
-    factors: Factors, findings: Findings, names: Iterable[str], samples: int | None, seed: int | None
+    factors: Factors,
+    findings: Findings,
+    names: Iterable[str],
+    samples: int | None,
+    seed: int | None,
+    memory_limit: float | None,
 ) -> Estimate:
     """Draw the unobserved nodes from their tables, and weigh each draw by the likelihood of the findings."""
     model, index = factors.model, factors.index
     if not isinstance(model, Network):
         raise ModelError("sampling draws parents before children, and a Markov network has no such order")
     samples = DEFAULT_SAMPLES if samples is None else whole_number(samples, "samples", LEAST_EFFECTIVE)
-    sampler, rng, names = Sampler(model, findings.hard | findings.do), generator(seed), list(names)
+    sampler = Sampler(model, findings.hard | findings.do, memory_limit)
+    rng, names = generator(seed), list(names)
     if contradicted := contradicted_family(factors, findings):
         raise ruled_out(factors, findings, contradicted)
 
@@ -107,6 +113,8 @@ def likelihood_weighting(
     logs = np.concatenate([*(log(factors.tables[v]).ravel() for v in observed), *soft.values(), np.empty(0)])
     counted = over([*(factors.likelihoods[index[name]] for name in names), ()])
     chunk = max(_CHUNK_CELLS // len(factors.nodes), 256)
+    each = min(chunk, samples) * (12 * len(factors.nodes) + 32) + 80 * int(counted.starts[-1])
+    most = tasks_within(require_memory(each + logs.nbytes, sampler.spare, "sampling"), each)
 
     def draw(count: int, own: np.random.Generator) -> _Sums:
         codes, log_weights = sampler.draw(np.ones(count, dtype=bool), own), np.zeros(count)
@@ -122,7 +130,7 @@ def likelihood_weighting(
         return reduce(_Sums.plus, (draw(min(chunk, samples - first), task[1]) for first in firsts))
 
     tasks = min(-(-samples // chunk), _MAX_TASKS)
-    sums = reduce(_Sums.plus, parallel_map(work, enumerate(rng.spawn(tasks))))
+    sums = reduce(_Sums.plus, in_waves(work, list(enumerate(rng.spawn(tasks))), most))
     effective = sums.weights[-1] ** 2 / sums.squares[-1] if sums.weights[-1] else 0.0
     if effective < LEAST_EFFECTIVE * (1 - 1e-9):
         cause = "too unlikely" if effective else "impossible, or too unlikely"

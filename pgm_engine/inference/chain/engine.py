@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from copy import copy
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from pgm_engine.inference.chain.transitions import Arcs, Transitions
 from pgm_engine.inference.chain.underflow import Attempt, OutOfRangeError, in_range
 from pgm_engine.kernels.chain import NOTHING, PREDICTIONS
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SOUND, SUM_PRODUCT, Semiring, is_linear
-from pgm_engine.resources import parallel_map
-
-T = TypeVar("T")
+from pgm_engine.resources import MOST_TASKS, in_waves
 
 _UNROLLED_STATES = 16
 _UNROLLED_ROWS = 20_000
@@ -35,19 +33,30 @@ class Chain:
     sequence's total weight. Where that is -inf, the sequence's other results mean nothing.
     """
 
+    tasks = MOST_TASKS
+    """How many spans may be at work at once."""
+
     def __init__(self, log_start: Floats, log_moves: Floats | Arcs, log_end: Floats | None = None) -> None:
         self.transitions = Transitions(log_moves)
         self.states = self.transitions.states
         self.log_start, self.log_end = log_start, np.zeros(self.states) if log_end is None else log_end
 
+    def within(self, tasks: int) -> Chain:
+        """The same chain, with another bound on its tasks."""
+        if tasks == self.tasks:
+            return self
+        chain = copy(self)
+        chain.tasks = tasks
+        return chain
+
     def score(self, emissions: Emissions | Floats, bounds: Ints) -> Floats:
         """Keeps nothing for each step."""
-        return self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.meet(NOTHING, NO_ROWS))[0]
+        return self._each(emissions, bounds, SUM_PRODUCT, lambda run: (run.meet(NOTHING, NO_ROWS)[0], None))
 
     def filter(self, emissions: Emissions | Floats, bounds: Ints) -> tuple[Floats, Floats]:
         """(rows, states) each step's posterior given the steps so far, whatever the weights of ending."""
         out = np.empty((bounds[-1], self.states))
-        return self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.filter(out))[0], out
+        return self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.filter(out)), out
 
     def smooth(
         self,
@@ -57,13 +66,9 @@ class Chain:
     ) -> tuple[Floats, Floats, Floats | None]:
         """(rows, states) posteriors, and given `weights` (sequences,) the moves' expected counts."""
         posteriors = np.empty((bounds[-1], self.states))
-        log_p, counts = self._each(
-            emissions, bounds, SUM_PRODUCT, lambda run: run.smooth(posteriors, weights)
-        )
-        if weights is None:
-            return log_p, posteriors, None
-        total = sum((part for part in counts if part is not None), np.zeros((2, self.transitions.size)))
-        return log_p, posteriors, self.transitions.counts(*total)
+        total = None if weights is None else np.zeros((2, self.transitions.size))
+        log_p = self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.smooth(posteriors, weights), total)
+        return log_p, posteriors, None if total is None else self.transitions.counts(*total)
 
     def path(
         self, emissions: Emissions | Floats, bounds: Ints, uniforms: Floats | None = None
@@ -76,7 +81,7 @@ class Chain:
         tagged = self.transitions.arcs is not None and self.transitions.arcs.tags is not None
         routes = np.zeros(bounds[-1] if tagged else 0, dtype=np.int32)
         ring = MAX_SUM if uniforms is None else SUM_PRODUCT
-        log_p, _ = self._each(emissions, bounds, ring, lambda run: run.retrace(uniforms, paths, routes))
+        log_p = self._each(emissions, bounds, ring, lambda run: run.retrace(uniforms, paths, routes))
         return log_p, paths, routes
 
     def reachable(self, emissions: Emissions, bounds: Ints, whole: bool, log_belief: Floats | None) -> Flags:
@@ -120,8 +125,10 @@ class Chain:
         emissions: Emissions | Floats,
         bounds: Ints,
         ring: Semiring,
-        job: Callable[[Run], tuple[Floats, T]],
-    ) -> tuple[Floats, list[T]]:
+        job: Callable[[Run], tuple[Floats, Floats | None]],
+        total: Floats | None = None,
+    ) -> Floats:
+        """Run a job on every span, and add what it counts to `total`."""
         rows, log_p = int(bounds[-1]), np.zeros(len(bounds) - 1)
         unrolled = (
             self.transitions.arcs is None and 1 < self.states <= _UNROLLED_STATES and rows >= _UNROLLED_ROWS
@@ -132,14 +139,21 @@ class Chain:
                 return emissions(ring, block)
             return from_logs(ring, block, np.array(emissions[block.rows], dtype=np.float64, order="C"))
 
-        def work(span: Span) -> T:
+        def work(span: Span) -> Floats | None:
             kept: dict[tuple[Semiring, int], Weights] = {}
 
-            def run(attempt: Attempt) -> tuple[Floats, T]:
+            def run(attempt: Attempt) -> tuple[Floats, Floats | None]:
+                if attempt.ring != ring:
+                    kept.clear()
                 width = (0,) * self.states if unrolled and attempt.ring != LOG_SUM else ()
                 return job(Run(self, attempt, weights, span, width, kept))
 
             log_p[span.sequences], found = in_range(ring, run)
             return found
 
-        return log_p, parallel_map(work, spans(bounds, block_rows(rows, self.transitions.cost, self.states)))
+        for counts in in_waves(
+            work, spans(bounds, block_rows(rows, self.transitions.cost, self.states)), self.tasks
+        ):
+            if total is not None and counts is not None:
+                total += counts
+        return log_p

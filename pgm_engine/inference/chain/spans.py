@@ -65,6 +65,11 @@ def one_step(opens: bool) -> Span:
     return Span(np.arange(1), [Block(slice(0, 1), np.arange(2), opens)])
 
 
+def most_block_rows(width: int) -> int:
+    """No block is longer than this."""
+    return max(3 * _BLOCK_CELLS // (2 * max(width, 1)), 8)
+
+
 def block_rows(total: int, step_cost: float, width: float) -> int:
     """Rows to a block: enough to hide Python's overhead, and few enough to stay in the cache.
 

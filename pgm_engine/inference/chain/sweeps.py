@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 NO_ROWS = np.empty((0, 0))
 _NONE = np.empty(0)
 _NO_INDEX = np.empty(0, dtype=np.int32)
-_KEPT_CELLS = 1 << 23
+KEPT_CELLS = 1 << 23
 """A span's emissions are worked out twice rather than kept, if they have more cells than this."""
 
 _SCRATCH_CELLS = 1 << 22
@@ -90,7 +90,7 @@ class Run:
 
     def weights(self, block: Block, keep: bool) -> Weights:
         found = self._kept.get((self.ring, block.rows.start)) or self._emissions(self.ring, block)
-        if keep and (self.stop - self.first) * self.chain.states <= _KEPT_CELLS:
+        if keep and (self.stop - self.first) * self.chain.states <= KEPT_CELLS:
             self._kept[self.ring, block.rows.start] = found
         return found
 

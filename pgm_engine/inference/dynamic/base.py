@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from copy import copy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.dynamic.leaf import Leaf
+from pgm_engine.inference.dynamic.memory import Room
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 
 Marginals = Callable[[str], Floats]
@@ -25,6 +27,13 @@ class SequenceEngine(ABC):
 
     name: ClassVar[str]
     leaves: Mapping[str, Leaf]
+    room = Room(1, None, None)
+
+    def within(self, room: Room) -> Self:
+        """The engine for one job. It shares its numbers with this one."""
+        engine = copy(self)
+        engine.room = room
+        return engine
 
     @abstractmethod
     def score(self, data: Dataset) -> Floats:

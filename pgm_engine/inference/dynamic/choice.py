@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pgm_engine.errors import PGMError, TooLargeError, unknown, wrong_kind
 from pgm_engine.inference.dynamic.base import SequenceEngine
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
+from pgm_engine.inference.dynamic.memory import Footprint, Load, Room
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
 from pgm_engine.inference.dynamic.two_slice import site_cpds
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
-from pgm_engine.resources import format_bytes, format_time, memory_budget, require_memory
+from pgm_engine.resources import format_bytes, format_time, memory_budget, require_memory, tasks_within
 
 ENGINES = ("hmm", "junction_tree")
 _LEAST_TREE_COST = 400.0
@@ -27,11 +28,19 @@ class Form(Protocol):
     name: str
     cost: float
     """Rough nanoseconds to smooth one step."""
-    bytes: int
-    row_cells: int
-    """The floats that smoothing keeps for each step."""
+    footprint: Footprint
 
     def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> SequenceEngine: ...
+
+
+class Choice(NamedTuple):
+    """A form that a job fits into its memory on."""
+
+    form: Form
+    room: Room
+
+    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> SequenceEngine:
+        return self.form.bind(cpds, do).within(self.room)
 
 
 @dataclass(frozen=True)
@@ -62,9 +71,9 @@ class SequencePlan:
 def sequence_plan(model: Model, memory_limit: float | None = None) -> SequencePlan:
     forms = {name: _form_or_none(model, name) for name in ENGINES}
     costs = {name: form.cost if form else float("inf") for name, form in forms.items()}
-    sizes = {name: form.bytes if form else float("inf") for name, form in forms.items()}
+    sizes = {name: _needed(form, Load()) if form else float("inf") for name, form in forms.items()}
     flat: Any = forms["hmm"]
-    return SequencePlan(_cheapest(model, 0, memory_limit).name, flat.states, costs, sizes)
+    return SequencePlan(_cheapest(model, Load(), memory_limit).name, flat.states, costs, sizes)
 
 
 def require_sequential(model: Model) -> DynamicNetwork | HierarchicalHMM:
@@ -82,25 +91,40 @@ def require_engine(model: Model, engine: str) -> None:
         raise PGMError("engine='hmm' is for sequences; a network always runs on the junction tree")
 
 
-def choose_form(model: Model, engine: str, rows: int, memory_limit: float | None) -> Form:
-    """The form for the `engine` argument. `rows` is how many steps' messages must be kept at once."""
+def require_labels(model: Model, memory_limit: float | None) -> None:
+    """Refuse a hierarchy whose flat states cannot even be named, before reading data makes their names."""
+    if isinstance(model, HierarchicalHMM):
+        model.require_labels(memory_limit)
+
+
+def choose_form(model: Model, engine: str, load: Load, memory_limit: float | None) -> Choice:
+    """The form for the `engine` argument, or a refusal if the job does not fit."""
     require_sequential(model)
     require_engine(model, engine)
-    form = _cheapest(model, rows, memory_limit) if engine == "auto" else _form(model, engine)
+    form = _cheapest(model, load, memory_limit) if engine == "auto" else _form(model, engine)
     size = f" with {getattr(form, 'states', 0):,} flat states" if form.name == "hmm" else ""
-    advice = "Shorter sequences need less." if form.bytes < _needed(form, rows) / 2 else ""
-    if engine != "auto" and rows:
+    held, task = form.footprint.needs(load)
+    advice = "Shorter sequences need less." if form.footprint.bytes < held // 2 else ""
+    if engine != "auto" and load.steps > 1:
         advice = "engine='auto' may need less."
-    require_memory(_needed(form, rows), memory_limit, f"the {form.name} engine{size}", advice)
-    return form
+    spare = require_memory(held + task, memory_limit, f"the {form.name} engine{size}", advice)
+    tasks = tasks_within(spare / 2, task)
+    after = require_memory(held, memory_limit, "")
+    return Choice(form, Room(tasks, require_memory(tasks * task, after, ""), after))
 
 
-def choose_engine(model: Model, engine: str, rows: int, memory_limit: float | None) -> SequenceEngine:
+def choose_engine(model: Model, engine: str, load: Load, memory_limit: float | None) -> SequenceEngine:
     """As `choose_form`, bound to the model's own numbers."""
-    form, engines = choose_form(model, engine, rows, memory_limit), model.derived(_engines)
-    if form.name not in engines:
-        engines[form.name] = form.bind(own_cpds(model))
-    return engines[form.name]
+    form, room = choose_form(model, engine, load, memory_limit)
+    return bound_engine(model, form.name).within(room)
+
+
+def bound_engine(model: Model, name: str) -> SequenceEngine:
+    """An engine with the model's own numbers, for a job whose memory has been checked."""
+    engines = model.derived(_engines)
+    if name not in engines:
+        engines[name] = _form(model, name).bind(own_cpds(model))
+    return engines[name]
 
 
 def own_cpds(model: Any) -> dict[str, Any]:
@@ -125,17 +149,17 @@ def _form_or_none(model: Model, engine: str) -> Form | None:
         return None
 
 
-def _needed(form: Form, rows: int) -> int:
-    return form.bytes + 10 * rows * form.row_cells
+def _needed(form: Form, load: Load) -> int:
+    return sum(form.footprint.needs(load))
 
 
-def _cheapest(model: Model, rows: int, memory_limit: float | None) -> Form:
+def _cheapest(model: Model, load: Load, memory_limit: float | None) -> Form:
     flat, limit = _form(model, "hmm"), memory_budget(memory_limit)
     least = model.derived(least_layered_cost) if isinstance(model, HierarchicalHMM) else 0
-    if flat.cost < max(least, _LEAST_TREE_COST) and _needed(flat, rows) <= limit:
+    if flat.cost < max(least, _LEAST_TREE_COST) and _needed(flat, load) <= limit:
         return flat
     forms = [flat, *filter(None, [_form_or_none(model, "junction_tree")])]
-    fitting = [form for form in forms if _needed(form, rows) <= limit]
+    fitting = [form for form in forms if _needed(form, load) <= limit]
     if fitting:
         return min(fitting, key=lambda form: form.cost)
-    return min(forms, key=lambda form: _needed(form, rows))
+    return min(forms, key=lambda form: _needed(form, load))

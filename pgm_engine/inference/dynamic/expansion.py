@@ -18,6 +18,9 @@ from pgm_engine.inference.chain.transitions import Arcs
 from pgm_engine.model import HierarchicalHMM
 from pgm_engine.model.hierarchical import Position
 
+PAIR_BYTES = 150
+"""What `join_routes` takes for each pair of flat states that it joins."""
+
 
 class Cells:
     """All machines' `start` and `next` numbers as one vector, with a last cell that is always 1."""
@@ -37,7 +40,10 @@ class Cells:
     def statistics(self, *counted: tuple[Ints, Floats]) -> dict[str, Floats]:
         """Each site's counts, pooled from pairs of cells and their counts."""
         pairs = [np.broadcast_arrays(cells, counts) for cells, counts in counted]
-        total = np.sum([sum_by(cells, counts, [self.unit + 1]) for cells, counts in pairs], axis=0)
+        cells, counts = (
+            np.concatenate([part.ravel() for part in parts]) for parts in zip(*pairs, strict=True)
+        )
+        total = sum_by(cells, counts, [self.unit + 1])
         return {site: total[cells] for site, cells in self.of.items()}
 
 

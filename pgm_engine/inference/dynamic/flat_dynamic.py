@@ -13,6 +13,7 @@ from pgm_engine.arrays import Floats, Ints, configuration_index, log, sum_by
 from pgm_engine.inference.chain.engine import Chain
 from pgm_engine.inference.chain.transitions import dense_cost, sparse_cost
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine, View
+from pgm_engine.inference.dynamic.memory import Footprint
 from pgm_engine.inference.dynamic.two_slice import Tables, TwoSlice
 from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.model import DynamicNetwork
@@ -30,8 +31,13 @@ class FlatDynamic:
         self.slice = step = model.derived(TwoSlice)
         self.remembered = sorted({v for scope in step.leaves.values() for v in scope if v in step.before})
         self.variables = [*range(len(step.state)), *self.remembered]
-        self.states = self.row_cells = math.prod(step.cards[v] for v in self.variables)
-        self.bytes = 64 * self.states**2
+        self.states = math.prod(step.cards[v] for v in self.variables)
+        size, scopes = self.states, step.leaves.items()
+        tables = sum(math.prod(step.shape(scope)) for scope in step.scopes)
+        own = 64 * size**2 + 40 * size * len(model.nodes) + 8 * tables
+        self.footprint = Footprint(own, size, size, size**2 + tables, len(step.state)).with_leaves(
+            (model.nodes[name], math.prod(step.shape(scope))) for name, scope in scopes
+        )
         states = float(min(self.states, 10**100))
         density = 1 / math.prod(step.cards[v] for v in self.remembered)
         for name in step.state:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,13 +23,10 @@ from pgm_engine.inference.dynamic.base import (
     sequence_weights,
 )
 from pgm_engine.inference.dynamic.leaf import Leaf, has_outlier
+from pgm_engine.inference.dynamic.memory import BATCH_CELLS, LOOKUP_CELLS, Room
 from pgm_engine.kernels.emissions import project, spread
 from pgm_engine.kernels.semiring import Semiring, is_linear
-from pgm_engine.resources import parallel_map
-
-_LOOKUP_CELLS = 1 << 24
-_BATCH_CELLS = 1 << 22
-"""An E-step holds the posteriors of about this many cells at a time, or of one sequence if that is more."""
+from pgm_engine.resources import in_waves, require_memory
 
 
 class View(NamedTuple):
@@ -63,6 +60,11 @@ class FlatEngine(SequenceEngine):
         self.chain, self.views, self.leaves = chain, views, leaves
         self._lookups: dict[tuple[str, bool], Floats] = {}
 
+    def within(self, room: Room) -> Self:
+        engine = super().within(room)
+        engine.chain = self.chain.within(room.tasks)
+        return engine
+
     @abstractmethod
     def hidden_statistics(self, starts: Floats, moves: Floats, ends: Floats) -> dict[str, Floats]:
         """The statistics of all but the leaves, from the expected counts of the chain's own weights."""
@@ -83,7 +85,7 @@ class FlatEngine(SequenceEngine):
 
     def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
         bounds = sequence_bounds(data)
-        batches = spans(bounds, max(_BATCH_CELLS // self.chain.states, 1))
+        batches = spans(bounds, max(BATCH_CELLS // self.chain.states, 1))
         if len(batches) <= 1:
             return self._expect(data)
         log_p, statistics = np.zeros(len(bounds) - 1), dict[str, Floats]()
@@ -120,7 +122,7 @@ class FlatEngine(SequenceEngine):
             len(names) == 1
             and names[0] in data.columns
             and not data.soft
-            and self._lookup_rows(names[0]) * states <= _LOOKUP_CELLS
+            and self._lookup_rows(names[0]) * states <= LOOKUP_CELLS
         ):
             codes = data.column(names[0])
             return lambda ring, block: Weights(
@@ -130,7 +132,12 @@ class FlatEngine(SequenceEngine):
         plain = partial(self._weights, data, names, None)
         if not data.values:
             return plain
-        reachable = cache(lambda: self.chain.reachable(plain, sequence_bounds(data), whole, log_belief))
+
+        @cache
+        def reachable() -> Flags:
+            require_memory(len(data) * states, self.room.spare, "weighing an extreme outlier")
+            return self.chain.reachable(plain, sequence_bounds(data), whole, log_belief)
+
         return partial(self._weights, data, names, reachable)
 
     def _weights(
@@ -168,7 +175,8 @@ class FlatEngine(SequenceEngine):
     def _lookup_rows(self, name: str) -> float:
         leaf = self.leaves.get(name)
         if leaf is None:
-            return self.views[name].size
+            size = self.views[name].size  # its lookup must not outgrow the transitions
+            return size if size * self.chain.states <= self.chain.transitions.size + 4096 else np.inf
         return np.inf if leaf.first else len(leaf.node.states)
 
     def _lookup(self, name: str, ring: Semiring) -> Floats:
@@ -202,13 +210,12 @@ class FlatEngine(SequenceEngine):
         states = self.chain.states
         blocks = [
             block
-            for span in spans(bounds, block_rows(len(data), 2 + states / 2, states / 4))
+            for span in spans(bounds, block_rows(len(data), 2 + states / 2, states / 2))
             for block in span.blocks
         ]
         starts, ends = (posteriors[edge[lengths > 0]].sum(axis=0) for edge in (bounds[:-1], bounds[1:] - 1))
-        return log_p, add_up(
-            [self.hidden_statistics(starts, moves, ends), *parallel_map(leaf_statistics, blocks)]
-        )
+        parts = in_waves(leaf_statistics, blocks, self.room.tasks)
+        return log_p, add_up([self.hidden_statistics(starts, moves, ends), add_up(parts)])
 
 
 def _level(logs: Floats, possible: Flags, bounds: Ints) -> Floats:

@@ -13,9 +13,12 @@ from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
 from pgm_engine.errors import ModelError
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds
+from pgm_engine.inference.dynamic.expansion import PAIR_BYTES
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.dynamic.two_slice import Tables
+from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.nesting import check_size
@@ -33,9 +36,17 @@ def flatten(model: Model, *, memory_limit: float | None = None) -> DynamicNetwor
     >>> pgm.flatten(pgm.example("workout")).states["state"][:3]
     ('warm_up/stretch', 'warm_up/jog', 'training/sprint')
     """
-    form: Any = choose_form(model, "hmm", 0, memory_limit)
+    form: Any = choose_form(model, "hmm", Load(), memory_limit).form
     check_size(f"a flat model of {form.states:,} states", [form.states] * 2)
-    require_memory(48 * form.states**2, memory_limit, f"a flat model of {form.states:,} states")
+    own = model.nodes.values()
+    copies = (
+        2
+        if any(node.cpd.first for node in own if model.kind == "dynamic" and node.name in form.slice.leaves)
+        else 1
+    )
+    states, cell = copies * form.states, 48 if model.kind == "dynamic" else PAIR_BYTES
+    leaves = sum(parameter_cells(node) for node in own if not node.hidden)
+    require_memory(states * (cell * states + 48 * leaves), memory_limit, f"a flat model of {states:,} states")
     cpds = own_cpds(model)
     nodes = _from_network(form, cpds) if isinstance(form, FlatDynamic) else _from_hierarchy(form.bind(cpds))
     return DynamicNetwork(nodes, name=model.name, description=model.description)

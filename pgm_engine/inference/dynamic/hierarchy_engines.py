@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,12 +22,12 @@ from pgm_engine.inference.dynamic.base import Marginals, SequenceEngine, closed
 from pgm_engine.inference.dynamic.expansion import Cells, Expansion
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine, View
 from pgm_engine.inference.dynamic.leaf import Leaf
+from pgm_engine.inference.dynamic.memory import Footprint, Room
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
 from pgm_engine.inference.dynamic.two_slice import TwoSlice, site_cpds
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM
-from pgm_engine.model.hierarchical import STATE
+from pgm_engine.model.hierarchical import BYTES_PER_FLAT_STATE, STATE
 from pgm_engine.model.layered import NO, YES, emitter_rows, layered_outline, to_dbn
-from pgm_engine.resources import require_memory
 
 
 class FlatHierarchy:
@@ -37,11 +37,15 @@ class FlatHierarchy:
 
     def __init__(self, model: HierarchicalHMM) -> None:
         self.model = model
-        self.states = self.row_cells = model.flat_size
+        self.states = model.flat_size
         copies = [(model.copies[name], machine) for name, machine in model.machines.items()]
         arcs = sum(count * int(m.may_move.sum() + m.may_start.sum()) for count, m in copies)
         rows = sum(count * (2 * len(m.states) - len(m.emitters)) for count, m in copies)
-        self.bytes = 200 * arcs + 30 * len(model.levels) * self.states
+        cells = sum(m.may_move.size for m in model.machines.values())
+        own = 200 * arcs + 32 * cells + (BYTES_PER_FLAT_STATE + 60 * len(model.levels)) * self.states
+        self.footprint = Footprint(
+            own, self.states, self.states, arcs + cells, len(model.levels)
+        ).with_leaves((node, len(model.emitters)) for node in model.observations.values())
         self.cost = 2 * sparse_cost(min(rows, 1e300), min(arcs, 1e300))
         """Rough nanoseconds to smooth one step."""
 
@@ -76,24 +80,12 @@ class FlatHierarchyEngine(FlatEngine):
             for name, node in model.observations.items()
         }
         super().__init__(chain, form.views, leaves)
+        self._summed = cache(lambda: Chain(chain.log_start, flat.summed_arcs(logs), chain.log_end))
 
-    @cached_property
+    @property
     def best_path_chain(self) -> Chain:
         """Routes that join the same two flat states are summed, where `chain` would take the best."""
-        model, sizes, pairs = self.model, self.model.flat_sizes, dict[str, int]()
-        for name in model.order:
-            machine = model.machines[name]
-            pairs[name] = sum(
-                sizes[c] ** 2 if machine.may_move[k, k] else pairs[c]
-                for k, c in enumerate(machine.calls)
-                if c
-            )
-        if not pairs[model.root]:
-            return self.chain
-        require_memory(
-            150 * pairs[model.root], None, "summing over routes for viterbi", "parse does not need that."
-        )
-        return Chain(self.chain.log_start, self.expansion.summed_arcs(self.logs), self.chain.log_end)
+        return self._summed().within(self.room.tasks) if self.model.derived(summed_pairs) else self.chain
 
     def hidden_statistics(self, starts: Floats, moves: Floats, ends: Floats) -> dict[str, Floats]:
         flat = self.expansion
@@ -104,6 +96,17 @@ class FlatHierarchyEngine(FlatEngine):
     def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
         log_p, statistics = super().expect(data)
         return log_p, _by_machine(self.model, statistics)
+
+
+def summed_pairs(model: HierarchicalHMM) -> int:
+    """At most how many pairs of flat states are joined by several routes."""
+    sizes, pairs = model.flat_sizes, dict[str, int]()
+    for name in model.order:
+        machine = model.machines[name]
+        pairs[name] = sum(
+            sizes[c] ** 2 if machine.may_move[k, k] else pairs[c] for k, c in enumerate(machine.calls) if c
+        )
+    return pairs[model.root]
 
 
 def least_layered_cost(model: HierarchicalHMM) -> int:
@@ -123,7 +126,9 @@ class LayeredPlan:
         index = outline.derived(TwoSlice).index
         joints = {STATE: tuple(index[name] for name in model.level_labels)}
         self.plan = SlicePlan(outline, joints, effort=1)  # a ladder of levels leaves little to search for
-        self.bytes, self.cost, self.row_cells = self.plan.bytes, self.plan.cost, self.plan.row_cells
+        self.cost, inner = self.plan.cost, self.plan.footprint
+        more = 32 * self.plan.layout.table_cells + model.derived(FlatHierarchy).footprint.bytes
+        self.footprint = inner._replace(bytes=inner.bytes + more)
 
     def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> LayeredEngine:
         return LayeredEngine(self, cpds)
@@ -140,6 +145,11 @@ class LayeredEngine(SequenceEngine):
         positions = form.model.derived(Expansion).positions
         self.cells = np.asarray(np.ravel_multi_index(tuple(positions), self.shape))
         """Each flat state's cell in the joint table of the levels."""
+
+    def within(self, room: Room) -> Self:
+        engine = super().within(room)
+        engine.inner = self.inner.within(room)
+        return engine
 
     def score(self, data: Dataset) -> Floats:
         return self.inner.score(self._layered(data, True))

@@ -19,6 +19,7 @@ from pgm_engine.inference.dynamic.base import (
     add_up,
     sequence_bounds,
 )
+from pgm_engine.inference.dynamic.memory import Footprint
 from pgm_engine.inference.dynamic.slice_run import TABLES, SliceRun
 from pgm_engine.inference.dynamic.two_slice import Tables, TwoSlice
 from pgm_engine.inference.junction.engine import Arenas
@@ -26,7 +27,7 @@ from pgm_engine.inference.junction.layout import Layout, Shapes
 from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.kernels.semiring import MAX_SUM, SUM_PRODUCT, Semiring, is_linear
 from pgm_engine.model import DynamicNetwork
-from pgm_engine.resources import parallel_map
+from pgm_engine.resources import in_waves
 
 T = TypeVar("T")
 
@@ -45,13 +46,24 @@ class SlicePlan:
             step.cards, (step.before, *self.scopes.values()), tuple(step.scopes), keep=step.interface
         )
         self.layout = layout = Layout(shapes, shapes.order(effort))  # it runs at every step, so search hard
-        self.arenas, self.bytes = Arenas(layout), layout.bytes
+        self.arenas = Arenas(layout)
         self.belief_cells, *sizes = layout.sizes[: len(shapes.likelihoods)]
         starts = np.cumsum([0, *sizes]).tolist() if sum(sizes) < 2**62 else [0] * (len(sizes) + 1)
         self.places = {name: slice(a, b) for name, a, b in zip(self.scopes, starts, starts[1:], strict=False)}
         """Where each posterior lies in a row of them all."""
         self.width = sum(sizes)
-        self.row_cells = self.belief_cells + self.width
+        arena, tables = 8 * layout.size, layout.table_cells
+        own = Footprint(
+            layout.bytes - arena + 16 * tables,
+            self.width,
+            self.belief_cells,
+            2 * tables,
+            len(step.state),
+            arena,
+        )
+        self.footprint = own.with_leaves(
+            (model.nodes[name], math.prod(step.shape(scope))) for name, scope in step.leaves.items()
+        )
         self.cost = 1.35 * layout.cost + 10 * self.width + 150
         """Rough nanoseconds to smooth one step."""
 
@@ -81,7 +93,7 @@ class SliceEngine(SequenceEngine):
 
     def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
         log_p, parts = self._each(data, SUM_PRODUCT, lambda run: run.smooth(None))
-        total = add_up([{TABLES: np.zeros(self.tables[True].shape)}, *parts])
+        total = add_up([{TABLES: np.zeros(self.tables[True].shape)}, parts])
         counts = Tables(*map(self.plan.layout.unpack, total.pop(TABLES)))
         return log_p, self.plan.slice.statistics(counts) | total
 
@@ -110,18 +122,21 @@ class SliceEngine(SequenceEngine):
         return float(log_p[0]), belief, lambda name: out[:, self.plan.places[name]]
 
     def _each(
-        self, data: Dataset, ring: Semiring, job: Callable[[SliceRun], tuple[Floats, T]]
-    ) -> tuple[Floats, list[T]]:
+        self,
+        data: Dataset,
+        ring: Semiring,
+        job: Callable[[SliceRun], tuple[Floats, dict[str, Floats] | None]],
+    ) -> tuple[Floats, dict[str, Floats]]:
+        """Run a job on every span, and add up its statistics."""
         bounds = sequence_bounds(data)
         log_p = np.zeros(len(bounds) - 1)
 
-        def work(span: Span) -> T:
+        def work(span: Span) -> dict[str, Floats]:
             log_p[span.sequences], found = self._run(data, span, ring, job)
-            return found
+            return found or {}
 
-        return log_p, parallel_map(
-            work, spans(bounds, block_rows(len(data), self.plan.cost / 4, self.plan.width + 1))
-        )
+        pieces = spans(bounds, block_rows(len(data), self.plan.cost / 4, self.plan.width + 1))
+        return log_p, add_up(in_waves(work, pieces, self.room.tasks))
 
     def _run(
         self, data: Dataset, span: Span, ring: Semiring, job: Callable[[SliceRun], tuple[Floats, T]]

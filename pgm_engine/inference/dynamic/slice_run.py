@@ -19,6 +19,7 @@ from pgm_engine.inference.dynamic.leaf import has_outlier
 from pgm_engine.kernels import slices
 from pgm_engine.kernels.cases import ADDRESS, CELLS, CODE, POSTERIOR, SOFT
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, one
+from pgm_engine.resources import require_memory
 
 if TYPE_CHECKING:
     from pgm_engine.inference.dynamic.slice_engine import SliceEngine
@@ -136,6 +137,12 @@ class SliceRun:
         step = LOG_SUM, plan.layout.program, self.arena, _flags(self.engine.tables[False]), self.slots
         edges = [*(self.first + self.span.blocks[0].bounds[:-1]).tolist(), self.stop]
         cells = np.r_[tuple(plan.places[name] for name in self.softened)]
+        needed = (self.stop - self.first) * (len(cells) + (8 * plan.belief_cells + 500) // size)
+        require_memory(
+            needed * min(self.engine.room.tasks, len(sequence_weights(self.data))),
+            self.engine.room.spare,
+            "weighing an extreme outlier",
+        )
         found = np.empty((self.stop - self.first, len(cells)), dtype=bool)
 
         def count(block: Block, belief: Floats, pulls: Floats | None = None) -> Floats:

@@ -59,6 +59,11 @@ class Arenas:
         if len(self._idle) * arena.nbytes < _IDLE_BYTES:
             self._idle.append((arena, tables))
 
+    def release(self) -> None:
+        """Free the arenas and the program, which the next run makes anew."""
+        self._idle.clear()
+        vars(self.layout).pop("program", None)
+
 
 class Engine:
     """Runs a layout on given tables, in plain probabilities, and in logarithms for the cases that need it.

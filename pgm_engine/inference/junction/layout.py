@@ -77,14 +77,11 @@ class Layout:
             self._add_step(a, b, scope | {lane})
         self._place()
 
-    @property
+    @cached_property
     def bytes(self) -> int:
-        return 8 * self.size + 12 * self._turns + STEP.itemsize * len(self._rows) + 40 * len(self._loops)
-
-    @property
-    def held_bytes(self) -> int:
-        """What the layout and one arena take up now: nothing to speak of, until it has run."""
-        return self.bytes if "program" in vars(self) else 0
+        """One run: its arena, the program, the tables packed in both forms, and copies of the result."""
+        program = 12 * self._turns + 3 * STEP.itemsize * len(self._rows) + 40 * len(self._loops)
+        return 8 * (self.size + 4 * self.table_cells + 3 * self.sizes[-1]) + program
 
     @cached_property
     def program(self) -> Program:

@@ -10,15 +10,18 @@ from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.columns import code_type
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.evidence import Findings
-from pgm_engine.errors import DataError, ImpossibleEvidenceError, PGMError, TooLargeError
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, PGMError
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.dynamic.base import can_end, closed
 from pgm_engine.inference.dynamic.choice import choose_engine
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
+from pgm_engine.inference.dynamic.memory import Load
+from pgm_engine.inference.sizes import path_row
 from pgm_engine.kernels.chain import walk
 from pgm_engine.kernels.semiring import SUM_PRODUCT
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.hierarchical import STATE
+from pgm_engine.resources import require_memory
 
 Draw = Callable[[Flags, Ints | None], Ints]
 """Codes (columns, rows), from marks on the rows that open a sequence (it adds more) and the row before."""
@@ -32,7 +35,7 @@ def draw_sequences(
     count: int,
     findings: Findings,
     rng: np.random.Generator,
-    most_rows: int,
+    row_bytes: int,
     memory_limit: float | None,
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
     """The codes and values of `count` sequences that lie end to end, and which rows open one."""
@@ -45,12 +48,12 @@ def draw_sequences(
         if ends and steps:
             raise DataError("this model ends its own sequences, so under an intervention leave n out")
     if isinstance(model, HierarchicalHMM):
-        return _from_hierarchy(model, steps, count, rng, most_rows, memory_limit)
+        return _from_hierarchy(model, steps, count, rng, row_bytes, memory_limit)
     assert isinstance(model, DynamicNetwork)
-    sampler = Sampler(model, findings.do)
+    sampler = Sampler(model, findings.do, memory_limit)
     if ends and steps and count:
         every = model.with_nodes({name: {"hidden": True} for name in sampler.columns})
-        paths, opening = _lasting(every, steps, count, rng, memory_limit)
+        paths, opening = _lasting(every, steps, count, rng, sampler.spare)
         codes = np.stack([paths[name] for name in sampler.columns])
     else:
         kind = code_type(max(map(len, model.states.values())))
@@ -59,7 +62,8 @@ def draw_sequences(
             len(model.nodes),
             steps,
             count,
-            most_rows,
+            row_bytes,
+            sampler.spare,
         )
     values = sampler.leaves(codes, opening, rng, findings.set_values)
     return dict(zip(sampler.columns, codes, strict=True)), values, opening
@@ -70,10 +74,10 @@ def _from_hierarchy(
     steps: int | None,
     count: int,
     rng: np.random.Generator,
-    most_rows: int,
+    row_bytes: int,
     memory_limit: float | None,
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
-    engine = choose_engine(model, "hmm", 0, memory_limit)
+    engine = choose_engine(model, "hmm", Load(), memory_limit)
     assert isinstance(engine, FlatHierarchyEngine)
     leaving = engine.chain.transitions.moves(SUM_PRODUCT, backward=True)
     start = np.exp(engine.chain.log_start)
@@ -88,7 +92,7 @@ def _from_hierarchy(
         paths, opening = _lasting(model, steps, count, rng, memory_limit)
         flat = paths[STATE]
     else:
-        (flat,), opening = _run_on(draw, 2 * len(model.levels), steps, count, most_rows)
+        (flat,), opening = _run_on(draw, 2 * len(model.levels), steps, count, row_bytes, engine.room.after)
     codes, values = engine.decode(flat), {}
     for name, leaf in engine.leaves.items():
         emitters = engine.views[name].codes[flat]
@@ -101,7 +105,9 @@ def _from_hierarchy(
     return codes, values, opening
 
 
-def _run_on(draw: Draw, width: int, steps: int | None, count: int, most_rows: int) -> tuple[Ints, Flags]:
+def _run_on(
+    draw: Draw, width: int, steps: int | None, count: int, row_bytes: int, memory_limit: float | None
+) -> tuple[Ints, Flags]:
     """Draw in chunks: `count` sequences of `steps` steps, or without `steps` until that many have ended."""
     parts: list[Ints] = []
     marks: list[Flags] = []
@@ -109,11 +115,16 @@ def _run_on(draw: Draw, width: int, steps: int | None, count: int, most_rows: in
     while not parts or (opened <= count if steps is None else rows < steps * count):
         size = max(_CHUNK_CELLS // width, 1)
         size = min(size, rows + 256) if steps is None else min(size, steps * count - rows)
+        needed = 16 * size * (width + 1) + (0 if steps is not None else (rows + size) * row_bytes)
+        require_memory(
+            needed,
+            memory_limit,
+            f"drawing {rows + size:,} steps",
+            f"{max(opened - 1, 0):,} sequences have ended.",
+        )
         marks.append((rows + np.arange(size)) % (steps or 2**62) == 0)
         parts.append(draw(marks[-1], parts[-1][:, -1] if parts else None))
         rows, opened = rows + size, opened + int(marks[-1].sum())
-        if steps is None and rows > most_rows:
-            raise TooLargeError(f"memory ran out after {rows:,} steps, with {opened - 1:,} sequences ended")
     opening = np.concatenate(marks)
     stop = np.flatnonzero(opening)[count] if steps is None else rows
     return np.hstack(parts)[:, :stop], opening[:stop]
@@ -124,7 +135,11 @@ def _lasting(
 ) -> tuple[dict[str, Ints], Flags]:
     """Runs of exactly `steps` steps are paths drawn given nothing but that."""
     nothing = Dataset({}, np.empty((0, steps), dtype=np.int32), {}, str, bounds=np.array([0, steps]))
-    log_p, paths = choose_engine(model, "auto", steps, memory_limit).paths(closed(model, nothing), count, rng)
+    rest = require_memory(
+        steps * count * path_row(model, drawn=True), memory_limit, f"drawing {steps * count:,} steps"
+    )
+    engine = choose_engine(model, "auto", Load(steps, 1, steps, kept=1), rest)
+    log_p, paths = engine.paths(closed(model, nothing), count, rng)
     if log_p[0] == -np.inf:
         raise ImpossibleEvidenceError(
             f"no run of this model lasts exactly {steps:,} steps; leave n out to let runs end"

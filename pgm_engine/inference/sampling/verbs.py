@@ -13,11 +13,12 @@ from pgm_engine.errors import DataError, ModelError, whole_number
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question
+from pgm_engine.inference.dynamic.choice import require_labels
 from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sampling.runs import draw_sequences
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
-from pgm_engine.resources import memory_budget, parallel_map, require_memory
+from pgm_engine.resources import in_waves, require_memory, tasks_within
 
 _CHUNK_CELLS = 1 << 18
 
@@ -45,11 +46,12 @@ def sample(
     ((1000, 8), {'no'})
     """
     count = 1 if sequences is None else whole_number(sequences, "sequences", 0)
-    findings = read_findings(require_model(model).derived(Vocabulary), evidence, likelihood, do)
-    width = 8 + sum(2 if node.discrete else 16 * len(node.data_columns) for node in model.nodes.values())
+    require_labels(require_model(model), memory_limit)
+    findings = read_findings(model.derived(Vocabulary), evidence, likelihood, do)
+    width = model.derived(_row_bytes)
     if n is not None or not model.sequential:
         n = whole_number(n, "n", 0)
-        require_memory(n * count * width, memory_limit, f"a sample of {n * count:,} rows")
+        memory_limit = require_memory(n * count * width, memory_limit, f"a sample of {n * count:,} rows")
     if isinstance(model, Network):
         if sequences is not None:
             raise DataError("'sequences' is for dynamic models; a network's rows are independent")
@@ -58,30 +60,37 @@ def sample(
         raise ModelError("sample takes a Bayesian network or a dynamic model, and this is a Markov network")
     if findings.names:
         raise DataError("to draw a dynamic model's hidden paths given data, use sample_paths")
-    most_rows = int(memory_budget(memory_limit)) // (2 * width)
-    codes, values, opening = draw_sequences(
-        model, n, count, findings, generator(seed), most_rows, memory_limit
-    )
+    codes, values, opening = draw_sequences(model, n, count, findings, generator(seed), width, memory_limit)
     frame = labelled(model.nodes, codes, values)
     if sequences is not None:
         frame.insert(0, "sequence", np.cumsum(opening) - 1, allow_duplicates=True)
     return frame
 
 
+def _row_bytes(model: Model) -> int:
+    """The result, and the temporaries of the one leaf that is drawn at a time."""
+    columns = [len(node.data_columns) for node in model.nodes.values() if not node.discrete]
+    discrete = (len(model.nodes) - len(columns)) * (6 if model.sequential else 2)
+    return (48 if model.sequential else 2) + discrete + 16 * sum(columns) + 64 * max(columns, default=0)
+
+
 def _rows(
     model: Network, n: int, findings: Findings, rng: np.random.Generator, memory_limit: float | None
 ) -> pd.DataFrame:
-    sampler = Sampler(model, findings.do)
-    codes = np.empty((len(sampler.columns), n), dtype=code_type(max(map(len, model.states.values()))))
+    sampler = Sampler(model, findings.do, memory_limit)
     chunk, question = max(_CHUNK_CELLS // len(model.nodes), 64), None
     if findings.names:
         factors = model.derived(Factors)
-        question = Question(factors, findings, None, memory_limit)
+        question = Question(factors, findings, None, sampler.spare)
         if question.log_evidence() == -np.inf:
             question.refuse()
         # Every chunk repeats the collect pass, which should stay a small part of its work.
         chunk = max(chunk, min(int(question.plan.layout.cost) // (10 * len(model.nodes)), 16 * chunk))
         variables = [factors.index[name] for name in sampler.columns]
+
+    each = 20 * min(chunk, n) * len(model.nodes) + (question.plan.bytes if question else 0)
+    most = tasks_within(require_memory(each, sampler.spare, f"a sample of {n:,} rows"), each)
+    codes = np.empty((len(sampler.columns), n), dtype=code_type(max(map(len, model.states.values()))))
 
     def draw(task: tuple[int, np.random.Generator]) -> None:
         first, own = task
@@ -95,6 +104,6 @@ def _rows(
             part[:] = np.maximum(states.T, question.codes)[variables]
 
     starts = range(0, n, chunk)
-    parallel_map(draw, zip(starts, rng.spawn(len(starts)), strict=True))
+    list(in_waves(draw, list(zip(starts, rng.spawn(len(starts)), strict=True)), most))
     values = sampler.leaves(codes, np.ones(n, dtype=bool), rng, findings.values | findings.set_values)
     return labelled(model.nodes, dict(zip(sampler.columns, codes, strict=True)), values, pd.RangeIndex(n))

@@ -10,8 +10,10 @@ from pgm_engine.inference.dynamic.base import closed, sequence_bounds
 from pgm_engine.inference.dynamic.choice import choose_engine
 from pgm_engine.inference.dynamic.flatten import flatten
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy
+from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.hierarchical import STATE
+from pgm_engine.resources import require_memory
 
 
 def best_flat_states(
@@ -19,10 +21,12 @@ def best_flat_states(
 ) -> tuple[Floats, dict[str, Ints]]:
     """On the junction-tree engine, which needs the routes summed into a flat model."""
     flat, views = flatten(model, memory_limit=memory_limit), model.derived(FlatHierarchy).views
+    rest = require_memory(24 * len(flat.states[STATE]) ** 2, memory_limit, "a flat model")
     for name in model.level_labels:
         table = np.eye(views[name].size)[views[name].codes]
         flat = flat.with_node(name, states=model.states[name], parents=[STATE], table=table)
-    log_p, codes = choose_engine(flat, "junction_tree", len(data), memory_limit).paths(closed(flat, data))
+    engine = choose_engine(flat, "junction_tree", Load.of(sequence_bounds(data), kept=1), rest)
+    log_p, codes = engine.paths(closed(flat, data))
     return log_p, {name: views[name].codes[codes[STATE]] for name in (STATE, *model.level_labels)}
 
 

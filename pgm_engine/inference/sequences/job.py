@@ -15,11 +15,14 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import SequenceEngine, closed, sequence_bounds
-from pgm_engine.inference.dynamic.choice import choose_engine, require_sequential
+from pgm_engine.inference.dynamic.choice import choose_engine, require_labels, require_sequential
+from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sequences.best_path import as_ordinary_leaves, static_leaves
 from pgm_engine.inference.sequences.results import Observations
+from pgm_engine.inference.sizes import beside_data
 from pgm_engine.model import Model
+from pgm_engine.resources import require_memory
 
 
 class Options(TypedDict, total=False):
@@ -52,16 +55,23 @@ class Job:
         memory_limit: float | None = None,
     ) -> None:
         require_sequential(model).require_parameters()
+        require_labels(model, memory_limit)
         self.model, self._engine, self.memory_limit = model, engine, memory_limit
         self.reader = Reader(
             data, model.nodes, ignore=ignore, sequential=True, sequence=sequence, lengths=lengths
         )
+        self.memory_limit = beside_data(model, len(self.reader), memory_limit)
         self.data = self.reader.code(model.derived(Vocabulary), borrow)
         self._known: dict[str, Ints] = {}
 
-    def engine(self, rows: int) -> SequenceEngine:
-        """The engine for a job that keeps `rows` steps' messages."""
-        return choose_engine(self.model, self._engine, rows, self.memory_limit)
+    def reserve(self, needed: float, job: str, advice: str = "") -> None:
+        """Set some bytes of the limit aside, or refuse."""
+        self.memory_limit = require_memory(needed, self.memory_limit, job, advice)
+
+    def engine(self, kept: int, ahead: int = 0) -> SequenceEngine:
+        """The engine for a job that keeps `kept` rows of messages for each step, and `ahead` more steps."""
+        load = Load.of(sequence_bounds(self.data), kept, ahead=ahead)
+        return choose_engine(self.model, self._engine, load, self.memory_limit)
 
     @property
     def observations(self) -> Observations:
@@ -75,7 +85,8 @@ class Job:
     def sum_out_static_leaves(self) -> None:
         """Prepare for a best path, which leaves the missing ones missing."""
         if self.model.derived(static_leaves):
-            self.check(self.engine(0), self.engine(0).score(closed(self.model, self.data)))
+            engine = self.engine(1)
+            self.check(engine, engine.score(closed(self.model, self.data)))
             self.model, self.data, self._known = as_ordinary_leaves(self.model, self.data)
 
     def states(self, codes: dict[str, Ints], index: pd.Index | None = None, draws: int = 1) -> pd.DataFrame:

@@ -13,7 +13,8 @@ from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, unknown
 from pgm_engine.inference.dynamic.base import SequenceEngine, answers
-from pgm_engine.inference.dynamic.choice import choose_engine, choose_form, own_cpds
+from pgm_engine.inference.dynamic.choice import bound_engine, choose_engine, choose_form, own_cpds
+from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
 from pgm_engine.model import Model
 
@@ -31,7 +32,7 @@ class OnlineFilter:
 
     def __init__(self, model: Model, *, engine: str = "auto", memory_limit: float | None = None) -> None:
         self.model, self.memory_limit = model, memory_limit
-        self.engine = choose_engine(model, engine, 1, memory_limit).name
+        self.engine = choose_engine(model, engine, Load(), memory_limit).name
         self.steps = 0
         self.log_likelihood = 0.0
         """Of all the evidence so far."""
@@ -73,14 +74,14 @@ class OnlineFilter:
         )
 
     def _engine(self, findings: Findings, step: Dataset) -> SequenceEngine:
-        engine = choose_engine(self.model, self.engine, 1, self.memory_limit)
+        engine = bound_engine(self.model, self.engine)
         for name in findings.do.keys() & engine.leaves.keys():  # setting a leaf says nothing about the rest
             del step.columns[name]
         if not findings.do.keys() - engine.leaves.keys():
             return engine
         if self.model.kind == "hierarchical":
             raise DataError("a hierarchical model's hidden state cannot be set by an intervention")
-        return choose_form(self.model, self.engine, 1, self.memory_limit).bind(
+        return choose_form(self.model, self.engine, Load(), self.memory_limit).bind(
             own_cpds(self.model), findings.do
         )
 

@@ -15,8 +15,12 @@ from pgm_engine.inference.dynamic.base import sequence_bounds
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Path
+from pgm_engine.inference.sizes import path_row
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
+from pgm_engine.resources import require_memory
+
+_SEGMENT_BYTES = 450
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Parse(Path):
     """(rows,) the level of the move into each row."""
     _bounds: Ints
     _ids: list[Any] | None
+    _memory_limit: float | None
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -53,11 +58,12 @@ class Parse(Path):
         begins[bounds] = True
         top: list[Segment] = []
         above: list[Segment] = []
-        starts = bounds
+        starts, rest = bounds, self._memory_limit
         for depth, (level, codes) in enumerate(zip(model.levels, self._levels, strict=True), 1):
             calls = np.array([bool(model.machines[name].calls[state]) for name, state, _ in level])
             begins[1:-1] |= (codes[1:] != codes[:-1]) | ((self._moves[1:] == depth) & calls[codes[1:]])
             callers, starts = starts, np.flatnonzero(begins)
+            rest = require_memory(_SEGMENT_BYTES * len(starts), rest, "the parse's segments")
             owners = (edges.searchsorted(starts[:-1], "right") - 1 for edges in (callers, bounds))
             here = []
             for start, stop, caller, sequence in zip(
@@ -106,7 +112,8 @@ def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
         raise ModelError("parse runs on the hmm engine, whose arcs are the hierarchy's routes")
     options["engine"] = "hmm"
     job = Job(model, data, **options)
-    engine, bounds = job.engine(len(job.data)), sequence_bounds(job.data)
+    job.reserve(len(job.data) * path_row(model), "the parse")
+    engine, bounds = job.engine(1), sequence_bounds(job.data)
     assert isinstance(engine, FlatHierarchyEngine)
     log_p, flat, moves = engine.chain.path(engine.emissions(job.data), bounds)
     job.check(engine, log_p)
@@ -119,6 +126,7 @@ def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
         moves,
         bounds,
         job.reader.ids,
+        engine.room.after,
         observations=job.observations,
     )
 

@@ -17,10 +17,12 @@ from pgm_engine.errors import DataError, ModelError, whole_number
 from pgm_engine.inference.chain.spans import Block
 from pgm_engine.inference.chain.transitions import Transitions
 from pgm_engine.inference.dynamic.base import closed, sequence_bounds
+from pgm_engine.inference.dynamic.expansion import PAIR_BYTES
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Path
+from pgm_engine.inference.sizes import path_row
 from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
 from pgm_engine.kernels.semiring import MAX_SUM
 from pgm_engine.model import Model
@@ -46,15 +48,18 @@ def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> li
     if len(sequence_bounds(job.data)) != 2:
         raise DataError("top_paths takes one sequence")
     job.sum_out_static_leaves()
-    engine, whole = job.engine(4 * len(job.data)), closed(model, job.data)
+    engine, whole = job.engine(7), closed(model, job.data)
     assert isinstance(engine, FlatEngine)
     job.check(engine, engine.score(whole))
     found: list[tuple[float, Ints]] = [(0.0, _NO_INDEX)]
     if steps := len(whole):
-        block, matrix = Block(slice(0, steps), np.array([0, steps]), True), _matrix(engine, job.memory_limit)
+        states = engine.chain.states
+        cell = PAIR_BYTES if isinstance(engine, FlatHierarchyEngine) else 40
+        rest = require_memory(cell * states**2, engine.room.after, f"top_paths over {states:,} flat states")
+        block, matrix = Block(slice(0, steps), np.array([0, steps]), True), _matrix(engine)
         table, index, shifts = engine.emissions(whole)(MAX_SUM, block)
         start, emissions = engine.chain.log_start, table[index] if len(index) else table
-        best = _search(start, matrix, engine.chain.log_end, emissions, k, job.memory_limit)
+        best = _search(start, matrix, engine.chain.log_end, emissions, k, steps * path_row(model), rest)
         found = [(log_p + np.sum(shifts), path) for log_p, path in best]
     seen = job.observations
     return [
@@ -63,10 +68,9 @@ def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> li
     ]
 
 
-def _matrix(engine: FlatEngine, memory_limit: float | None) -> Floats:
+def _matrix(engine: FlatEngine) -> Floats:
     """(states, states) the log-probability of each move, by all its routes."""
     states = engine.chain.states
-    require_memory(40 * states**2, memory_limit, f"top_paths over {states:,} flat states")
     if isinstance(engine, FlatHierarchyEngine):
         sources, targets, sums = engine.expansion.join_routes(engine.logs)
         matrix = np.full((states, states), -np.inf)
@@ -77,7 +81,13 @@ def _matrix(engine: FlatEngine, memory_limit: float | None) -> Floats:
 
 
 def _search(
-    start: Floats, matrix: Floats, end: Floats, emissions: Floats, k: int, memory_limit: float | None
+    start: Floats,
+    matrix: Floats,
+    end: Floats,
+    emissions: Floats,
+    k: int,
+    path_bytes: int,
+    memory_limit: float,
 ) -> list[tuple[float, Ints]]:
     (steps, states), before = emissions.shape, np.empty(emissions.shape)
     moves = Transitions(matrix).moves(MAX_SUM, backward=False)
@@ -95,7 +105,9 @@ def _search(
     found: list[tuple[float, Ints]] = []
     while offers and len(found) < k:
         require_memory(
-            len(found) * (12 * steps + 5000) + 200 * len(offers), memory_limit, f"keeping {k:,} paths"
+            (len(found) + 1) * (path_bytes + 8000) + 250 * (len(offers) + min(k, best.size)),
+            memory_limit,
+            f"keeping {k:,} paths",
         )
         loss, _, path, step, state = heapq.heappop(offers)
         path, rows = path.copy(), np.array([0, step + 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,16 +10,23 @@ import pandas as pd
 
 from pgm_engine.arrays import Floats
 from pgm_engine.chance import generator
+from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError, whole_number
 from pgm_engine.inference.dynamic.base import (
+    Marginals,
+    SequenceEngine,
     answers,
     can_end,
     closed,
     sequence_bounds,
 )
+from pgm_engine.inference.dynamic.expansion import PAIR_BYTES
+from pgm_engine.inference.dynamic.hierarchy_engines import summed_pairs
+from pgm_engine.inference.dynamic.leaf import Leaf
 from pgm_engine.inference.sequences.best_path import best_flat_states
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Beliefs, Path
+from pgm_engine.inference.sizes import answer_row, coded_row, path_row
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.resources import require_memory
 
@@ -62,14 +70,15 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
     """
     job, steps = Job(model, data, **options), whole_number(steps, "steps", 0)
     lengths = np.diff(sequence_bounds(job.data))
-    engine = job.engine(len(job.data) + steps * len(lengths))
+    total = len(job.data) + steps * len(lengths)
+    job.reserve(total * (64 + model.derived(coded_row)), f"a forecast of {steps:,} steps")
+    engine = job.engine(1 + can_end(model), steps)
     longer = job.data.take_sequences(np.arange(len(lengths)), lengths + steps)
-    log_p, marginals = engine.marginals(longer, smooth=False)
-    lasts = log_p.min(initial=0) > -np.inf
-    if can_end(model) or not lasts:  # the chance of lasting so long is no part of the data's likelihood
+    log_p, marginals = _marginals(engine, longer, smooth=False)
+    if can_end(model) or not marginals:  # the chance of lasting so long is no part of the data's likelihood
         log_p = engine.marginals(job.data, smooth=False)[0]
         job.check(engine, log_p)
-    if not lasts:
+    if not marginals:
         raise ImpossibleEvidenceError(f"the model cannot run for {steps:,} more steps after the data")
     numbers = (lengths[:, None] + np.arange(steps)).ravel()
     rows = np.repeat(sequence_bounds(longer)[:-1], steps) + numbers
@@ -86,7 +95,7 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
             return engine.leaves[name].answer(longer, rows, np.flatnonzero(numbers == 0), weights)
         return np.asarray(weights)
 
-    return Beliefs(model, answer, index, log_p, engine.name)
+    return Beliefs(model, _metered(model, engine, total, answer), index, log_p, engine.name)
 
 
 def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
@@ -106,9 +115,16 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
         options["engine"] = "hmm"  # the other engine would need the whole flat table
     job = Job(model, data, **options)
     job.sum_out_static_leaves()
-    engine = job.engine(len(job.data))
+    job.reserve(len(job.data) * path_row(model), "the path")
+    if isinstance(model, HierarchicalHMM):
+        job.reserve(
+            PAIR_BYTES * model.derived(summed_pairs),
+            "summing over routes for viterbi",
+            "parse does not need that.",
+        )
+    engine = job.engine(1)
     if isinstance(model, HierarchicalHMM) and engine.name != "hmm":
-        log_p, codes = best_flat_states(model, job.data, job.memory_limit)
+        log_p, codes = best_flat_states(model, job.data, engine.room.after)
     else:
         log_p, codes = engine.paths(closed(model, job.data))
     job.check(engine, log_p)
@@ -125,8 +141,8 @@ def sample_paths(
     (300, 2)
     """
     job, n = Job(model, data, **options), whole_number(n, "n", 1)
-    require_memory(n * len(job.data) * (32 + 8 * len(model.nodes)), job.memory_limit, f"drawing {n:,} paths")
-    engine = job.engine(len(job.data))
+    job.reserve(n * len(job.data) * (64 + path_row(model, drawn=True)), f"drawing {n:,} paths")
+    engine = job.engine(1)
     log_p, codes = engine.paths(closed(model, job.data), n, generator(seed))
     job.check(engine, log_p)
     steps = job.reader.index.take(np.tile(np.arange(len(job.data)), n))
@@ -139,14 +155,48 @@ def score_sequences(model: Model, data: Any, **options: Unpack[Options]) -> Floa
     return job.engine(0).score(closed(model, job.data))
 
 
+def _marginals(engine: SequenceEngine, data: Dataset, smooth: bool) -> tuple[Floats, Marginals | None]:
+    """The posteriors of impossible data are dropped, as finding the fault needs their memory."""
+    log_p, marginals = engine.marginals(data, smooth)
+    return log_p, marginals if log_p.min(initial=0) > -np.inf else None
+
+
+def _metered(
+    model: Model, engine: SequenceEngine, rows: int, answer: Callable[[str], Floats]
+) -> Callable[[str], Floats]:
+    """`answer`, with each frame counted against what is left of the limit when it is first read."""
+    rest = engine.room.after
+
+    def metered(name: str) -> Floats:
+        nonlocal rest
+        node, job = model.nodes[name], f"the frame of {name!r}"
+        kept = 8 * (len(node.states) or 2 * len(node.data_columns))
+        working = (
+            answer_row(node, _configurations(engine.leaves[name])) if name in engine.leaves else 2 * kept
+        )
+        require_memory(rows * working, rest, job)
+        rest = require_memory(rows * kept, rest, job)
+        return answer(name)
+
+    return metered
+
+
+def _configurations(leaf: Leaf) -> int:
+    return int(next(iter(leaf.cpd.parameters.values())).size) // (
+        len(leaf.node.states) or len(leaf.node.data_columns)
+    )
+
+
 def _beliefs(job: Job, smooth: bool) -> Beliefs:
-    data, engine = job.data, job.engine(len(job.data))
-    log_p, marginals = engine.marginals(closed(job.model, data) if smooth else data, smooth)
+    data, engine = job.data, job.engine(1)
+    log_p, marginals = _marginals(engine, closed(job.model, data) if smooth else data, smooth)
     job.check(engine, log_p)
 
     def answer(name: str) -> Floats:
+        assert marginals is not None
         bounds = sequence_bounds(data)
         found = answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
         return np.asarray(job.reader.in_input_order(found))
 
-    return Beliefs(job.model, answer, job.reader.index, log_p, engine.name, job.observations)
+    metered = _metered(job.model, engine, len(data), answer)
+    return Beliefs(job.model, metered, job.reader.index, log_p, engine.name, job.observations)

@@ -6,6 +6,7 @@ families together. A family of certain variables alone is *closed*, and needs no
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -15,6 +16,7 @@ from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.junction.engine import Arenas
 from pgm_engine.inference.junction.layout import Layout, Shapes
 from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.kernels.families import Families, families
 
 _LANES = ((64, 6 << 20), (16, 48 << 20))
@@ -54,6 +56,11 @@ class RowPlan:
         self.open_tables = [k for k, scope in tables.items() if not is_closed(scope)]
         self.closed_leaves = [v for v in leaves if is_closed(factors.parents[v])]
         self.open_leaves = [v for v in leaves if not is_closed(factors.parents[v])]
+        self.other_cells = sum(
+            parameter_cells(factors.nodes[v]) * math.prod(factors.cards[p] for p in factors.parents[v])
+            for v in (*self.closed_tables, *leaves)
+        )
+        """Of the parameters that lie outside the arena."""
         self.uncertain = [v for v in sorted(nodes) if v in tables and v not in certain]
         scopes = tuple(private(tables[k]) for k in self.open_tables)
         likelihoods = [private(factors.parents[v]) for v in self.open_leaves]

@@ -26,6 +26,8 @@ _CHUNK_CELLS = 1 << 18
 _TASK_COST = 4e5
 """Rough nanoseconds of work below which handing a task to a thread does not pay."""
 _MAX_TASKS = 32
+_PLAN_BYTES = 600
+"""What a plan's description takes for each of its tensors."""
 
 
 def row_groups(
@@ -34,8 +36,14 @@ def row_groups(
     nodes: Collection[int],
     memory_limit: float | None,
     summed: Collection[int] = (),
+    counts: bool = False,
 ) -> list[tuple[Ints | slice, Rows]]:
-    """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands."""
+    """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands.
+
+    With `counts`, each group will keep expected statistics of its own.
+    """
+    copies = 2 * (data.codes.nbytes + sum(values.nbytes for values in data.values.values()))
+    memory_limit = require_memory(copies + 24 * len(data), memory_limit, f"a table of {len(data):,} rows")
     pending: list[Ints | slice] = [slice(None)]
     if data.gappy and len(data) > 500:
         whole = data.codes[[data.columns[name] for name in data.gappy]].min(axis=0) >= 0
@@ -52,6 +60,17 @@ def row_groups(
                 raise
             # Fewer rows have fewer columns with gaps, and so a narrower graph.
             pending += np.array_split(np.arange(len(data))[rows], min(len(part), 8))
+        else:
+            plan = groups[-1][1].plan
+            kept = _PLAN_BYTES * len(plan.layout.sizes) + 16 * counts * (
+                plan.layout.table_cells + plan.other_cells
+            )
+            if len(groups) > 1:
+                memory_limit = require_memory(
+                    kept, memory_limit, f"exact inference on {len(groups):,} groups of rows"
+                )
+    for _, group in groups:
+        group.confine(memory_limit)
     return groups
 
 
@@ -79,13 +98,24 @@ class Rows:
         self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
         shape = nodes, certain, summed, many, self.looked_up
         plan = factors.compiled(("rows", *shape), lambda: RowPlan(factors, *shape))
-        if plan.layout.bytes > memory_budget(memory_limit):  # naming a row may mean reading its file again
-            job = f"exact inference for {data.where(0)}" if len(data) else "exact inference"
-            require_memory(plan.layout.bytes, memory_limit, job)
         self.plan = plan
-        self._most_tasks = _MAX_TASKS if _MAX_TASKS * plan.layout.bytes < memory_budget(memory_limit) else 1
+        leaves = (*plan.open_leaves, *plan.closed_leaves)
+        self._width = len(factors.nodes) + sum(
+            math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
+        )
+        self._shared, self._task = self._bytes()
+        self.confine(memory_limit)
         self.seen = [v for v in plan.open_leaves if v in self.values]
         self.closed = plan.closed_families(self.columns)
+
+    def confine(self, memory_limit: float | None) -> None:
+        """Keep to a limit from now on, or refuse."""
+        self._limit = memory_budget(memory_limit)
+        if self._shared + self._task > self._limit:  # naming a row may mean reading its file again
+            job = f"exact inference for {self.data.where(0)}" if len(self.data) else "exact inference"
+            require_memory(self._shared + self._task, memory_limit, job)
+        if self.quicker:
+            self.quicker.confine(memory_limit)
 
     def infer(self, tables: Mapping[int, Floats], target: int | None = None) -> tuple[Floats, Floats]:
         """log P(row) (rows,), and the target's posterior (rows, its states or a leaf's parents' ones)."""
@@ -114,7 +144,7 @@ class Rows:
                     if v == target:
                         posteriors[rows][chosen] = 1
 
-        self.run(work)
+        self.run(work, width)
         return log_p, posteriors
 
     def explain(self, tables: Mapping[int, Floats]) -> Ints:
@@ -133,24 +163,33 @@ class Rows:
             self.run(work)
         return filled
 
-    def run(self, work: Callable[[Iterator[slice]], T]) -> list[T]:
-        """Share the rows among tasks. The shares ignore the thread count, and so the sums do too."""
-        count, layout, factors = len(self.data), self.plan.layout, self.factors
-        leaves = (*self.plan.open_leaves, *self.plan.closed_leaves)
-        width = len(factors.nodes) + sum(
-            math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
-        )
+    def run(self, work: Callable[[Iterator[slice]], T], asked: int = 0) -> list[T]:
+        """Share the rows among tasks. The shares ignore the thread count, and so the sums do too.
+
+        `asked` is the cells of a posterior that each row gives.
+        """
+        count, layout, width = len(self.data), self.plan.layout, self._width
+        most = min(_MAX_TASKS, (self._limit - self._shared) / self._task)
         cost = count * (layout.cost / layout.lanes + 4 * width)
         roomy = (256 << 20) // (8 * (layout.table_cells + int(self.closed.starts[-1])) + 1)
-        tasks = 2 ** int(math.log2(max(min(cost / _TASK_COST, self._most_tasks, roomy), 1)))
+        tasks = 2 ** int(math.log2(max(min(cost / _TASK_COST, most, roomy), 1)))
+        self.factors.make_room(self.plan, self._shared + tasks * self._task, self._limit)
         share = max(-(-count // (tasks * layout.lanes)), 1) * layout.lanes
-        chunk = max(_CHUNK_CELLS // (width * layout.lanes), 1) * layout.lanes
+        chunk = max(_CHUNK_CELLS // ((width + asked) * layout.lanes), 1) * layout.lanes
 
         def chunks(start: int) -> Iterator[slice]:
             stop = min(start + share, count)
             return (slice(first, min(first + chunk, stop)) for first in range(start, stop, chunk))
 
         return parallel_map(lambda start: work(chunks(start)), range(0, max(count, 1), share))
+
+    def _bytes(self) -> tuple[int, int]:
+        """What the tasks share, and what each needs: an arena, a chunk, and its sums in an E-step."""
+        plan, factors, layout = self.plan, self.factors, self.plan.layout
+        cells = layout.table_cells + plan.other_cells
+        chunk = min(len(self.data) * self._width, max(_CHUNK_CELLS, self._width * layout.lanes))
+        chunk += chunk // self._width * sum(len(factors.nodes[v].data_columns) for v in self.values)
+        return layout.bytes - 8 * layout.size + 32 * plan.other_cells, 8 * (layout.size + cells + 4 * chunk)
 
     def engine(self, tables: Mapping[int, Floats]) -> Engine:
         return Engine(self.plan.arenas, [tables[k] for k in self.plan.open_tables])

@@ -13,16 +13,18 @@ from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.filling import with_labels, with_numbers
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.reader import SLAB_CELLS, Reader
 from pgm_engine.data.source import is_dask
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, one_of
 from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.dynamic.choice import require_engine
 from pgm_engine.inference.frames import answer_columns
 from pgm_engine.inference.sequences.verbs import score_sequences
+from pgm_engine.inference.sizes import answer_row, beside_data
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
+from pgm_engine.resources import require_memory
 
 Impossible = Literal["raise", "blank"]
 
@@ -58,6 +60,7 @@ def score(
         return score_sequences(model, data, **options)
     factors = network_factors(model)
     reader = Reader(data, model.nodes, ignore=ignore, sequence=sequence, lengths=lengths)
+    memory_limit = _beside_result(model, reader, 8, 0, memory_limit)
     log_p = np.empty(len(reader))
     for rows, coded in reader.slabs(factors.vocabulary):
         log_p[rows] = infer_rows(factors, coded, None, memory_limit)[0]
@@ -94,6 +97,9 @@ def predict_proba(
     reader = Reader(data, model.nodes, ignore=ignore, spare=node.data_columns)
     reader.matches = [{c: k for c, k in m.items() if c not in node.data_columns} for m in reader.matches]
     columns = answer_columns(node)
+    v = factors.index[node.name]
+    working = 0 if node.discrete else answer_row(node, factors.starts[v + 1] - factors.starts[v])
+    memory_limit = _beside_result(model, reader, 8 * len(columns), working, memory_limit)
     answers = np.empty((len(reader), len(columns)))
     for rows, coded in reader.slabs(factors.vocabulary):
         log_p, found = infer_rows(factors, coded, factors.index[node.name], memory_limit)
@@ -128,6 +134,10 @@ def impute(
     reader = Reader(data, model.nodes, ignore=ignore)
     if reader.several:
         raise DataError("impute takes one table, not a list of them")
+    filled_size = len(reader) * (24 + 16 * len(reader.matches[0]))
+    memory_limit = beside_data(
+        model, len(reader), require_memory(filled_size, memory_limit, "the filled table")
+    )
     (source,), (matched,), coded = reader.sources, reader.matches, reader.code(factors.vocabulary)
     possible = ~_ruled_out(infer_rows(factors, coded, None, memory_limit)[0], coded, impossible)
 
@@ -168,14 +178,22 @@ def infer_rows(
     """log P(row) (rows,), and the posterior of one node's states, or of a continuous one's parents."""
     wanted = [factors.index[name] for name in (*data.columns, *data.values)]
     nodes = factors.ancestors(wanted if target is None else [*wanted, target])
-    tables, groups = factors.tables, row_groups(factors, data, nodes, memory_limit)
+    width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
+    rest = require_memory(16 * len(data) * (width + 1), memory_limit, f"answering for {len(data):,} rows")
+    tables, groups = factors.tables, row_groups(factors, data, nodes, rest)
     if len(groups) == 1:
         return groups[0][1].infer(tables, target)
-    width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
     log_p, posteriors = np.empty(len(data)), np.empty((len(data), width))
     for rows, group in groups:
         log_p[rows], posteriors[rows] = group.infer(tables, target)
     return log_p, posteriors
+
+
+def _beside_result(model: Model, reader: Reader, kept: int, working: int, limit: float | None) -> float:
+    """The limit beside a result of `kept` bytes a row, and a slab that is coded and takes `working` a row."""
+    slab = len(reader) if reader.several else min(len(reader), SLAB_CELLS // (len(reader.matches[0]) + 8) + 1)
+    rest = require_memory(len(reader) * kept + slab * working, limit, f"answering for {len(reader):,} rows")
+    return beside_data(model, slab, rest)
 
 
 def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
