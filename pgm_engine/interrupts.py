@@ -18,7 +18,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from pgm_engine.arrays import Flags
+from pgm_engine.arrays import Flags, Ints
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,6 +39,11 @@ def interruptible(function: Callable[P, R], work: float) -> Callable[P, R]:
     if any(STOPS.get()):
         raise KeyboardInterrupt
     return function if work < _LONG_WORK else partial(aside, function)
+
+
+def stable_order(keys: Ints) -> Ints:
+    """A stable `argsort`, which at its longest is NumPy's slowest call."""
+    return interruptible(np.argsort, 20 * len(keys))(keys, kind="stable")
 
 
 def aside(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -1,6 +1,9 @@
 """Ctrl-C ends any job, stops its threads, and leaves the model usable."""
 
+import importlib
 import os
+import pkgutil
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +11,8 @@ import sys
 import pytest
 
 import pgm_engine as pgm
+from pgm_engine import kernels
+from pgm_engine.kernels.jit import Kernel
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 
@@ -97,3 +102,14 @@ main()
     done = python(code, "sample", "asia.yaml", 10, "-o", "rows.csv", cwd=tmp_path)
     assert (done.returncode, done.stderr.strip()) == (130, "")
     assert os.listdir(tmp_path) == ["asia.yaml"]
+
+
+def test_no_kernel_returns_an_array():
+    """Numba runs Python to wrap one, and a Ctrl-C that lands there comes out as a SystemError."""
+    modules = [
+        importlib.import_module(f"{kernels.__name__}.{m.name}")
+        for m in pkgutil.iter_modules(kernels.__path__)
+    ]
+    found = {item.python for module in modules for item in vars(module).values() if isinstance(item, Kernel)}
+    words = {word for function in found for word in re.findall(r"\w+", function.__annotations__["return"])}
+    assert words == {"None", "bool", "int", "float", "tuple"}

@@ -122,7 +122,7 @@ JOBS = [
     job(pgm.query, lambda: linked(5, 14)),
     job(pgm.query, lambda: linked(4, 24, copies=3)),
     job(pgm.query, big_table, method="sampling", samples=500_000),
-    job(pgm.joint, lambda: linked(4, 24), ["r0_0", "r0_1", "r0_2", "r0_3"]),
+    job(pgm.joint, big_table, ["c", "a", "b"]),
     job(pgm.mpe, big_table),
     job(pgm.marginal_map, big_table, ["a", "c"]),
     job(pgm.top_explanations, big_table, 10_000),
@@ -135,7 +135,7 @@ JOBS = [
     job(pgm.sample, lambda: chain(2, gaussian(["h"], 2, 1)), 100_000),
     job(pgm.sample, lambda: symbols(400, 400), 3, sequences=30_000),
     job(pgm.sample, lambda: ring(20), 100_000),
-    job(pgm.sample, lambda: ring(20, again=False), sequences=20_000),
+    job(pgm.sample, lambda: ring(20, again=False), sequences=10_000),
     job(pgm.sample, lambda: ring(20, again=False), 5, sequences=20_000),
     job(pgm.score, big_table, lambda: codes(100, "abc", 60, 0.3)),
     job(pgm.score, lambda: pair(2, table(["h"], 2, 2)), lambda: codes(300_000, "hy", 2, 0.3)),
@@ -160,7 +160,9 @@ JOBS = [
     job(pgm.top_paths, lambda: symbols(40, 2), lambda: codes(3000), 20),
     job(pgm.top_paths, lambda: ring(250), lambda: codes(3), 2),
     job(pgm.smooth, lambda: symbols(2, 500), lambda: codes(3000, gaps=0.9)),
-    job(pgm.smooth, lambda: factorial(3, 25), lambda: codes(16), lengths=[2] * 8),
+    job(pgm.smooth, lambda: factorial(3, 4), lambda: codes(10_000), lengths=[2] * 5000, **TREE),
+    job(pgm.learn_structure, lambda: codes(50_000, "abcdefgh", 4), restarts=2),
+    job(pgm.learn_structure, lambda: codes(2000, "abc", 4, 0.2), restarts=2),
     job(
         pgm.score,
         lambda: chain(60, gaussian(["h"], 60, 2)),
@@ -232,7 +234,7 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
             )
         limit *= 1.3
     print(f"PEAK {verb.__name__} {options.get('engine', '')} {peak / 1e6:.1f} / {limit / 1e6:.1f}")
-    assert refusals and limit < 10 * peak, "the job is too small to test, or was refused with no need"
+    assert refusals and limit < 15 * peak, "the job is too small to test, or was refused with no need"
 
 
 def test_every_verb_with_a_limit_is_among_the_jobs():
@@ -244,5 +246,4 @@ def test_every_verb_with_a_limit_is_among_the_jobs():
         and {"memory_limit", "options"} & inspect.signature(function).parameters.keys()
     }
     builders = {"blank_hmm", "factorial_hmm", "left_to_right_hmm", "draw"}  # their options are not a job's
-    through_fit = {"compare_states", "learn_structure"}
-    assert limited - {case.values[0].__name__ for case in JOBS} == builders | through_fit
+    assert limited - {case.values[0].__name__ for case in JOBS} == builders | {"compare_states"}

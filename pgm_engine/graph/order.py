@@ -82,9 +82,10 @@ class _Search:
         """Make one greedy run, and return how many vertices it began with that needed no fill-in."""
         weighted, by_size = heuristic
         weight = self.cards if weighted else np.ones(len(self.cards))
-        run = greedy_order.sized(30 * (len(self.cards) + len(self.edges)))
-        order, cells, simplicial, work = run(
-            self.cards, self.edges, self.stage, weight, by_size, bias, min(self.cells, MAX_CELLS)
+        size, order = len(self.cards) + len(self.edges), np.zeros(len(self.cards), dtype=np.int64)
+        run = greedy_order.sized(30 * size + size**2 // 50)  # fill-in grows with the graph
+        cells, simplicial, work = run(
+            self.cards, self.edges, self.stage, weight, by_size, bias, min(self.cells, MAX_CELLS), order
         )
         self.work += work + 500
         if cells <= self.cells:

@@ -10,17 +10,25 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.stopping import stop_flag
 
 
 @kernel
 def greedy_order(
-    cards: Floats, edges: Ints, stage: Ints, weight: Floats, by_size: float, bias: Floats, ceiling: float
-) -> tuple[Ints, float, int, int]:
+    cards: Floats,
+    edges: Ints,
+    stage: Ints,
+    weight: Floats,
+    by_size: float,
+    bias: Floats,
+    ceiling: float,
+    order: Ints,
+) -> tuple[float, int, int]:
     """Eliminate the vertex of least log(fill-in) + by_size * log(clique cells) + bias, until none is left.
 
     `edges` is (m, 2), and the other arrays are (n,). A missing edge (a, b) counts weight[a] * weight[b]
     towards fill-in. Lower stages go first, and within a stage so do vertices that need no fill-in.
-    Returns the order; the cells of the maximal cliques, or infinity once they pass `ceiling`; how many
+    Fills `order`. Returns the cells of the maximal cliques, or infinity once they pass `ceiling`; how many
     vertices went before the first fill-in; and the work done.
     """
     n = len(cards)
@@ -55,7 +63,7 @@ def greedy_order(
     work = n
     for e in range(len(edges)):
         work += join(edges[e, 0], edges[e, 1])
-    order, score, clique = np.zeros(n, np.int64), np.full(n, np.inf), np.zeros(n, np.int64)
+    score, clique = np.full(n, np.inf), np.zeros(n, np.int64)
     heap = [(0, 0.0, 0)][:0]
     cells, simplicial = 0.0, 0
     for turn in range(n):
@@ -78,8 +86,8 @@ def greedy_order(
             if not gone[u]:
                 clique[count], size, count = u, size * cards[u], count + 1
         cells += 0 if covered[v] else size
-        if cells > ceiling:
-            return order, np.inf, simplicial, work
+        if cells > ceiling or stop_flag()[0]:
+            return np.inf, simplicial, work
         if fill[v] < 0.5 and simplicial == turn:
             simplicial += 1
         for i in range(count if fill[v] > 0.5 else 0):
@@ -95,4 +103,4 @@ def greedy_order(
             degree[u] -= 1
             covered[u] |= degree[u] == count - 1
             changed.append(u)
-    return order, cells, simplicial, work
+    return cells, simplicial, work

@@ -9,8 +9,9 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.kernels.structure import Sparse, toggle_scores
-from pgm_engine.resources import parallel_map
+from pgm_engine.interrupts import interruptible
+from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, Sparse, toggle_scores
+from pgm_engine.resources import in_waves, require_memory, tasks_within
 
 _CACHE_BYTES = 256 << 20
 _THREAD_WORK = 100_000
@@ -23,10 +24,17 @@ class FamilyScores:
     `score` is "bic" (which is -BIC / 2), "bdeu" with a prior worth `cases`, or "likelihood".
     """
 
-    def __init__(self, rows: Dataset, cards: Sequence[int], score: str, cases: float) -> None:
+    def __init__(
+        self, rows: Dataset, cards: Sequence[int], score: str, cases: float, memory_limit: float | None
+    ) -> None:
+        # A task counts one family. The rest is the rows while they are sorted, and the search's matrices.
+        task = 8 * (min(math.prod(cards), MAX_FAMILY_CELLS) + max(cards) * sum(cards)) + 16 * len(rows)
+        needed = task + len(rows) * (64 + 14 * len(cards)) + 64 * len(cards) ** 2
+        spare = require_memory(needed, memory_limit, f"a search over {len(rows):,} rows") / 2
+        self._cache_bytes, self._tasks = min(spare, _CACHE_BYTES), tasks_within(spare, task)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         self.cards, self.observations = cards, float(weights.sum())
-        self._data = _sparse(rows.codes, weights, cards)
+        self._data = interruptible(_sparse, 20 * rows.codes.size)(rows.codes, weights, cards)
         self._penalty = max(math.log(self.observations), 0) / 2 if score == "bic" else 0.0
         self._cases = float(cases) if score == "bdeu" else 0.0
         self._known: dict[tuple[int, bytes], Floats] = {}
@@ -38,10 +46,12 @@ class FamilyScores:
         key = child, members.tobytes()
         row = self._known.get(key)
         if row is None:
-            if len(self._known) * (8 * len(parents) + 300) > _CACHE_BYTES:
+            if len(self._known) * (8 * len(parents) + 300) > self._cache_bytes:
                 self._known.clear()
             row = np.empty(len(parents))
-            toggle_scores(self._data, child, members, self._penalty, self._cases, row)
+            interruptible(toggle_scores, 4 * self._work)(
+                self._data, child, members, self._penalty, self._cases, row
+            )
             self._known[key] = row
         return row
 
@@ -50,7 +60,7 @@ class FamilyScores:
         children = list(children)
         new = [v for v in children if (v, arcs[v].nonzero()[0].tobytes()) not in self._known]
         if (len(new) - 1) * self._work > _THREAD_WORK:
-            parallel_map(lambda v: self.toggled(v, arcs[v]), new)
+            list(in_waves(lambda v: self.toggled(v, arcs[v]), new, self._tasks))
         return [self.toggled(v, arcs[v]) for v in children]
 
 

@@ -21,6 +21,7 @@ from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
+from pgm_engine.resources import require_memory
 
 _MAX_ROUNDS = 30
 _PATIENCE = 2
@@ -67,6 +68,8 @@ def completed(model: Network, data: Dataset, rng: np.random.Generator, memory_li
     factors, gaps = model.derived(Factors), data.codes.min(axis=0) < 0
     weights = np.ones(len(data)) if data.weights is None else data.weights
     draws = int(np.clip(_COMPLETED_ROWS // gaps.sum(), *_DRAWS))
+    needed = 3 * draws * data.codes.nbytes + 16 * min(draws * data.codes.size * 4, _CHUNK_CELLS)
+    memory_limit = require_memory(needed, memory_limit, "completing the rows")
     gappy = data.take(gaps.nonzero()[0])
     filled = gappy.codes[:, :, None].repeat(draws, axis=2)
     for rows, group in row_groups(factors, gappy, range(len(factors.nodes)), memory_limit):

@@ -73,8 +73,10 @@ def learn_structure(
 
     def improve(rows: Dataset, start: Flags) -> Flags:
         if method != "search":
-            return best_tree(FamilyScores(rows, cards, "likelihood", 0), rules, label)
-        return search(FamilyScores(rows, cards, score, cases), rules, start, tabu, restarts, rng)
+            return best_tree(FamilyScores(rows, cards, "likelihood", 0, memory_limit), rules, label)
+        return search(
+            FamilyScores(rows, cards, score, cases, memory_limit), rules, start, tabu, restarts, rng
+        )
 
     if not coded.gappy:
         return fit_coded(build(improve(coded, rules.required)), coded, prior, settings)

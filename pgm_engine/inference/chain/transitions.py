@@ -9,6 +9,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, sum_by
 from pgm_engine.chance import cumulative
+from pgm_engine.interrupts import stable_order
 from pgm_engine.kernels.moves import Moves
 from pgm_engine.kernels.semiring import TINY, Semiring, is_linear
 
@@ -116,7 +117,7 @@ class Transitions:
         if backward:  # the two sets of states change places, and the silent nodes come in reverse
             mirror = np.r_[entries - states : entries, entries - states - 1 : states - 1 : -1, 0:states]
             sources, targets = mirror[targets], mirror[sources]
-        order = self._orders[backward] = np.argsort(targets, kind="stable")
+        order = self._orders[backward] = stable_order(targets)
         pointers = targets[order].searchsorted(np.arange(states, entries + 1))
         tags = np.zeros(len(order)) if arcs.tags is None else arcs.tags[order]
         return Moves(

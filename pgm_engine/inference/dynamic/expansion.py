@@ -15,6 +15,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log, sum_by
 from pgm_engine.inference.chain.transitions import Arcs
+from pgm_engine.interrupts import stable_order
 from pgm_engine.model import HierarchicalHMM
 from pgm_engine.model.hierarchical import Position
 
@@ -145,6 +146,6 @@ class Expansion:
 
 def _summed(keys: Ints, logs: Floats) -> tuple[Ints, Floats]:
     """The distinct keys, and the log of each one's total."""
-    order = np.argsort(keys, kind="stable")
+    order = stable_order(keys)
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     return keys[order[firsts]], np.logaddexp.reduceat(logs[order], firsts)

@@ -27,6 +27,7 @@ from pgm_engine.inference.sequences.best_path import best_flat_states
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Beliefs, Path
 from pgm_engine.inference.sizes import answer_row, coded_row, path_row
+from pgm_engine.interrupts import interruptible
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.resources import require_memory
 
@@ -85,9 +86,7 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
     index = pd.Index(numbers)
     if len(lengths) != 1 or job.reader.several or job.reader.ids:
         ids = pd.Index(job.reader.ids or range(len(lengths))).repeat(steps)
-        index = pd.MultiIndex.from_arrays(
-            [ids, numbers], names=[options.get("sequence") or "sequence", "step"]
-        )
+        index = _multi_index([ids, numbers], names=[options.get("sequence") or "sequence", "step"])
 
     def answer(name: str) -> Floats:
         weights = marginals(name)[rows]
@@ -147,12 +146,16 @@ def sample_paths(
     job.check(engine, log_p)
     steps = job.reader.index.take(np.tile(np.arange(len(job.data)), n))
     levels = [np.repeat(np.arange(n), len(job.data)), *map(steps.get_level_values, range(steps.nlevels))]
-    return job.states(codes, pd.MultiIndex.from_arrays(levels, names=["draw", *steps.names]), n)
+    return job.states(codes, _multi_index(levels, names=["draw", *steps.names]), n)
 
 
 def score_sequences(model: Model, data: Any, **options: Unpack[Options]) -> Floats:
     job = Job(model, data, True, **options)
     return job.engine(0).score(closed(model, job.data))
+
+
+def _multi_index(levels: list[Any], names: list[Any]) -> pd.MultiIndex:
+    return interruptible(pd.MultiIndex.from_arrays, 20 * len(levels[0]))(levels, names=names)
 
 
 def _marginals(engine: SequenceEngine, data: Dataset, smooth: bool) -> tuple[Floats, Marginals | None]:
