@@ -5,19 +5,24 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+import numpy as np
+
+from pgm_engine.arrays import Flags
 from pgm_engine.errors import PGMError, TooLargeError, whole_number
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from pgm_engine.interrupts import STOPS, wait_for
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+MOST_TASKS = 256
+"""A larger wave of tasks would save no time."""
 
 _threads: int | None = None
 
@@ -25,9 +30,9 @@ _threads: int | None = None
 @functools.cache
 def default_memory_limit() -> int:
     """Half of the least of physical memory, the container's limit and the address-space limit."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
     for file in _cgroup_limit_files():
         with suppress(OSError, ValueError):
             limits.append(int(file.read_text()))
@@ -35,7 +40,7 @@ def default_memory_limit() -> int:
         import resource
 
         limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min((limit for limit in limits if limit > 0), default=8 << 30) // 2
+    return int(min(limit for limit in limits if limit > 0)) // 2
 
 
 def _cgroup_limit_files() -> Iterator[Path]:
@@ -47,21 +52,31 @@ def _cgroup_limit_files() -> Iterator[Path]:
         yield from (root / folder / "memory.max" for folder in (group, *group.parents))
 
 
+class _Rest(float):
+    """What is left of a limit, of which `spent` bytes are taken."""
+
+    spent = 0
+
+
 def memory_budget(memory_limit: float | None) -> float:
     """The bytes that a verb may use, given its `memory_limit` argument."""
     if memory_limit is None:
         return default_memory_limit()
-    if not isinstance(memory_limit, Real) or not memory_limit > 0:
+    if not isinstance(memory_limit, _Rest) and not (isinstance(memory_limit, Real) and memory_limit > 0):
         raise PGMError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}")
     return memory_limit
 
 
-def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> None:
-    """Refuse a job that needs more bytes than the limit."""
+def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> float:
+    """Refuse a job that needs more bytes than the limit, or return the limit for the rest of the job."""
     limit = memory_budget(memory_limit)
+    spent = getattr(limit, "spent", 0)
     if needed > limit:
-        message = f"{job} needs {format_bytes(needed)}, and the limit is {format_bytes(limit)}. {advice}"
-        raise TooLargeError(message.strip())
+        sizes = f"needs {format_bytes(needed + spent)}, and the limit is {format_bytes(limit + spent)}"
+        raise TooLargeError(f"{job} {sizes}. {advice}".strip())
+    rest = _Rest(limit - needed)
+    rest.spent = spent + int(needed)
+    return rest
 
 
 def format_bytes(count: float) -> str:
@@ -81,7 +96,8 @@ def format_time(nanoseconds: float) -> str:
 def set_threads(count: int | None) -> None:
     """Set the number of threads that one call may use. Results do not depend on it.
 
-    `None` restores the default: the environment's `PGM_THREADS`, or else every available core.
+    `None` restores the default: the environment's `PGM_THREADS` or `OMP_NUM_THREADS`, or else every core
+    that the process's affinity and its container's quota allow.
     """
     global _threads
     _threads = None if count is None else whole_number(count, "the thread count", 1)
@@ -95,14 +111,22 @@ def thread_count() -> int:
         if not text.isdecimal() or int(text) < 1:
             raise PGMError(f"PGM_THREADS must be a whole number, 1 or more, not {text!r}")
         return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() and int(outermost) else _cores()
+
+
+@functools.cache
+def _cores() -> int:
+    try:
+        from joblib import cpu_count  # slow to import, so only a job with work to share asks
+    except RuntimeError:  # the main thread has ended, and Python lets no pool be set up
+        return 1
+    return int(cpu_count())
 
 
 @functools.lru_cache(maxsize=1)
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process as well, because a forked child inherits the pool but not its threads."""
-    from concurrent.futures import ThreadPoolExecutor
-
     return ThreadPoolExecutor(threads, thread_name_prefix="pgm_engine")
 
 
@@ -115,9 +139,10 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pending = list(enumerate(items))[::-1]
     results: dict[int, R] = {}
     failures: dict[int, Exception] = {}
+    stop = np.zeros(1, dtype=bool)
 
     def drain() -> None:
-        while not failures:
+        while not (failures or stop):
             try:
                 index, item = pending.pop()
             except IndexError:
@@ -127,16 +152,33 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             except Exception as error:
                 failures[index] = error
 
-    # The caller works too, and waits only for helpers that started, so nesting cannot deadlock.
-    pool = _pool(threads - 1, os.getpid())
-    helpers = [pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
-    try:
+    def assist(stops: tuple[Flags, ...]) -> None:
+        STOPS.set(stops)
         drain()
-    finally:
-        pending.clear()
+
+    # The caller works too, and waits only for helpers that started, so nesting cannot deadlock.
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # once the main thread has ended, pools take no work
+            for _ in range(min(threads, len(items)) - 1):
+                helpers.append(_pool(threads - 1, os.getpid()).submit(assist, (*STOPS.get(), stop)))
+        drain()
         for helper in helpers:
             if not helper.cancel():
-                helper.result()
+                wait_for(helper)
+    finally:
+        stop[0] = True
     if failures:
         raise failures[min(failures)]
-    return [results[index] for index in range(len(items))]
+    return [results.pop(index) for index in range(len(items))]
+
+
+def in_waves(function: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[R]:
+    """As `parallel_map`, with at most `most` items at work or waiting to be read, to bound their memory."""
+    for start in range(0, len(items), most):
+        yield from parallel_map(function, items[start : start + most])
+
+
+def tasks_within(spare: float, each: float) -> int:
+    """How many tasks of `each` bytes to make a wave of, with `spare` bytes beside the first."""
+    return 1 + int(min(spare / max(each, 1), MOST_TASKS - 1))

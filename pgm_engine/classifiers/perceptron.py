@@ -16,6 +16,7 @@ from pgm_engine.classifiers.base import Classifier, highest, seed_of
 from pgm_engine.classifiers.features import Features, Rows, read_rows
 from pgm_engine.classifiers.scaling import Scaling
 from pgm_engine.errors import DataError, whole_number
+from pgm_engine.interrupts import interruptible
 from pgm_engine.kernels.perceptron import primal_pass, shuffle
 
 _VISITS = 1_000_000
@@ -159,8 +160,9 @@ class Perceptron(MistakeDriven):
             classes,
         )
         bias, space = float(bool(self.fit_intercept)), np.empty(scores)
+        visit = interruptible(primal_pass, scores * (x.dense.size + x.sparse.nnz))
         share = self._run(
-            len(classes), lambda order, done: primal_pass(*arrays, order, bias, done, theta, lag, space)
+            len(classes), lambda order, done: visit(*arrays, order, bias, done, theta, lag, space)
         )
         theta -= share * lag
         self.coef_, self.intercept_ = theta[:, :-1].copy(), theta[:, -1].copy()

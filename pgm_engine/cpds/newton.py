@@ -12,7 +12,7 @@ from pgm_engine.arrays import Flags, Floats
 
 @functools.cache
 def stencil(p: int) -> Floats:
-    """(points, p) offsets for central differences: 0, then each e[i] and e[i] + e[j], then their negatives."""
+    """(points, p) offsets for central differences: 0, each e[i] and e[i] + e[j], and their negatives."""
     axes = np.eye(p)
     ahead = np.array([*axes, *(a + b for a, b in combinations(axes, 2))]).reshape(-1, p)
     return np.vstack([np.zeros(p), ahead, -ahead])

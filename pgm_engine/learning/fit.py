@@ -10,6 +10,8 @@ from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
 from pgm_engine.data.source import is_dask
+from pgm_engine.inference.dynamic.choice import require_labels
+from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.procedure import (
     Settings,
     fit_coded,
@@ -56,7 +58,9 @@ def fit(
         from pgm_engine.learning.cluster import fit_partitions
 
         return fit_partitions(require_model(model), data, prior, settings, reading, weights)
+    require_labels(model, memory_limit)
     reader = Reader(data, require_model(model).nodes, reading, weights=weights, sequential=model.sequential)
     model = with_states(model, reader)
+    settings = replace(settings, memory_limit=beside_data(model, len(reader), memory_limit))
     found = fit_coded(model, reader.code(model.derived(Vocabulary)), prior, settings)
     return replace(found, blanked=reader.omissions.blanked)

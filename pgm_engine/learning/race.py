@@ -69,7 +69,7 @@ def held_sets(problem: em.Problem) -> list[str]:
 
 
 def twins(problem: em.Problem, sample: Sample, start: em.Point) -> tuple[set[str], bool]:
-    """Where a given start treats hidden states alike: the sets to perturb, and whether even the first must be.
+    """The sets to perturb where a start treats hidden states alike, and whether the first start must be.
 
     States that EM parts by itself, because they move differently, need no help unless all are alike.
     """

@@ -103,7 +103,7 @@ class Fit(Displayed):
         rows, cells = sum(map(len, self.unreached.values())), sum(self.blanked.values())
         remarks = {
             "stopped as the objective fell": self.fell,
-            f"DEGENERATE, as a state of {listing(self.degenerate, 3)} has shrunk onto a few values": self.degenerate,
+            f"DEGENERATE: a state of {listing(self.degenerate, 3)} has collapsed": self.degenerate,
             f"no data reached {rows:,} row{'s' * (rows > 1)} of {listing(self.unreached, 3)}": rows,
             f"{listing(self.blanked, 3)} blanked {cells:,} cell{'s' * (cells > 1)}": cells,
         }

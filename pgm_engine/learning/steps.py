@@ -15,6 +15,7 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import add_up, can_end, closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
+from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.sequences.job import first_impossible
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
@@ -72,7 +73,7 @@ class RowStep:
         for rows, cells in parts:
             lowered = WithoutBarren(model, rows, leaves, cells)
             factors = network_factors(lowered.model)
-            groups = row_groups(factors, lowered.data, range(len(factors.nodes)), memory_limit)
+            groups = row_groups(factors, lowered.data, range(len(factors.nodes)), memory_limit, counts=True)
             self.parts.append((lowered, factors.index, [RowStatistics(group) for _, group in groups]))
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
@@ -101,8 +102,8 @@ class SequenceStep:
         barren = {name: flags for name, flags in barren.items() if flags.mean() > _OFTEN}
         self.lowered = WithoutBarren(model, data, (), barren)
         self.whole = closed(model, self.lowered.data)
-        longest = int(np.diff(sequence_bounds(data)).max(initial=0))
-        self.form = choose_form(self.lowered.model, engine, longest, memory_limit)
+        load = Load.of(sequence_bounds(data), counts=True)
+        self.form = choose_form(self.lowered.model, engine, load, memory_limit)
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
         log_p, statistics = self.form.bind(self.lowered.lower(cpds)).expect(self.whole)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _NOISE = 1e-14
 """Bits that rounding alone can produce."""
-_CHUNK_CELLS = 1 << 20
+_CHUNK_CELLS = 1 << 14
 _DRAWS = 1 << 18
 
 

@@ -24,6 +24,8 @@ from pgm_engine.model import Model
 from pgm_engine.model.base import Displayed, require_model
 
 _NOISE = 1e-12
+_ENTRY_BYTES = 130
+"""For each table entry, enough for the derivatives and for ranking them."""
 
 
 class Swing(NamedTuple):
@@ -56,6 +58,8 @@ class Sensitivity(Mapping[str, Floats], Displayed):
         factors = model.derived(Factors)
         self._variable = v = factors.index[target]
         self._question = question = Question(factors, findings, (v,), memory_limit, varied=(v,))
+        entries = sum(table.size for table in factors.tables.values())
+        question.require(_ENTRY_BYTES * entries, f"the sensitivity to {entries:,} entries")
         self._entries = factors.model.derived(Entries)
         self._log_evidence, self._posterior = self._ask(question)
         self._code = code = target_state(factors, target, state, self._posterior)

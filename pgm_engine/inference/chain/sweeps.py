@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 NO_ROWS = np.empty((0, 0))
 _NONE = np.empty(0)
 _NO_INDEX = np.empty(0, dtype=np.int32)
-_KEPT_CELLS = 1 << 23
+KEPT_CELLS = 1 << 23
 """A span's emissions are worked out twice rather than kept, if they have more cells than this."""
 
 _SCRATCH_CELLS = 1 << 22
@@ -79,19 +79,18 @@ class Run:
         emissions: Emissions,
         span: Span,
         width: Width = (),
-        rows: int = 1,
         kept: dict[tuple[Semiring, int], Weights] | None = None,
     ) -> None:
         self.chain, self.attempt, self.ring, self.span, self.width = chain, attempt, attempt.ring, span, width
         self.count = len(span.blocks[0].bounds) - 1
         self.left, self.right = span.blocks[: len(span.blocks) // 2], span.blocks[len(span.blocks) // 2 :]
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
-        self.work = 3 * rows * (chain.transitions.size + 10 * chain.states)
+        self.work = 3 * span.blocks[0].size * (chain.transitions.size + 10 * chain.states)
         self._emissions, self._kept = emissions, {} if kept is None else kept
 
     def weights(self, block: Block, keep: bool) -> Weights:
         found = self._kept.get((self.ring, block.rows.start)) or self._emissions(self.ring, block)
-        if keep and (self.stop - self.first) * self.chain.states <= _KEPT_CELLS:
+        if keep and (self.stop - self.first) * self.chain.states <= KEPT_CELLS:
             self._kept[self.ring, block.rows.start] = found
         return found
 

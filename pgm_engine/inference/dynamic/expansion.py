@@ -15,8 +15,12 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log, sum_by
 from pgm_engine.inference.chain.transitions import Arcs
+from pgm_engine.interrupts import stable_order
 from pgm_engine.model import HierarchicalHMM
 from pgm_engine.model.hierarchical import Position
+
+PAIR_BYTES = 150
+"""What `join_routes` takes for each pair of flat states that it joins."""
 
 
 class Cells:
@@ -37,7 +41,10 @@ class Cells:
     def statistics(self, *counted: tuple[Ints, Floats]) -> dict[str, Floats]:
         """Each site's counts, pooled from pairs of cells and their counts."""
         pairs = [np.broadcast_arrays(cells, counts) for cells, counts in counted]
-        total = np.sum([sum_by(cells, counts, [self.unit + 1]) for cells, counts in pairs], axis=0)
+        cells, counts = (
+            np.concatenate([part.ravel() for part in parts]) for parts in zip(*pairs, strict=True)
+        )
+        total = sum_by(cells, counts, [self.unit + 1])
         return {site: total[cells] for site, cells in self.of.items()}
 
 
@@ -139,6 +146,6 @@ class Expansion:
 
 def _summed(keys: Ints, logs: Floats) -> tuple[Ints, Floats]:
     """The distinct keys, and the log of each one's total."""
-    order = np.argsort(keys, kind="stable")
+    order = stable_order(keys)
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     return keys[order[firsts]], np.logaddexp.reduceat(logs[order], firsts)

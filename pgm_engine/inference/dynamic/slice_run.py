@@ -19,6 +19,7 @@ from pgm_engine.inference.dynamic.leaf import has_outlier
 from pgm_engine.kernels import slices
 from pgm_engine.kernels.cases import ADDRESS, CELLS, CODE, POSTERIOR, SOFT
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, one
+from pgm_engine.resources import require_memory
 
 if TYPE_CHECKING:
     from pgm_engine.inference.dynamic.slice_engine import SliceEngine
@@ -39,7 +40,7 @@ class SliceRun:
         plan = self.plan = engine.plan
         arena[plan.layout.unit] = one(ring)
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
-        self.work = 10 * len(data) * plan.layout.products
+        self.work = 10 * span.blocks[0].size * plan.layout.products
         self.beliefs = np.empty((len(span.sequences), plan.belief_cells))
         self.beliefs[:] = in_ring(ring, log(np.arange(plan.belief_cells) == 0))
         self.slots = np.full((len(plan.scopes) + 1, 5), -1)
@@ -102,7 +103,7 @@ class SliceRun:
             uniforms = rng.random((*shape, len(step.cards))) if rng else np.empty((*shape, 0))
             found = np.empty((*shape, len(step.state)), dtype=np.int32)
             interface = np.array(step.interface, dtype=np.int64)
-            slices.retrace.sized(self.work)(
+            slices.retrace.sized(self.work + 10 * found.size * max(step.cards, default=1))(
                 *self._inputs(block), states, self._rows(history, block), uniforms, interface, found
             )
             paths[:, block.rows] = found
@@ -136,6 +137,12 @@ class SliceRun:
         step = LOG_SUM, plan.layout.program, self.arena, _flags(self.engine.tables[False]), self.slots
         edges = [*(self.first + self.span.blocks[0].bounds[:-1]).tolist(), self.stop]
         cells = np.r_[tuple(plan.places[name] for name in self.softened)]
+        needed = (self.stop - self.first) * (len(cells) + (8 * plan.belief_cells + 500) // size)
+        require_memory(
+            needed * min(self.engine.room.tasks, len(sequence_weights(self.data))),
+            self.engine.room.spare,
+            "weighing an extreme outlier",
+        )
         found = np.empty((self.stop - self.first, len(cells)), dtype=bool)
 
         def count(block: Block, belief: Floats, pulls: Floats | None = None) -> Floats:

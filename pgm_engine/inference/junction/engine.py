@@ -59,6 +59,11 @@ class Arenas:
         if len(self._idle) * arena.nbytes < _IDLE_BYTES:
             self._idle.append((arena, tables))
 
+    def release(self) -> None:
+        """Free the arenas and the program, which the next run makes anew."""
+        self._idle.clear()
+        vars(self.layout).pop("program", None)
+
 
 class Engine:
     """Runs a layout on given tables, in plain probabilities, and in logarithms for the cases that need it.
@@ -150,7 +155,7 @@ class Engine:
         states = np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32)
         tables = self.packed(ring)
         arena = self.arenas.take(ring, tables)
-        run = cases.assign.sized(self._work(count) + 30 * states.size)
+        run = cases.assign.sized(self._work(count) + count * draws * self.layout.trace_work)
         run(ring, self.layout.program, arena, *given, uniforms, log_p, states)
         self.arenas.give_back(arena, tables)
         return log_p, states
