@@ -2,22 +2,23 @@
 
 import json
 import re
-from importlib.resources import files
 from itertools import product
 from pathlib import Path
 
 import pytest
 import yaml
 from jsonschema import Draft7Validator
-from pgm_engine.model.parameters import FAMILIES
 
 import pgm_engine as pgm
 from pgm_engine.cli import main
+from pgm_engine.cpds.registry import families
 from pgm_engine.documents.entry import Entry
 from pgm_engine.formats import yaml_file
+from pgm_engine.formats.schema import schema
 from pgm_engine.model import document
+from pgm_engine.model.nodes import _COMMON_KEYS
 
-SCHEMA = json.loads(files("pgm_engine.formats").joinpath("schema.json").read_text(encoding="utf-8"))
+SCHEMA, FAMILIES = schema(), dict(families())
 DEFINITIONS = SCHEMA["definitions"]
 VALIDATOR = Draft7Validator(SCHEMA)
 MODELS = sorted((Path(__file__).parent.parent / "models").glob("*.yaml"))
@@ -41,6 +42,11 @@ GOOD = [
     MACHINE % ("type: gaussian", "emit: {o: {mean: -3, variance: 1}}, next: {s: 1/2}, exit: 1/2"),
     MACHINE % ("type: gaussian, columns: [p, q], covariance: full", "emit: true"),
     MACHINE % ("states: [mean, 2]", "emit: {o: {mean: 0.5, 2: 0.5}}"),
+    COIN % "table: [1, 0], support: all, tied: [table]",
+    NORMAL % "mean: 3, fixed: [mean], tied: variance",
+    "nodes: {a: {type: poisson, zero_inflation: true}, b: {type: poisson, rate: 2, zero_inflation: 0.1}}",
+    MACHINE % ("type: poisson, zero_inflation: true, tied: [rate]", "emit: true"),
+    MACHINE % ("states: [x, y]", "emit: {o: [1, 0]}, support: {o: [y]}"),
     MARKOV % "scope: [a], table: {0: 30, 1: 0}",
 ]
 BAD = [
@@ -48,7 +54,7 @@ BAD = [
     "name: nothing",
     "nodes: {}",
     "nodes: [a, b]",
-    "{format: 2, nodes: {a: }}",
+    "{format: 3, nodes: {a: }}",
     "{kind: hmm, nodes: {a: }}",
     "{nodes: {a: }, root: a}",
     "{nodes: {a: }, edges: []}",
@@ -65,6 +71,8 @@ BAD = [
     COIN % "hidden: maybe",
     COIN % "same_as: a, table: [1, 0]",
     NORMAL % "mean: high",
+    NORMAL % "zero_inflation: true",
+    COIN % "support: some",
     NORMAL % "variance: -1",
     NORMAL % "covariance: full",
     NORMAL % "columns: [p], covariance: spherical",
@@ -112,7 +120,9 @@ def test_the_command_prints_or_writes_a_valid_schema(capsys, tmp_path):
     for more in ([], ["-o", str(tmp_path / "schema.json")]):
         with pytest.raises(SystemExit, match="0"):
             main(["schema", *more])
-    assert json.loads(capsys.readouterr().out) == json.loads((tmp_path / "schema.json").read_text()) == SCHEMA
+    assert (
+        json.loads(capsys.readouterr().out) == json.loads((tmp_path / "schema.json").read_text()) == schema()
+    )
     Draft7Validator.check_schema(SCHEMA)
 
 
@@ -140,19 +150,21 @@ def test_the_schema_has_the_keys_that_the_readers_accept(monkeypatch):
     for text in [*GOOD, MACHINE % ("type: poisson", "emit: {o: {rate: 3}}")]:
         read(text)
     tops = {keys for keys in asked if "format" in keys}
-    numbers = {frozenset(family.names) for family in FAMILIES.values() if family.type != "table"}
+    numbers = {frozenset(family.declared) for family in FAMILIES.values() if family.type != "table"}
     assert set(SCHEMA["properties"]) == set().union(*tops)
     assert set(DEFINITIONS["parameters"]["anyOf"][1]["properties"]) == set().union(*numbers)
-    closed = {frozenset(each["properties"]) for each in DEFINITIONS.values() if "properties" in each}
-    assert closed == asked - tops - numbers
+    own = (key for family in FAMILIES.values() for key in (*family.declared, *family.node_keys))
+    assert set(DEFINITIONS["node"]["properties"]) == {*_COMMON_KEYS, *own}
+    assert all(frozenset(DEFINITIONS[part]["properties"]) in asked for part in ("machine", "state", "factor"))
     assert SCHEMA["properties"]["kind"]["enum"] == list(document._KINDS)
-    assert DEFINITIONS["type"]["enum"] == list(FAMILIES)
+    assert DEFINITIONS["type"]["enum"] == sorted(FAMILIES)
 
 
 @pytest.mark.parametrize("kind, family", list(product(["network", "dynamic"], FAMILIES)))
 def test_both_allow_a_key_on_the_same_kinds_and_types(kind, family):
     for key in DEFINITIONS["node"]["properties"].keys() - {"type"}:
-        doc = {"kind": kind, "nodes": {"a": {"type": family, key: {"unfit": "value"}}}}
+        needed = {name: 1 for name, parameter in FAMILIES[family].declared.items() if parameter.given}
+        doc = {"kind": kind, "nodes": {"a": {"type": family, **needed, key: {"unfit": "value"}}}}
         with pytest.raises(pgm.ModelError) as refusal:
             pgm.from_dict(doc)
         misplaced = re.search("belongs to a node of type|needs 'kind", str(refusal.value))
@@ -162,5 +174,5 @@ def test_both_allow_a_key_on_the_same_kinds_and_types(kind, family):
 
 def test_every_key_has_a_description():
     for owner in (SCHEMA, *DEFINITIONS.values()):
-        for key, schema in owner.get("properties", {}).items():
-            assert "description" in schema or "description" in DEFINITIONS[schema["$ref"].split("/")[-1]], key
+        for key, part in owner.get("properties", {}).items():
+            assert "description" in part or "description" in DEFINITIONS[part["$ref"].split("/")[-1]], key

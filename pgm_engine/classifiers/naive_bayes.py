@@ -92,7 +92,8 @@ class NaiveBayes(Generative):
         if self.shared_variance:
             return Gaussian(mean, np.broadcast_to(pooled, mean.shape), form="diagonal")
         # A class whose values all agree would be a spike that overrules every other feature.
-        spike = variance <= 1.001 * np.concatenate([fit.priors[name].floor for name, fit in fits.items()])
+        floor = np.concatenate([fit.priors[name].floor for name, fit in fits.items()])
+        spike = np.abs(variance - floor) <= 1e-6 * floor
         return Gaussian(mean, np.maximum(variance, spike * pooled / (cases + 1)), form="diagonal")
 
     def _variance_prior(self) -> dict[str, Prior]:

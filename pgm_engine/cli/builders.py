@@ -28,7 +28,9 @@ from pgm_engine.model.builders import Options
 
 def blank_hmm(
     states: Annotated[int, typer.Argument(metavar="STATES", min=1, help="How many hidden states.")],
-    emission: Annotated[str, typer.Argument(metavar="EMISSION", help="categorical, gaussian or poisson.")],
+    emission: Annotated[
+        str, typer.Argument(metavar="EMISSION", help="categorical, or a family such as gaussian or poisson.")
+    ],
     columns: Annotated[
         list[str], typer.Argument(metavar="COLUMN", help="The data's column; a Gaussian may have several.")
     ],
@@ -45,7 +47,7 @@ def blank_hmm(
 
     Example: pgm blank-hmm 2 gaussian price volume -o blank.yaml
     """
-    if len(columns) > 1 and emission in ("categorical", "poisson"):
+    if len(columns) > 1 and emission != "gaussian":
         raise PGMError(f"a {emission} emission has one column; for more, add their nodes to the file")
     if covariance and len(columns) == 1:
         raise PGMError("--covariance is for a Gaussian with several columns")

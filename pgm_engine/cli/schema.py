@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from importlib.resources import files
+import json
 
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note
 from pgm_engine.formats.files import write_text
+from pgm_engine.formats.schema import schema as model_schema
 
 
 def schema(output: opt.Output = None) -> None:
@@ -14,7 +15,7 @@ def schema(output: opt.Output = None) -> None:
 
     Example: pgm schema -o pgm.schema.json
     """
-    text = files("pgm_engine.formats").joinpath("schema.json").read_text(encoding="utf-8")
+    text = json.dumps(model_schema(), indent=1) + "\n"
     if output is None:
         print(text, end="")
     else:

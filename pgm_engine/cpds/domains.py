@@ -27,9 +27,11 @@ class Domain:
 
     def excludes(self, x: Floats) -> Flags:
         """Which values lie outside. NaN, which stands for a missing value, does not."""
-        outside = (x <= self.low) | (x >= self.high)
-        if self.closed:
-            outside = (x < self.low) | (x > self.high) | np.isinf(x)
+        outside = np.isinf(x)
+        if self.low > -math.inf:
+            outside |= x < self.low if self.closed else x <= self.low
+        if self.high < math.inf:
+            outside |= x > self.high if self.closed else x >= self.high
         return outside | (x > np.floor(x)) if self.whole else outside
 
     def to_line(self, x: Floats) -> Floats:

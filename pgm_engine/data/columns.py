@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.cpds.domains import REAL, Domain
 from pgm_engine.data.labels import Matcher, as_text, is_missing, plain_label, to_number
 from pgm_engine.data.markers import Markers
 from pgm_engine.errors import DataError, unknown
@@ -104,9 +105,9 @@ def encode(
 
 
 def to_floats(
-    column: Any, name: str, where: Where, counts: bool = False, markers: Markers | None = None
+    column: Any, name: str, where: Where, domain: Domain = REAL, markers: Markers | None = None
 ) -> Floats:
-    """(rows,) with NaN for a missing value. `counts` demands whole numbers, 0 or more."""
+    """(rows,) with NaN for a missing value. A value outside the domain is refused."""
     numbers, markers = None, markers or Markers()
     if column.dtype.kind not in "Mmc":
         with suppress(TypeError, ValueError, OverflowError):
@@ -116,17 +117,15 @@ def to_floats(
         table = np.full(len(values), np.inf)
         for k, value in enumerate(values):
             with suppress(DataError):
-                table[k] = np.nan if markers.lists(value) else to_number(value, name, False)
+                table[k] = np.nan if markers.lists(value) else to_number(value, name)
         numbers = table[places]
     if markers.chosen:
         numbers = np.where(markers.among(numbers), np.nan, numbers)
-    wrong = np.isinf(numbers)
-    if counts:
-        wrong |= (numbers < 0) | (numbers > np.floor(numbers))
+    wrong = domain.excludes(numbers)
     if wrong.any():
         row = int(wrong.argmax())
         try:
-            to_number(column[row], name, counts)
+            to_number(column[row], name, domain)
         except DataError as error:
             raise DataError(f"{where(row)}: {error}") from None
     markers.count_nans(column)

@@ -134,9 +134,7 @@ def _numbers(vocabulary: Vocabulary, name: str, value: Any) -> Floats:
         value = [value] * (len(columns) if is_missing(value) else 1)
     if len(value) != len(columns):
         raise DataError(f"{name!r} takes one number for each of {listing(columns)}, not {value!r}")
-    return np.array(
-        [to_number(x, c, node.cpd.type == "poisson") for x, c in zip(value, columns, strict=True)]
-    )
+    return np.array([to_number(x, c, node.domain) for x, c in zip(value, columns, strict=True)])
 
 
 def _weights(vocabulary: Vocabulary, name: str, given: Any) -> Floats:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import MISSING
+from pgm_engine.cpds.domains import POSITIVE, REAL, Domain
 from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.model import Model, Node
 
@@ -154,8 +155,8 @@ class Vocabulary:
         return [self.names.name(name) for name in (names if several else [names])]
 
 
-def to_number(value: Any, column: str, counts: bool) -> float:
-    """A continuous value as a float, or NaN if it is missing. `counts` demands a whole number, 0 or more."""
+def to_number(value: Any, column: str, domain: Domain = REAL) -> float:
+    """A numeric value as a float, or NaN if it is missing."""
     if is_missing(value):
         return math.nan
     try:
@@ -164,10 +165,9 @@ def to_number(value: Any, column: str, counts: bool) -> float:
         comma = isinstance(value, str) and as_number(value.replace(",", "").replace(".", "")) is not None
         advice = ": write it with a decimal point, or give a table's mark, as in decimal=','" * comma
         raise DataError(f"{column!r} takes numbers, and {value!r} is not one{advice}") from None
-    if math.isinf(number):
-        raise DataError(f"{column!r} takes finite numbers, not {number}")
-    if counts and (number < 0 or not number.is_integer()):
-        raise DataError(
-            f"{column!r} takes counts, which are whole and not negative, and {number:g} is not one"
+    if domain.excludes(np.array(number)):
+        advice = "; if zeros belong, give its node 'zero_inflation: true'" * (
+            number == 0 and domain is POSITIVE
         )
+        raise DataError(f"{column!r} takes {domain.wording}, and {number:.15g} is not one{advice}")
     return number

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.cpds.domains import Domain
 from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_floats
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Matcher, Vocabulary, fold
@@ -105,15 +106,15 @@ def code_table(
 
     map_columns(code, range(len(discrete)), len(source))
 
-    def numbers(column: str, counts: bool) -> Floats:
+    def numbers(column: str, domain: Domain) -> Floats:
         if column not in matched:
             return np.full(len(source), np.nan)
-        return to_floats(source.columns[matched[column]], column, source.where, counts, source.markers)
+        return to_floats(source.columns[matched[column]], column, source.where, domain, source.markers)
 
     values = {}
     for name, node in vocabulary.nodes.items():
         if not node.discrete and any(column in matched for column in node.data_columns):
-            parts = [numbers(column, node.cpd.type == "poisson") for column in node.data_columns]
+            parts = [numbers(column, node.domain) for column in node.data_columns]
             shared = borrow and len(parts) == 1 and parts[0].flags.writeable
             values[name] = parts[0][:, None] if shared else np.stack(parts, axis=1)
     return Dataset({name: row for row, name in enumerate(discrete)}, codes, values, source.where)

@@ -25,7 +25,7 @@ def labelled(
                 codes[name], dtype=_categories(node.states), validate=False
             )
         elif name in values:
-            whole = node.cpd.type == "poisson" and not np.isnan(values[name]).any()
+            whole = node.domain.whole and not np.isnan(values[name]).any()
             columns.update(
                 zip(node.data_columns, values[name].T.astype(int if whole else float), strict=True)
             )

@@ -7,15 +7,16 @@ from typing import Any, Literal, Unpack
 
 from pgm_engine.arrays import Flags
 from pgm_engine.chance import generator
-from pgm_engine.cpds.priors import BDeu, Prior
+from pgm_engine.cpds.priors import BDeu, Dirichlet, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import RowReading
 from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, one_of, whole_number
+from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
 from pgm_engine.learning.family_scores import FamilyScores
-from pgm_engine.learning.procedure import Settings, fit_coded
+from pgm_engine.learning.procedure import Settings, fit_coded, summarise
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
 from pgm_engine.learning.trees import best_tree
@@ -48,7 +49,8 @@ def learn_structure(
     each going on for `tabu` moves past a peak; `tabu=0, restarts=1` is plain hill climbing. BDeu's prior is
     worth `cases` cases. `"chow_liu"` finds the most likely tree, and `"tan"` the most likely one in which the
     `target` is a further parent of all. `required` and `forbidden` list (parent, child) pairs. Missing cells
-    are handled by structural EM. The tables are then fitted as by `fit`, with the given `prior`.
+    are handled by structural EM. The tables are then fitted with the given `prior`, or by default are
+    smoothed, so that no row is impossible. `.bic` is the graph's, at maximum likelihood.
 
     >>> import pgm_engine as pgm
     >>> rows = pgm.sample(pgm.example("sprinkler"), 2000, seed=0)
@@ -60,6 +62,8 @@ def learn_structure(
     rng, cases = generator(seed), float(BDeu(cases).cases)
     settings = Settings(seed=seed, memory_limit=memory_limit)
     bare, coded, blanked = read_categories(data, weights, reading)
+    if coded.weights is not None:  # shares would count as a single case, and switch off the penalty
+        coded.weights = coded.weights * summarise(bare, coded).weight_scale
     names, cards = bare.derived(Vocabulary).names, [len(states) for states in bare.states.values()]
     rules = read_constraints(names, cards, required, forbidden, max_parents)
     label = None if target is None else names.exact[names.name(target, "column")]
@@ -79,10 +83,13 @@ def learn_structure(
             FamilyScores(rows, cards, score, cases, memory_limit), rules, start, tabu, restarts, rng
         )
 
+    def finish(model: Network) -> Fit:
+        plain = fit_coded(model, coded, None, settings)
+        fitted = fit_coded(plain.model, coded, _smoothing(plain) if prior is None else prior, settings)
+        return replace(fitted, blanked=blanked, maximum=plain.log_likelihood)
+
     if not coded.gappy:
-        return replace(
-            fit_coded(build(improve(coded, rules.required)), coded, prior, settings), blanked=blanked
-        )
+        return finish(build(improve(coded, rules.required)))
 
     from pgm_engine.learning.structural_em import cheeseman_stutz, structural_em
 
@@ -95,7 +102,17 @@ def learn_structure(
         model = structural_em(coded, rules.required, build, improve, merit, settings, rng)
     except TooLargeError as error:
         raise TooLargeError(f"{error} A lower max_parents gives a narrower graph.") from None
-    return replace(fit_coded(model, coded, prior, settings), blanked=blanked)
+    return finish(model)
+
+
+def _smoothing(plain: Fit) -> dict[str, Prior]:
+    """Two more cases for each row: 1.5 as the data suggests given fewer parents, and 0.5 spread evenly."""
+    priors: dict[str, Prior] = {}
+    for name, cpd in plain.model.cpds.items():
+        rows = cpd.table.reshape(-1, cpd.table.shape[-1])
+        alpha = 1.5 * BackOff(plain.cases[name], rows)(rows) + 0.5 / rows.shape[1]
+        priors[name] = Dirichlet(alpha.reshape(cpd.table.shape), estimate="mean")
+    return priors
 
 
 def _check_options(score: str, method: str, target: str | None) -> None:

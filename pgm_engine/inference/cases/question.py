@@ -10,12 +10,14 @@ import numpy as np
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
-from pgm_engine.errors import ModelError, TooLargeError
+from pgm_engine.errors import ImpossibleEvidenceError, ModelError, TooLargeError
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.cases.factors import Compiled, Factors
 from pgm_engine.inference.junction.engine import Cases, Engine
 from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
+from pgm_engine.model import Model
 from pgm_engine.resources import memory_budget, require_memory
 
 _PLANNING_COST = 200_000
@@ -118,7 +120,14 @@ class Question:
         def is_impossible(some: Findings) -> bool:
             return Question(self.factors, some, (), self.memory_limit).log_evidence() == -np.inf
 
-        raise impossible_evidence(self.factors, self.findings, is_impossible)
+        def is_possible(model: Model) -> bool:
+            return (
+                Question(model.derived(Factors), self.findings, (), self.memory_limit).log_evidence()
+                > -np.inf
+            )
+
+        error = impossible_evidence(self.factors, self.findings, is_impossible)
+        raise ImpossibleEvidenceError(f"{error}{learned_zero_advice(self.factors.model, is_possible)}")
 
     def _widen(self, row: Floats, nodes: Iterable[int]) -> None:
         """Move posteriors over sliced variables to the places of their observed states."""

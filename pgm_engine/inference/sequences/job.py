@@ -20,6 +20,7 @@ from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sequences.best_path import as_ordinary_leaves, static_leaves
 from pgm_engine.inference.sequences.results import Observations
 from pgm_engine.inference.sizes import beside_data
+from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.model import Model
 from pgm_engine.resources import require_memory
 
@@ -70,7 +71,12 @@ class Job:
 
     def check(self, engine: SequenceEngine, log_p: Floats) -> None:
         if place := first_impossible(engine, self.data, log_p):
-            raise ImpossibleEvidenceError(place)
+            sequence = closed(self.model, self.data.take_sequences(np.array([log_p.argmin()])))
+
+            def is_possible(model: Model) -> bool:
+                return bool(choose_engine(model, engine.name, Load(), None).score(sequence)[0] > -np.inf)
+
+            raise ImpossibleEvidenceError(place + learned_zero_advice(self.model, is_possible))
 
     def sum_out_static_leaves(self) -> None:
         """Prepare for a best path, which leaves the missing ones missing."""

@@ -16,6 +16,7 @@ from pgm_engine.inference.dynamic.base import SequenceEngine, answers
 from pgm_engine.inference.dynamic.choice import bound_engine, choose_engine, choose_form, own_cpds
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
+from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.model import Model
 
 _ONE_STEP = np.arange(2)
@@ -59,6 +60,13 @@ class OnlineFilter:
         contradicted = any(findings.hard.get(name, code) != code for name, code in findings.do.items())
         if contradicted or not log_p > -np.inf:
             described = findings.describe(vocabulary) or "the model cannot take another step"
+            before = None if self._log_belief is None else np.logaddexp(self._log_belief, -700)
+            described += learned_zero_advice(
+                self.model,
+                lambda m: (
+                    not contradicted and bound_engine(m, self.engine).advance(step, before)[0] > -np.inf
+                ),
+            )
             raise ImpossibleEvidenceError(
                 f"step {self.steps} has probability zero, given the steps before it: {described}"
             )

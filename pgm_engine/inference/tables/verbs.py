@@ -23,6 +23,7 @@ from pgm_engine.inference.frames import answer_columns, labelled
 from pgm_engine.inference.sequences.verbs import score_sequences
 from pgm_engine.inference.sizes import answer_row, beside_data
 from pgm_engine.inference.tables.rows import row_groups
+from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import require_memory
@@ -104,7 +105,7 @@ def predict_proba(
         log_p, found = infer_rows(factors, coded, factors.index[node.name], memory_limit)
         if isinstance(node.cpd, Continuous):
             found = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), found))
-        found[_ruled_out(log_p, coded, impossible)] = np.nan
+        found[_ruled_out(model, log_p, coded, impossible)] = np.nan
         answers[rows] = found
     return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
 
@@ -138,7 +139,7 @@ def impute(
         model, len(reader), require_memory(filled_size, memory_limit, "the filled table")
     )
     (source,), (matched,), coded = reader.sources, reader.matches, reader.code(factors.vocabulary)
-    possible = ~_ruled_out(infer_rows(factors, coded, None, memory_limit)[0], coded, impossible)
+    possible = ~_ruled_out(model, infer_rows(factors, coded, None, memory_limit)[0], coded, impossible)
 
     nodes = factors.ancestors(factors.index[name] for name in (*coded.columns, *coded.values))
     summed = [v for v in nodes if factors.nodes[v].discrete and factors.nodes[v].name not in coded.columns]
@@ -165,7 +166,7 @@ def impute(
             for column, before, after in zip(node.data_columns, values.T, modes.T, strict=True):
                 if column in matched:
                     k = matched[column]
-                    replaced[k] = with_numbers(source.columns[k], before, after, node.cpd.type == "poisson")
+                    replaced[k] = with_numbers(source.columns[k], before, after, node.domain.whole)
     return source.to_frame(replaced)
 
 
@@ -200,12 +201,16 @@ def _beside_result(model: Model, reader: Reader, kept: int, working: int, limit:
     return beside_data(model, slab, rest)
 
 
-def _ruled_out(log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
+def _ruled_out(model: Model, log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
     one_of(impossible, "impossible", ("raise", "blank"))
     ruled_out: Flags = log_p == -np.inf
     if impossible == "raise" and ruled_out.any():
+        row = data.take(np.flatnonzero(ruled_out)[:1])
+        advice = learned_zero_advice(
+            model, lambda m: infer_rows(network_factors(m), row, None, None)[0][0] > -np.inf
+        )
         raise ImpossibleEvidenceError(
-            f"{data.where(int(ruled_out.argmax()))}: the model gives this row probability zero. "
+            f"{row.where(0)}: the model gives this row probability zero{advice}. "
             "To leave such rows blank, pass impossible='blank'"
         )
     return ruled_out
