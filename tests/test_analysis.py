@@ -169,8 +169,7 @@ def test_value_of_information_of_continuous_leaves():
     assert found["heat"] == pytest.approx(integrate.quad(gain, -20, 20, points=[0, 1, 2])[0], abs=1e-7)
     assert found["coughs"] == pytest.approx(bits(stats.poisson.pmf(np.arange(80)[:, None], [9, 4]) * prior))
     wide = net.with_node("scan", type="gaussian", columns=["a", "b"], mean=[0, 0], variance=[1, 1])
-    with pytest.raises(pgm.DataError, match="'scan'.*candidates"):
-        pgm.value_of_information(wide, "ill")
+    assert pgm.value_of_information(wide, "ill")["scan"] == 0
     assert pgm.value_of_information(wide, "ill", candidates="heat")["heat"] == pytest.approx(found["heat"])
 
 

@@ -282,7 +282,8 @@ def test_callable_kernels_take_matrices_or_rows_and_never_the_whole_gram_matrix(
         return rbf_kernel(a, b)
 
     def scores(kernel, rows):
-        return c.KernelPerceptron(kernel, max_iter=2).fit(x[:rows], y[:rows]).decision_function(x[:rows])
+        model = c.KernelPerceptron(kernel, standardize=False, max_iter=2)
+        return model.fit(x[:rows], y[:rows]).decision_function(x[:rows])
 
     assert_allclose(scores(counted, 1500), scores("rbf", 1500))
     assert max(cells) < 1500**2 / 4

@@ -129,7 +129,7 @@ def sample_weights(given: Any, count: int, where: Where) -> Floats:
     Weights that average less than 1 are shares, and are scaled up to the number of rows that have one.
     Otherwise smoothing and pruning would take a whole table for a single case.
     """
-    weights = read_weights(np.full(count, given) if np.ndim(given) == 0 else np.asarray(given), count, where)
+    weights = read_weights(np.asarray(given), count, where)
     if not weights.any():
         raise DataError("every sample weight is zero")
     return weights / min(float(weights[weights > 0].mean()), 1)
