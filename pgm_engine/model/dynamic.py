@@ -7,8 +7,10 @@ from functools import cached_property
 
 from pgm_engine.errors import ModelError, whole_number, wrong_kind
 from pgm_engine.model.base import Model, require_model
+from pgm_engine.model.nesting import Axis
 from pgm_engine.model.network import DirectedModel, Network
 from pgm_engine.model.node import PREVIOUS, Node
+from pgm_engine.model.nodes import parent_axes
 from pgm_engine.resources import require_memory
 
 _BYTES_PER_NODE = 2000
@@ -53,6 +55,8 @@ def unroll(model: Model, steps: int) -> Network:
             return f"{name.removesuffix(PREVIOUS)}@{step - 1}"
         return name if model.nodes[name].static else f"{name}@{step}"
 
+    later = {name: replace(cpd, first=None) for name, cpd in model.cpds.items()}
+    parents = {name: parent_axes(node, model.nodes) for name, node in model.nodes.items()}
     nodes: dict[str, Node] = {}
     for step in range(steps):
         for node in model.nodes.values():
@@ -62,11 +66,13 @@ def unroll(model: Model, steps: int) -> Network:
             if name in nodes:
                 raise ModelError(f"unrolling would make two nodes named {name!r}")
             first = node.cpd.first if step == 0 else None
+            axes = [Axis(at(p, step), labels) for p, labels in parents[node.name] if step or p in model.nodes]
             nodes[name] = replace(
                 node,
                 name=name,
-                parents=tuple(at(p, step) for p in node.parents if step or not p.endswith(PREVIOUS)),
-                cpd=first or (replace(node.cpd, first=None) if node.cpd.first else node.cpd),
+                parents=tuple([axis.name for axis in axes]),
+                axes=tuple(axes),
+                cpd=first or later[node.name],
                 columns=tuple(f"{column}@{step}" for column in node.columns),
                 prior=None if first and not isinstance(node.prior, float) else node.prior,
                 static=False,

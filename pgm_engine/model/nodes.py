@@ -198,10 +198,10 @@ def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Nod
     """A node of another model, if its numbers suit the parents that it has in this one."""
     first = node.cpd.first
     # Most nodes are tables that have been checked against these very parents, and with_node must be quick.
-    if isinstance(node.cpd, Table) and node.cpd.complete and first is None and node.prior is None:
-        labels = [nodes.get(parent, node).states for parent in node.parents]
-        same = node.axes == tuple(zip(node.parents, labels, strict=True))
-        if same and node.cpd.table.shape == (*map(len, labels), len(node.states)):
+    if type(node.cpd) is Table and first is None and node.prior is None:
+        known = [(parent, nodes.get(parent, node).states) for parent in node.parents]
+        shape = (*[len(labels) for _, labels in known], len(node.states))
+        if node.axes == tuple(known) and getattr(node.cpd.table, "shape", None) == shape:
             return node
     axes = tuple(parent_axes(node, nodes))
     check_shapes(node.cpd, axes, node, entry)
