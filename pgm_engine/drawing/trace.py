@@ -27,5 +27,9 @@ def trace(found: Fit) -> Plot:
     title = f"{ending}: log-likelihood {found.log_likelihood:,.2f}".replace(" -", " −")
     tidy(axes, "update", "log-likelihood" if plain else "log-likelihood + log prior", title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(lambda y, _: f"{y:,.10g}".replace("-", "−"))
+    axes.yaxis.set_major_formatter(_tick_label)
     return figure
+
+
+def _tick_label(value: float, _: int) -> str:
+    return f"{value:,.10g}".replace("-", "−")
