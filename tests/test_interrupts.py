@@ -4,7 +4,6 @@ import importlib
 import os
 import pkgutil
 import re
-import signal
 import subprocess
 import sys
 
@@ -86,15 +85,32 @@ except KeyboardInterrupt:
     assert (done.stdout, done.stderr) == ("False\n0.5\n", "")
 
 
-@pytest.mark.parametrize("module", ["typer", "numpy", "yaml", "pandas"])
-def test_ctrl_c_in_the_shell_prints_nothing_even_while_it_starts(tmp_path, module):
+@pytest.mark.parametrize(
+    ("module", "action"),
+    [
+        ("typer", "ctrl_c()"),
+        ("numpy", "wrapped()"),
+        ("yaml", "Lost(); [time.sleep(0.01) for _ in range(9999)]"),
+        ("pandas", "ctrl_c()"),
+    ],
+)
+def test_ctrl_c_in_the_shell_prints_nothing_even_while_it_starts(tmp_path, module, action):
     pgm.save(pgm.example("asia"), tmp_path / "asia.yaml")
     code = f"""
-import signal, sys
+import signal, sys, time
+def ctrl_c(*_):
+    signal.raise_signal(signal.SIGINT)
+def wrapped():
+    try:
+        ctrl_c()
+    finally:
+        raise RuntimeError
+class Lost:
+    __del__ = ctrl_c
 class Hook:
     def find_spec(self, name, *_):
         if name == {module!r}:
-            signal.raise_signal({int(signal.SIGINT)})
+            {action}
 sys.meta_path.insert(0, Hook())
 from pgm_engine.cli import main
 main()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
 import sys
+import threading
 from collections.abc import Sequence
 
 # Each module, its heading in the help, and its commands. `top-k` would be the function `top_k`.
@@ -25,9 +27,28 @@ COMMANDS = [
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. Ctrl-C exits quietly, even while the libraries load."""
+    usual = sys.unraisablehook
+
+    def repeat(lost: sys.UnraisableHookArgs) -> None:
+        """Python prints and drops an exception in a finaliser, so a Ctrl-C that lands there is sent again."""
+        if isinstance(lost.exc_value, KeyboardInterrupt):
+            threading.Timer(0.02, _thread.interrupt_main).start()
+        else:
+            usual(lost)
+
+    sys.unraisablehook = repeat
     try:
         from pgm_engine.cli.application import run
 
         run(list(sys.argv[1:] if arguments is None else arguments))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except BaseException as error:
+        if _follows_ctrl_c(error):
+            sys.exit(130)
+        raise
+    finally:
+        sys.unraisablehook = usual
+
+
+def _follows_ctrl_c(error: BaseException | None) -> bool:
+    """A library that is interrupted while it loads may raise an error of its own instead."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_ctrl_c(error.__context__))
