@@ -55,7 +55,8 @@ def _cgroup_limit_files() -> Iterator[Path]:
 class _Rest(float):
     """What is left of a limit, of which `spent` bytes are taken."""
 
-    spent = 0
+    __slots__ = ("spent",)
+    spent: int
 
 
 def memory_budget(memory_limit: float | None) -> float:
@@ -70,7 +71,7 @@ def memory_budget(memory_limit: float | None) -> float:
 def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> float:
     """Refuse a job that needs more bytes than the limit, or return the limit for the rest of the job."""
     limit = memory_budget(memory_limit)
-    spent = getattr(limit, "spent", 0)
+    spent = limit.spent if isinstance(limit, _Rest) else 0
     if needed > limit:
         sizes = f"needs {format_bytes(needed + spent)}, and the limit is {format_bytes(limit + spent)}"
         raise TooLargeError(f"{job} {sizes}. {advice}".strip())

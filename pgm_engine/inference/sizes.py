@@ -9,8 +9,10 @@ from pgm_engine.resources import require_memory
 def beside_data(model: Model, rows: int, memory_limit: float | None) -> float:
     """What is left of a limit once some rows are coded, or a refusal if they cannot be."""
     job, size = f"coding {rows:,} rows", model.derived(coded_row)
-    require_memory(rows * (size + 16), memory_limit, job)
-    return require_memory(rows * size, memory_limit, job)
+    rest = require_memory(rows * size, memory_limit, job)
+    if 16 * rows > rest:  # for temporaries, which are soon freed
+        require_memory(16 * rows, rest, job)
+    return rest
 
 
 def coded_row(model: Model) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,8 +30,8 @@ class SequenceEngine(ABC):
 
     def within(self, room: Room) -> Self:
         """The engine for one job. It shares its numbers with this one."""
-        engine = copy(self)
-        engine.room = room
+        engine = object.__new__(type(self))  # `copy` would slow a small job by a twentieth
+        vars(engine).update(vars(self), room=room)
         return engine
 
     @abstractmethod

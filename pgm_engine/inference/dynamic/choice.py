@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from pgm_engine.errors import PGMError, TooLargeError, unknown, wrong_kind
@@ -20,6 +21,7 @@ from pgm_engine.resources import format_bytes, format_time, memory_budget, requi
 ENGINES = ("hmm", "junction_tree")
 _LEAST_TREE_COST = 400.0
 """No junction-tree plan smooths a step in fewer nanoseconds, so a cheaper flat form needs no rival."""
+_needs = lru_cache(maxsize=16)(Footprint.needs)
 
 
 class Form(Protocol):
@@ -103,7 +105,7 @@ def choose_form(model: Model, engine: str, load: Load, memory_limit: float | Non
     require_engine(model, engine)
     form = _cheapest(model, load, memory_limit) if engine == "auto" else _form(model, engine)
     size = f" with {getattr(form, 'states', 0):,} flat states" if form.name == "hmm" else ""
-    held, task = form.footprint.needs(load)
+    held, task = _needs(form.footprint, load)
     advice = "Shorter sequences need less." if form.footprint.bytes < held // 2 else ""
     if engine != "auto" and load.steps > 1:
         advice = "engine='auto' may need less."
@@ -150,7 +152,7 @@ def _form_or_none(model: Model, engine: str) -> Form | None:
 
 
 def _needed(form: Form, load: Load) -> int:
-    return sum(form.footprint.needs(load))
+    return sum(_needs(form.footprint, load))
 
 
 def _cheapest(model: Model, load: Load, memory_limit: float | None) -> Form:
