@@ -78,15 +78,19 @@ class Worlds:
         second = spreads + means[:, :, None] * means[:, None]
         return cases, cases[:, None] * means, cases[:, None, None] * second
 
-    def statistics(self):
-        """Pairs of a site and its expected statistics: a table of counts, or moments."""
-        for (name, t), (site, numbers, _) in self.uses.items():
+    def statistics(self, needed):
+        """Pairs of a site and the expected statistics of its `needed` cells: counts, or moments."""
+        for (name, t), (site, numbers, seen) in self.uses.items():
             if "table" in numbers:
                 counts = np.zeros(numbers["table"].shape)
                 np.add.at(counts, (self.columns["row", name, t], self.columns[name, t]), self.shares)
-                yield site, (counts,)
-            else:
-                yield site, self.moments(name, t)
+                yield site, (counts * ((name, t) in needed),)
+                continue
+            cases, first, second = self.moments(name, t)
+            counted = np.full(first.shape[1], (name, t) in needed)
+            if "covariance" not in numbers and seen is not None:  # independent columns count one by one
+                counted &= ~np.isnan(seen)
+            yield site, (cases[:, None] * counted, first * counted, second * counted)
 
     def paths(self, keys):
         """The log-probability of each joint value of some variables, with the rest summed out."""
@@ -119,6 +123,10 @@ def covariance(numbers, row):
     if "covariance" in numbers:
         return numbers["covariance"][row]
     return np.diag(np.atleast_1d(numbers["variance"][row]))
+
+
+def seen_cells(steps):
+    return {(name, t) for t, step in enumerate(steps) for name, x in step.items() if not np.isnan(x).all()}
 
 
 def by_row(spec, parents):
@@ -170,8 +178,16 @@ class NetworkOracle:
                     worlds.keep(ended == (t + 1 == len(steps)))
         return worlds
 
-    def statistics(self, worlds, length):
-        return worlds.statistics()
+    def statistics(self, worlds, steps):
+        def cell(name, t):
+            return name, 0 if self.nodes[name].get("static") else t
+
+        pending = [cell(*pair) for pair in seen_cells(steps)]
+        pending += [(name, t) for name, t in worlds.uses if "ends" in self.nodes[name]]
+        for name, t in pending:
+            parents = (p.partition("@") for p in self.nodes[name]["parents"] if t or "@" not in p)
+            pending += {cell(parent, t - bool(lag)) for parent, lag, _ in parents} - set(pending)
+        return worlds.statistics(set(pending))
 
 
 class HierarchyOracle:
@@ -239,8 +255,10 @@ class HierarchyOracle:
             worlds.branch("kept", np.array([self._log(cells) for cells in self.exits])[flat, None])
         return worlds
 
-    def statistics(self, worlds, length):
-        yield from worlds.statistics()
+    def statistics(self, worlds, steps):
+        seen = seen_cells(steps)
+        yield from worlds.statistics(seen)
+        length = len(steps) if self.finite else max((t + 1 for _, t in seen), default=0)
         used = [([route[3] for route in self.routes], ("route", t)) for t in range(length)]
         used += [(self.exits, ("state", length - 1))] if self.finite and length else []
         for choices, key in used:

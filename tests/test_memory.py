@@ -16,7 +16,6 @@ import pgm_engine as pgm
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
 from pgm_engine.inference.chain import sweeps
-from pgm_engine.inference.dynamic.choice import own_cpds
 from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.steps import e_step
 
@@ -99,10 +98,10 @@ def numbers(rows, columns, gaps=0.0, scale=1):
 
 def update(model, data, memory_limit, engine="auto", **options):
     """The E-step of `fit`, without the copies of the parameters that its starts and priors hold."""
-    reader = Reader(data, model.nodes, sequential=model.sequential, **options)
+    reader = Reader(data, model.nodes, options, sequential=model.sequential)
     rest = beside_data(model, len(reader), memory_limit)
     step = e_step(model, reader.code(model.derived(Vocabulary)), engine, rest)
-    return step.expect(own_cpds(model) if model.sequential else model.cpds)
+    return step.expect(model.sites)
 
 
 def online(model, memory_limit, **options):

@@ -1,6 +1,7 @@
 """Every verb on sequences, on both engines, against enumeration of random models."""
 
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -207,15 +208,16 @@ def em_update(c):
         return EXCUSED  # a start that cannot tell states apart is perturbed
     weights, totals = c.rng.choice([1, 0.5, 3], len(c.worlds)), {}
     for weight, worlds, steps in zip(weights, c.worlds, c.sequences, strict=True):
-        for site, parts in c.oracle.statistics(worlds, len(steps)):
+        for site, parts in c.oracle.statistics(worlds, steps):
             totals[site] = [weight * x + y for x, y in zip(parts, totals.get(site, [0] * 3), strict=False)]
     compared = 0
     for engine in ENGINES:
-        found = c.run(pgm.fit, max_iter=1, engine=engine, weights=weights, **options)
+        with patch("pgm_engine.learning.steps._OFTEN", 0):  # leave out every barren cell
+            found = c.run(pgm.fit, max_iter=1, engine=engine, weights=weights, **options)
         close(found.trace[0], weights @ c.totals)
         assert found.trace[1] >= found.trace[0] - 1e-8 * (1 + abs(found.trace[0]))
         for site, parts in totals.items():
-            if parts[0].ndim == 2:
+            if len(parts) == 1:
                 # A row that the new model no longer reaches is put back as it was given.
                 after = [x.ravel() for key, x in found.cases.items() if site in (key, key.partition(".")[2])]
                 reached = (parts[0].sum(axis=1) > 1e-100) & (np.concatenate(after) > 0)
@@ -242,12 +244,12 @@ def learned(model, site):
 
 
 def assert_moments(numbers, cases, first, second):
-    for row in np.flatnonzero(cases > 1e-100):
+    for row in np.flatnonzero(cases.min(axis=1) > 1e-100):
         mean = first[row] / cases[row]
         close(numbers.get("rate", numbers.get("mean"))[row], mean.squeeze())
         spread = second[row] / cases[row] - np.outer(mean, mean)
-        if "mean" in numbers and np.linalg.eigvalsh(spread).min() > 0.1:  # well clear of the variance floor
-            expected = spread if "covariance" in numbers else np.diag(np.diag(spread))
+        expected = spread if "covariance" in numbers else np.diag(np.diag(spread))
+        if "mean" in numbers and np.linalg.eigvalsh(expected).min() > 0.1:  # well clear of the variance floor
             assert_allclose(covariance(numbers, row), expected, rtol=1e-6, atol=1e-6)
 
 

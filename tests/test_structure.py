@@ -107,9 +107,9 @@ def test_trees_are_the_most_likely_of_their_kind(seed):
         pgm.learn_structure(frame, method=m, target=t) for m, t in [("chow_liu", None), ("tan", "c")]
     )
     assert nx.is_arborescence(tree.model.graph) and not tree.model.parents[frame.columns[0]]
-    assert tree.log_likelihood == pytest.approx(optimum(frame, scores, lambda _, p: len(p) < 2))
+    assert tree.maximum == pytest.approx(optimum(frame, scores, lambda _, p: len(p) < 2))
     best = optimum(frame, scores, lambda v, p: not p if v == "c" else "c" in p and len(p) < 3)
-    assert tan.log_likelihood == pytest.approx(best)
+    assert tan.maximum == pytest.approx(best)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -151,7 +151,7 @@ def test_a_constant_column_gets_no_arc_and_a_wide_one_is_counted_in_full():
     frame = pd.DataFrame({"wide": codes, "same": "k", "odd": codes % 2})
     found = pgm.learn_structure(frame)
     assert skeleton(found.model) == {frozenset(["wide", "odd"])}
-    assert found.log_likelihood == pytest.approx(-30_000 * math.log(300))
+    assert found.maximum == pytest.approx(-30_000 * math.log(300))
     assert not pgm.learn_structure(frame[["odd"]]).model.parents["odd"]
 
 

@@ -24,7 +24,7 @@ from pgm_engine.cli.files import (
 from pgm_engine.cli.models import write_model
 from pgm_engine.cli.tables import Engine
 from pgm_engine.cli.terminal import note
-from pgm_engine.errors import PGMError
+from pgm_engine.errors import PGMError, listing
 from pgm_engine.formats import format_of
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def fit(
     estimate: Estimate = None,
     max_iter: Annotated[int, typer.Option(min=0, help="The most updates to make.")] = 1000,
     tol: Annotated[
-        float, typer.Option(min=0, help="Stop when an update gains less for each observation.")
+        float, typer.Option(min=0, help="Stop when less than this is left to gain for each observation.")
     ] = 1e-7,
     restarts: Restarts = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget all numbers that are not fixed.")] = False,
@@ -111,6 +111,10 @@ def write_fit(found: Fit, output: Path | None) -> None:
     note(f"{ending} after {found.iterations} updates{starts}")
     note(f"log-likelihood {found.log_likelihood:,.4f}, BIC {found.bic:,.4f}, AIC {found.aic:,.4f}")
     note(f"{found.free_parameters:,} free parameters, {found.observations:,.10g} observations")
+    if found.fell:
+        note("EM stopped because an update would have lowered the objective")
+    if found.degenerate:
+        note(f"DEGENERATE: a state of {listing(found.degenerate)} has shrunk onto a few values")
     for name, rows in list(found.unreached.items())[:10]:
         example = ", ".join(f"{parent}={label}" for parent, label in rows[0].items())
         note(

@@ -14,13 +14,16 @@ from pgm_engine.data.source import Source
 from pgm_engine.data.states import SpellingError, StatesError
 from pgm_engine.errors import DataError, TooLargeError
 from pgm_engine.model import Network, Node
+from pgm_engine.resources import require_memory
 
 MAX_COLUMNS = 2000
 _FEW_ROWS = 8
 """In fewer rows than this, a category may well have a different value in each."""
 
 
-def read_categories(data: Any, weights: Any, reading: RowReading) -> tuple[Network, Dataset, dict[str, int]]:
+def read_categories(
+    data: Any, weights: Any, reading: RowReading, memory_limit: float | None
+) -> tuple[Network, Dataset, dict[str, int]]:
     """A network with a node for each column and no arcs, the rows that have weight, and `Fit.blanked`."""
     reader = Reader(data, {}, reading, weights=weights)
     names = _names(reader.sources[0], reader.skipped)
@@ -30,6 +33,7 @@ def read_categories(data: Any, weights: Any, reading: RowReading) -> tuple[Netwo
         raise TooLargeError(
             f"the data has {len(names):,} columns, and structure search takes {MAX_COLUMNS:,}"
         )
+    require_memory(len(reader) * (64 + 2 * len(names)), memory_limit, f"coding {len(reader):,} rows")
     reader.match({name: Node(name) for name in names})
     bare = Network({name: {"states": _states(reader, name)} for name in names})
     coded = reader.code(bare.derived(Vocabulary))

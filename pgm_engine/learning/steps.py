@@ -16,13 +16,13 @@ from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import add_up, can_end, closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
 from pgm_engine.inference.dynamic.memory import Load
+from pgm_engine.inference.dynamic.two_slice import TwoSlice
 from pgm_engine.inference.sequences.job import first_impossible
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.inference.tables.verbs import infer_rows, network_factors
-from pgm_engine.lowering.barren import WithoutBarren, barren_cells, parents_of
-from pgm_engine.model import Model
-from pgm_engine.model.network import DirectedModel
+from pgm_engine.lowering.barren import WithoutBarren, barren_cells
+from pgm_engine.model import DynamicNetwork, Model
 
 _OFTEN = 0.25
 
@@ -58,7 +58,8 @@ class RowStep:
     def __init__(self, model: Any, data: Dataset, memory_limit: float | None) -> None:
         network_factors(model)
         self.data, self.memory_limit = (data := _without_repeats(data, model)), memory_limit
-        barren, parents = barren_cells(model, data), parents_of(model)
+        parents = {parent for node in model.nodes.values() for parent in node.parents}
+        barren = barren_cells(model, data, parents)
         gappy = (
             name
             for name, states in model.states.items()
@@ -97,7 +98,8 @@ class SequenceStep:
 
     def __init__(self, model: Any, data: Dataset, engine: str, memory_limit: float | None) -> None:
         self.data = data = data if can_end(model) else _without_empty_ends(data)
-        barren = barren_cells(model, data) if isinstance(model, DirectedModel) else {}
+        dynamic = isinstance(model, DynamicNetwork)
+        barren = barren_cells(model, data, model.derived(TwoSlice).state) if dynamic else {}
         # Each such node doubles the flat states, which pays only if EM would otherwise crawl.
         barren = {name: flags for name, flags in barren.items() if flags.mean() > _OFTEN}
         self.lowered = WithoutBarren(model, data, (), barren)

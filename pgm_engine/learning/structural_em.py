@@ -24,7 +24,7 @@ from pgm_engine.model import Network
 from pgm_engine.resources import require_memory
 
 _MAX_ROUNDS = 30
-_PATIENCE = 2
+_PATIENCE = 3
 """Rounds without a better graph, after which the search ends."""
 _COMPLETED_ROWS = 50_000
 """Small tables have each row completed many times, to make about this many."""
@@ -52,7 +52,9 @@ def structural_em(
     top, idle = -np.inf, 0
     for _ in range(_MAX_ROUNDS):
         rows = completed(found.model, data, rng, settings.memory_limit)
-        before, arcs = arcs, improve(rows, arcs)
+        assert rows.weights is not None
+        # Draws from a model overstate the case for its own arcs, so a stalled search tries with less.
+        before, arcs = arcs, improve(replace(rows, weights=0.4**idle * rows.weights), arcs)
         found = fit_coded(fit_coded(build(arcs), rows, BDeu(), rough).model, data, BDeu(), rough)
         better = merit(found) > top
         if better:

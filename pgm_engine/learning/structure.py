@@ -61,7 +61,7 @@ def learn_structure(
     tabu, restarts = whole_number(tabu, "tabu", 0), whole_number(restarts, "restarts", 1)
     rng, cases = generator(seed), float(BDeu(cases).cases)
     settings = Settings(seed=seed, memory_limit=memory_limit)
-    bare, coded, blanked = read_categories(data, weights, reading)
+    bare, coded, blanked = read_categories(data, weights, reading, memory_limit)
     if coded.weights is not None:  # shares would count as a single case, and switch off the penalty
         coded.weights = coded.weights * summarise(bare, coded).weight_scale
     names, cards = bare.derived(Vocabulary).names, [len(states) for states in bare.states.values()]

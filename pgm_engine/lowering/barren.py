@@ -28,13 +28,13 @@ _BARREN = "\0barren"
 _EITHER = Table([1, 1])
 
 
-def barren_cells(model: DirectedModel, data: Dataset) -> dict[str, Flags]:
-    """(rows,) for each parent that is barren in some row."""
+def barren_cells(model: DirectedModel, data: Dataset, among: Collection[str]) -> dict[str, Flags]:
+    """(rows,) for each of some nodes that is barren in any row."""
     nodes, upwards = model.nodes, model.order[::-1]
     always = {name for name, node in nodes.items() if node.ends or _is_whole(data, name)}
     for name in upwards:
         always.update(nodes[name].parents if name in always else ())
-    doubtful = [name for name in upwards if name in parents_of(model) and name not in always]
+    doubtful = [name for name in upwards if name in among and name not in always]
     if not doubtful:
         return {}
     index = {name: v for v, name in enumerate(upwards)}
@@ -50,10 +50,6 @@ def barren_cells(model: DirectedModel, data: Dataset) -> dict[str, Flags]:
         for v in (index[name] for name in doubtful if nodes[name].static):
             needed[v] = needed[v, np.repeat(data.bounds[:-1], np.diff(data.bounds))]
     return {name: ~needed[index[name]] for name in doubtful if not needed[index[name]].all()}
-
-
-def parents_of(model: DirectedModel) -> set[str]:
-    return model.derived(_parents)
 
 
 class WithoutBarren:
@@ -89,10 +85,6 @@ class WithoutBarren:
         gathered = {site: counts for site, counts in statistics.items() if not site.endswith(_BARREN)}
         gathered |= {name: statistics[name][..., :-1] for name in self._leaves}
         return gathered | {site: statistics[site][0] for site in self._sites if site in statistics}
-
-
-def _parents(model: DirectedModel) -> set[str]:
-    return {parent.removesuffix(PREVIOUS) for node in model.nodes.values() for parent in node.parents}
 
 
 def _is_whole(data: Dataset, name: str) -> bool:
