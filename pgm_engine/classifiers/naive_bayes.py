@@ -88,7 +88,8 @@ class NaiveBayes(Generative):
         """One Gaussian for all numeric features, from the fit of each node that holds some."""
         parts = [(f.model.cpds[v].mean, f.model.cpds[v].variance, f.cases[v]) for v, f in fits.items()]
         mean, variance, cases = map(np.column_stack, zip(*parts, strict=True))
-        pooled = np.average(variance, axis=0, weights=cases + 1e-300)
+        shares = cases + 1e-100  # a feature may have no values at all
+        pooled = (shares * variance).sum(axis=0) / shares.sum(axis=0)
         if self.shared_variance:
             return Gaussian(mean, np.broadcast_to(pooled, mean.shape), form="diagonal")
         # A class whose values all agree would be a spike that overrules every other feature.

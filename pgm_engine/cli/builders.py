@@ -104,7 +104,8 @@ def compare_states(
         )
     rows = [["states", "log-likelihood", "free parameters", "BIC", "AIC", ""]]
     for count, fit in found.fits.items():
-        remarks = ["lowest BIC"] * (fit is found.best) + ["NOT converged"] * (not fit.converged)
+        remarks = ["DEGENERATE"] if fit.degenerate else ["lowest BIC"] * (fit is found.best)
+        remarks += ["NOT converged"] * (not fit.converged)
         scores = (
             f"{fit.log_likelihood:,.2f}",
             f"{fit.free_parameters:,}",

@@ -11,9 +11,9 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.cpds.base import Clusters, Parameter
-from pgm_engine.cpds.domains import NON_NEGATIVE, POSITIVE, PROBABILITY
+from pgm_engine.cpds.domains import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain
 from pgm_engine.cpds.floor import variance_floor
-from pgm_engine.cpds.numerical import Numerical
+from pgm_engine.cpds.numerical import Numerical, stretches
 from pgm_engine.cpds.priors import Prior
 from pgm_engine.cpds.quadrature import quadrature
 from pgm_engine.documents.entry import Entry
@@ -60,8 +60,7 @@ class Family(Numerical):
         super().__init__(*arrays, **fields)
         if _INFLATION in self.parameters:
             self._fields["inflated"] = vars(self)["inflated"] = True
-        if self.inflated and not self.domain.whole:
-            vars(self)["domain"] = NON_NEGATIVE
+        vars(self)["domain"] = NON_NEGATIVE if self.inflated and not self.domain.whole else self.own_domain()
 
     # What a family may define for itself. In the first two, the parameters are (configurations,).
 
@@ -78,9 +77,13 @@ class Family(Numerical):
         """The mode of the density, or its median if it rises without end. By default it is searched for."""
         return np.array([_peak(self._only(k)) for k in range(self.levels().size)])
 
+    def own_domain(self) -> Domain:
+        """The values that its given parameters allow, if those are fewer than its family's."""
+        return self.domain
+
     def log_densities(self, x: Floats) -> Floats:
         """(cases, configurations) `log_density` of each value (cases,) in each configuration."""
-        return self.view({}).log_density(x).T
+        return self.columns.log_density(x).T
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -223,7 +226,7 @@ class Family(Numerical):
             weights = weights[:-1]
         elif not (seen := ~np.isnan(x)).all():
             x, weights = x[seen], weights[seen]
-        cases, zeros = np.ones(len(x)) @ weights, np.zeros(weights.shape[1])
+        cases, zeros = np.einsum("nk->k", weights), np.zeros(weights.shape[1])
         if self.inflated:
             zero, mass = x == 0, np.exp(self._log_likelihood(np.zeros(1))[0])
             share = np.divide(self.zero_inflation.ravel(), mass, out=zeros.copy(), where=mass > 0).clip(0, 1)
@@ -232,7 +235,8 @@ class Family(Numerical):
                 weights = weights * (1 - zero[:, None] * share)
             else:
                 x, weights = x[~zero], weights[~zero]
-        return np.column_stack([cases, zeros, *([self.sums(x, weights)] if self.moving else [])])
+        parts = (self.sums(x[rows], weights[rows]) for rows in stretches(*weights.shape))
+        return np.column_stack([cases, zeros, sum(parts) if self.moving else np.empty((len(cases), 0))])
 
     def refit(self, statistics: Floats, prior: Any) -> Self:
         cases, zeros, sums = statistics[:, 0], statistics[:, 1], statistics[:, 2:]
@@ -289,7 +293,9 @@ class Family(Numerical):
 
     def _log_likelihood(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            logs = np.ascontiguousarray(self.log_densities(x))
+            logs = np.empty((len(x), self.levels().size))
+            for rows in stretches(*logs.shape):
+                logs[rows] = self.log_densities(x[rows])
             if np.isnan(logs.sum()):
                 logs[np.isnan(logs)] = -np.inf
             if self.inflated:

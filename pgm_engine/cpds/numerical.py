@@ -21,7 +21,8 @@ from pgm_engine.cpds.newton import differences, newton_step, stencil
 _LEAST = 1e-300
 """A learned rate or probability stays this far from 0, which is left to mean a structural zero."""
 _FRACTIONS = np.array([1, 1 / 2, 1 / 4, 1 / 16, 1 / 256, 0])
-_CELLS = 1 << 14
+_CELLS = 1 << 15
+"""Cases are taken in stretches whose temporaries stay in the cache."""
 
 
 class Numerical(Continuous):
@@ -71,6 +72,11 @@ class Numerical(Continuous):
         view = object.__new__(type(self))
         vars(view).update({name: values[..., None] for name, values in arrays.items()})
         return view
+
+    @cached_property
+    def columns(self) -> Self:
+        """The `view` of its own parameters."""
+        return self.view({})
 
     @cached_property
     def line(self) -> Floats:
@@ -123,7 +129,7 @@ class Numerical(Continuous):
     @cached_property
     def draws(self) -> Floats:
         """(configurations, 64) values, always the same ones, which show the density's place and width."""
-        wide = vars(self.view({})).items()
+        wide = vars(self.columns).items()
         view = object.__new__(type(self))
         vars(view).update({name: values.repeat(64, axis=1) for name, values in wide})
         return np.asarray(view.draw(np.random.default_rng(0)), dtype=np.float64)
@@ -173,13 +179,12 @@ class Numerical(Continuous):
         return {k: self.declared[k].domain.from_line(line[..., i]) for i, k in enumerate(self.moving)}
 
 
+def stretches(cases: int, configurations: int) -> list[slice]:
+    size = max(_CELLS // configurations, 1)
+    return [slice(first, first + size) for first in range(0, max(cases, 1), size)]
+
+
 def _expected(view: Numerical, x: Floats, weights: Floats) -> Floats:
     """(..., configurations) the weighted sum of the log-densities."""
-    total, size = np.zeros(1), max(_CELLS // weights.shape[1], 1)
     with np.errstate(all="ignore"):
-        for first in range(0, max(len(x), 1), size):
-            shares = weights[first : first + size].T
-            total = total + np.where(shares > 0, shares * view.log_density(x[first : first + size]), 0).sum(
-                -1
-            )
-    return total
+        return np.asarray(np.where(weights.T > 0, weights.T * view.log_density(x), 0).sum(axis=-1))

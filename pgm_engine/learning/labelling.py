@@ -74,9 +74,17 @@ class HiddenVariable:
         cases = point.cpds[p.key].cases(point.statistics[p.key]) if not p.fixed else np.ones(p.shape)
         return np.asarray(np.moveaxis(cases, axis, 0).reshape(self.states, -1).sum(axis=1))
 
-    def split_and_merged(self, point: Point, rng: np.random.Generator) -> dict[str, CPD]:
-        """A random move: some states join their likest, and then share in another (Ueda et al., 2000)."""
-        gaps = self._gaps(point.cpds) * np.exp(0.5 * rng.standard_normal((self.states,) * 2))
+    def split_and_merged(
+        self, cpds: Mapping[str, CPD], degenerate: Mapping[str, Flags], rng: np.random.Generator
+    ) -> dict[str, CPD]:
+        """A random move: some states join their likest, and then share in another (Ueda et al., 2000).
+
+        Those that `degenerate` marks in a child go first.
+        """
+        gaps = self._gaps(cpds) * np.exp(0.5 * rng.standard_normal((self.states,) * 2))
+        for p, axis in (child for child in self.children if child[0].key in degenerate):
+            marked = np.moveaxis(degenerate[p.key], axis, 0).reshape(self.states, -1).any(axis=1)
+            gaps[marked] *= np.where(marked, 1, 1e-9)
         merges = []
         for _ in range(rng.integers(1, min(self.states - 1, 3))):
             merges.append(pair := np.unravel_index(gaps.argmin(), gaps.shape))
@@ -84,7 +92,7 @@ class HiddenVariable:
         freed, sources = [state for state, _ in merges], np.arange(self.states)
         sources[freed] = split = rng.choice(np.delete(sources, freed))
         group = [split, *freed]
-        moved = dict(point.cpds)
+        moved = dict(cpds)
         for p, axes in self.touched:
             cpd = moved[p.key]
             for k in (k for k in axes if k < len(p.parents)):

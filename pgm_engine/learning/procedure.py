@@ -33,6 +33,8 @@ from pgm_engine.resources import require_memory
 
 DEFAULT_STARTS = 16
 """When hidden states have to be found from random numbers."""
+_MOST_STARTS = 32
+"""While every run ends degenerate, more are made, up to this many."""
 _SMALL = 5000
 """With fewer rows times states than this, optima are many and updates cheap, so more moves are tried."""
 
@@ -139,7 +141,7 @@ def run_em(
     _require_memory(sets, count, settings.tol > 0 and not data.complete, settings)
     priors = bind_priors(sample, chosen, given)
     problem = em.Problem(sets, priors, step.expect, data.observations, data.complete, settings.tol)
-    race = Race(problem, max_iter, lambda point: not degenerate(problem, point, sample, data.weight_scale))
+    race = Race(problem, max_iter, lambda point: degenerate(problem, point, sample, data.weight_scale))
     patient = settings.tol > 0 and max_iter > 2 * em.HELD_UPDATES
     unseen = (
         sample.latent.difference(data.sample.columns) & free_to_relabel(model) if sample.latent else set()
@@ -163,13 +165,17 @@ def run_em(
             del first
             race.runs += (em.Run(start(attempt, perturbed), held) for attempt in range(1, count))
             race.climb(race.runs)
-            for variable in hidden if patient and settings.restarts is None else ():
+            thorough = patient and settings.restarts is None and count > 1
+            while thorough and len(race.runs) < _MOST_STARTS and race.degenerate(race.best.point):
+                race.runs += [em.Run(start(len(race.runs) + k, perturbed), held) for k in range(count)]
+                race.climb(race.runs[-count:])
+            for variable in hidden if thorough else ():
                 if variable.blank and variable.states > 2:
                     small = len(data.sample) * variable.states < _SMALL
-                    race.split_and_merge(variable, min(3 * variable.states - 6, 10) if small else 1, rng)
+                    race.split_and_merge(variable, min(7 * variable.states - 18, 12) if small else 1, rng)
     except KeyboardInterrupt:
         if race.runs:
-            raise Interrupted(_result(model, race, race.best, sample, data)) from None
+            raise Interrupted(_result(model, race, race.best, data)) from None
         raise
     best = race.best
     cpds = best.point.cpds
@@ -177,7 +183,7 @@ def run_em(
         cpds = variable.sorted(problem, cpds, unseen)
     if cpds is not best.point.cpds and cpds != best.point.cpds:
         best.point = best.point._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
-    return _result(model, race, best, sample, data)
+    return _result(model, race, best, data)
 
 
 def _blank(p: ParameterSet, prior: Prior | None, keep_zeros: bool) -> CPD:
@@ -196,7 +202,7 @@ def _require_memory(sets: list[ParameterSet], starts: int, accelerated: bool, se
     require_memory(8 * copies * cells, settings.memory_limit, f"learning {cells:,} numbers", advice)
 
 
-def _result(model: Model, race: Race, best: em.Run, sample: Sample, data: Summary) -> Fit:
+def _result(model: Model, race: Race, best: em.Run, data: Summary) -> Fit:
     problem, point = race.problem, best.point
     cpds, priors, learned = dict(point.cpds), problem.priors, [p for p in problem.sets if not p.fixed]
     cases = {p.key: cpds[p.key].cases(point.statistics[p.key]) for p in learned}
@@ -227,7 +233,7 @@ def _result(model: Model, race: Race, best: em.Run, sample: Sample, data: Summar
         axes={p.key: (*p.parents, p.own) for p in learned},
         priors=priors,
         starts=tuple(run.point.objective for run in race.runs),
-        degenerate=tuple(degenerate(problem, point, sample, data.weight_scale)),
+        degenerate=tuple(race.degenerate(point)),
         fell=best.fell,
         weight_scale=data.weight_scale,
     )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from pgm_engine.arrays import Flags
 from pgm_engine.learning import em
 from pgm_engine.learning.labelling import HiddenVariable
 from pgm_engine.learning.sample import Sample
@@ -17,14 +18,16 @@ _MOVES = 8
 
 
 class Race:
-    """`is_sound` says whether a point is free of degenerate states. Such a run beats any that is not."""
+    """`degenerate` finds a point's degenerate states. A run that has none beats any that has some."""
 
-    def __init__(self, problem: em.Problem, max_iter: int, is_sound: Callable[[em.Point], bool]) -> None:
-        self.problem, self.max_iter, self._is_sound = problem, max_iter, is_sound
+    def __init__(
+        self, problem: em.Problem, max_iter: int, degenerate: Callable[[em.Point], Mapping[str, Flags]]
+    ) -> None:
+        self.problem, self.max_iter, self.degenerate = problem, max_iter, degenerate
         self.runs: list[em.Run] = []
 
     def merit(self, run: em.Run) -> tuple[bool, float]:
-        return self._is_sound(run.point), run.point.objective
+        return not self.degenerate(run.point), run.point.objective
 
     @property
     def best(self) -> em.Run:
@@ -47,16 +50,18 @@ class Race:
         return alive[0]
 
     def split_and_merge(self, hidden: HiddenVariable, rounds: int, rng: np.random.Generator) -> None:
-        """Try moves from the best run, until `rounds` races of them in a row bring nothing better."""
+        """Try moves from the best run, until `rounds` races of them in a row bring nothing better.
+
+        While the best is degenerate, no race counts as idle.
+        """
         idle = 0
-        for _ in range(3 * rounds):
+        for _ in range(4 * rounds):
             best = self.best
-            points = (
-                em.evaluate(self.problem, hidden.split_and_merged(best.point, rng)) for _ in range(_MOVES)
-            )
-            moves = [em.Run(point) for point in points]
+            flags = self.degenerate(best.point)
+            starts = (hidden.split_and_merged(best.point.cpds, flags, rng) for _ in range(_MOVES))
+            moves = [em.Run(em.evaluate(self.problem, cpds)) for cpds in starts]
             rival = self.climb([run for run in moves if run.point.statistics] or [best], finalists=1)
-            (sound, objective), idle = self.merit(best), idle + 1
+            (sound, objective), idle = self.merit(best), idle + (not flags)
             if self.merit(rival) > (sound, objective + 10 * self.problem.margin):
                 self.runs[next(k for k, run in enumerate(self.runs) if run is best)], idle = rival, 0
             if idle >= rounds:

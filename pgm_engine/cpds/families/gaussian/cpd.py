@@ -194,10 +194,9 @@ class Gaussian(Continuous):
 
     def perturbed(self, rng: np.random.Generator) -> Self:
         (means, deviations), spreads = self.location_and_scale(), self.spreads
-        if "mean" in self.free and "mean" not in self.tied:
-            return self.with_arrays(means + 0.5 * deviations * rng.standard_normal(means.shape), spreads)
-        factors = 1 if self.names[1] in self.tied else np.exp(0.5 * rng.standard_normal((len(means), 1, 1)))
-        return self.with_arrays(means, spreads * factors)
+        shifts = 0.5 * deviations * rng.standard_normal(means.shape) * ("mean" not in self.tied)
+        factors = np.exp(0.7 * rng.standard_normal((len(means), 1, 1)) * (self.names[1] not in self.tied))
+        return self.with_arrays(means + shifts, spreads * factors)
 
     def refit(self, statistics: Floats, prior: GaussianPrior) -> Self:
         return self.with_arrays(*self._estimate(statistics, prior)[:2])
