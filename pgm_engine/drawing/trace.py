@@ -31,5 +31,5 @@ def trace(found: Fit) -> Plot:
     return figure
 
 
-def _tick_label(value: float, _: int) -> str:
+def _tick_label(value: float, _: float) -> str:
     return f"{value:,.10g}".replace("-", "−")

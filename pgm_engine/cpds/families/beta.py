@@ -1,0 +1,35 @@
+"""The beta family, for proportions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.cpds.base import Parameter
+from pgm_engine.cpds.domains import FRACTION, POSITIVE
+from pgm_engine.cpds.exponential import ExponentialFamily
+
+
+class Beta(ExponentialFamily):
+    """f(x) = x^(a - 1) (1 - x)^(b - 1) / B(a, b), where a = mean concentration and a + b = concentration."""
+
+    type = "beta"
+    domain = FRACTION
+
+    mean = Parameter(FRACTION, "The mean, a / (a + b).")
+    concentration = Parameter(POSITIVE, "a + b.", most=1e8)
+
+    def features(self, x: Floats) -> list[Floats]:
+        return [np.log(x), np.log1p(-x)]
+
+    def natural(self) -> list[Floats]:
+        from scipy.special import betaln
+
+        a, b = self.mean * self.concentration, (1 - self.mean) * self.concentration
+        return [-betaln(a, b), a - 1, b - 1]
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.beta(self.mean * self.concentration, (1 - self.mean) * self.concentration)
+
+    def mean_and_variance(self) -> tuple[Floats, Floats]:
+        return self.mean, self.mean * (1 - self.mean) / (self.concentration + 1)

@@ -1,0 +1,38 @@
+"""The von Mises family, for angles."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.cpds.base import Parameter
+from pgm_engine.cpds.domains import ANGLE, NON_NEGATIVE
+from pgm_engine.cpds.exponential import ExponentialFamily
+
+
+class VonMises(ExponentialFamily):
+    """f(x) = exp(concentration cos(x - mean)) / (2 π I₀(concentration))"""
+
+    type = "von_mises"
+    domain = ANGLE
+
+    mean = Parameter(ANGLE, "The mean direction, in radians.")
+    concentration = Parameter(NON_NEGATIVE, "0 is uniform; a large one is about 1 / variance.", most=1e8)
+
+    def features(self, x: Floats) -> list[Floats]:
+        # One tangent gives both, in a fraction of the time that a sine and a cosine take.
+        half = np.tan(x / 2)
+        twice = 2 / (1 + half * half)
+        return [twice - 1, half * twice]
+
+    def natural(self) -> list[Floats]:
+        from scipy.special import i0e
+
+        kappa = self.concentration
+        return [-kappa - np.log(2 * np.pi * i0e(kappa)), kappa * np.cos(self.mean), kappa * np.sin(self.mean)]
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.vonmises(self.mean, self.concentration)
+
+    def peak(self) -> Floats:
+        return self.mean
