@@ -29,6 +29,10 @@ FAMILIES = {
         {"trials": [12, 20], "probability": [0.15, 0.7]},
         lambda trials, probability: stats.binom(trials, probability),
     ),
+    "negative_binomial": (
+        {"mean": [2, 40], "shape": [0.8, 6]},
+        lambda mean, shape: stats.nbinom(shape, shape / (shape + mean)),
+    ),
 }
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
