@@ -11,6 +11,7 @@ SUITES = [
     "learning",
     "sequences",
     "dynamic",
+    "families",
     "hierarchy",
     "formats",
     "analysis",
