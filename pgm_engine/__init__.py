@@ -8,5 +8,17 @@ import concurrent.futures.thread  # noqa: F401 (pandas needs it, and it cannot l
 
 import lazy_loader
 
-__version__ = "0.1.0"
+from pgm_engine.display import Displayed
+from pgm_engine.version import VERSION
+
+__version__ = VERSION
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def _render(shown: Displayed) -> dict[str, str]:
+    from pgm_engine.drawing.notebook import mimebundle
+
+    return mimebundle(shown)
+
+
+Displayed.render = _render

@@ -14,8 +14,9 @@ import pytest
 from sequence_oracle import HierarchyOracle, NetworkOracle, TooManyWorldsError
 
 import pgm_engine as pgm
-from pgm_engine.inference.chain import engine as chain
-from pgm_engine.inference.dynamic import flat_engine, leaf, slice_engine
+from pgm_engine.engines.chain import engine as chain
+from pgm_engine.inference.dynamic import flat_engine, slice_engine
+from pgm_engine.lowering import leaf
 
 ENGINES = ("hmm", "junction_tree")
 FIRST_SEED = int(os.environ.get("PGM_FIRST_SEED", 0))

@@ -12,8 +12,8 @@ from networks import gappy_rows, random_findings, random_network
 from sequence_cases import ENGINES, SEEDS, Case
 
 import pgm_engine as pgm
-from pgm_engine.inference.chain import sweeps
-from pgm_engine.inference.junction import engine as junction
+from pgm_engine.engines.chain import sweeps
+from pgm_engine.engines.junction import engine as junction
 from pgm_engine.inference.results import Explanation, Joint
 from pgm_engine.inference.sequences.results import Path
 

@@ -20,10 +20,10 @@ ENDLESS = """
 import itertools, os, signal, sys, threading, time
 import numpy as np
 import pgm_engine as pgm
-from pgm_engine.inference.junction.engine import Arenas, Cases, Engine
-from pgm_engine.inference.junction.layout import Layout, Shapes
-from pgm_engine.inference.chain.engine import Chain
-from pgm_engine.inference.chain import engine as chain
+from pgm_engine.engines.junction.engine import Arenas, Cases, Engine
+from pgm_engine.engines.junction.layout import Layout, Shapes
+from pgm_engine.engines.chain.engine import Chain
+from pgm_engine.engines.chain import engine as chain
 from pgm_engine.resources import parallel_map
 
 def junction(count):

@@ -15,7 +15,7 @@ import pytest
 import pgm_engine as pgm
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
-from pgm_engine.inference.chain import sweeps
+from pgm_engine.engines.chain import sweeps
 from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.steps import e_step
 

@@ -15,7 +15,7 @@ from scipy import stats
 
 import pgm_engine as pgm
 from pgm_engine.inference.cases import question
-from pgm_engine.inference.cases.factors import MAX_PLANS, Factors
+from pgm_engine.lowering.factors import MAX_PLANS, Factors
 
 ASIA = pgm.example("asia")
 COIN = {"states": ["a", "b"]}

@@ -267,7 +267,7 @@ def test_a_state_that_only_fades_needs_no_logarithms(engine, monkeypatch):
     logs = (stays - 1) * np.log(0.9) + (stays < 1000) * np.log(0.1)
     logs = logs + right * np.log(0.99) + (1000 - right) * np.log(0.01)
     total = np.logaddexp.reduce(logs)
-    monkeypatch.setattr("pgm_engine.inference.chain.underflow.LOG_SUM", None)
+    monkeypatch.setattr("pgm_engine.engines.chain.underflow.LOG_SUM", None)
     beliefs = pgm.smooth(model, data, engine=engine)
     assert beliefs.log_likelihood == pytest.approx(total, abs=1e-9)
     np.testing.assert_allclose(beliefs["state"]["0"], np.exp(logs - total)[::-1].cumsum()[::-1], atol=1e-12)

@@ -16,10 +16,10 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.classifiers.attributes import attribute_matrix
 from pgm_engine.classifiers.base import non_negative
 from pgm_engine.classifiers.sequences import Tagger
+from pgm_engine.engines.chain.engine import Chain
+from pgm_engine.engines.chain.spans import Block
+from pgm_engine.engines.chain.sweeps import Weights, from_logs
 from pgm_engine.errors import DataError, whole_number
-from pgm_engine.inference.chain.engine import Chain
-from pgm_engine.inference.chain.spans import Block
-from pgm_engine.inference.chain.sweeps import Weights, from_logs
 from pgm_engine.kernels.semiring import Semiring
 from pgm_engine.resources import parallel_map, require_memory
 

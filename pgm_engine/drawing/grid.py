@@ -9,7 +9,6 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.model import DynamicNetwork
-from pgm_engine.model.node import PREVIOUS
 
 _MOST_SEARCHED = 24
 _STARTS = 6
@@ -22,10 +21,10 @@ def arrange(model: DynamicNetwork, names: Sequence[str]) -> dict[str, tuple[floa
     index = {name: k for k, name in enumerate(names)}
     arcs = np.array(
         [
-            (index[parent.removesuffix(PREVIOUS)], index[name], parent.endswith(PREVIOUS))
+            (index[parent.name], index[name], parent.lag)
             for name in names
-            for parent in model.parents[name]
-            if parent.removesuffix(PREVIOUS) in index
+            for parent in model.nodes[name].parents
+            if parent.name in index
         ],
         dtype=np.int64,
     ).reshape(-1, 3)

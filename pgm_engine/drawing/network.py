@@ -10,7 +10,7 @@ from pgm_engine.drawing.style import BLUE
 from pgm_engine.drawing.variables import Variables
 from pgm_engine.graph import moralize
 from pgm_engine.model import DynamicNetwork, MarkovNetwork
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 TEMPORAL: Look = {"color": BLUE}
 
@@ -34,7 +34,7 @@ def near_in_a_step(request: Request, model: DynamicNetwork) -> Collection[str]:
     """The variables of a dynamic network that are to be shown."""
     import networkx as nx
 
-    folded = {name + PREVIOUS: name for name in model.nodes}
+    folded = {Parent(name, 1): name for name in model.nodes}
     return request.near(nx.relabel_nodes(moralize(model.graph), folded))
 
 
@@ -45,10 +45,10 @@ def _rolled(request: Request) -> Canvas:
     variables, late = Variables(canvas, model, shown), {**TEMPORAL, "style": "dashed"}
     for name in shown:
         variables.add(name, remark="static" if model.nodes[name].static else "")
-        for parent in model.parents[name]:
+        for parent in model.nodes[name].parents:
             if parent in shown:
-                canvas.edge(parent, name)
-            elif parent.removesuffix(PREVIOUS) in shown:
-                canvas.edge(parent.removesuffix(PREVIOUS), name, **late)
+                canvas.edge(parent.name, name)
+            elif parent.name in shown:
+                canvas.edge(parent.name, name, **late)
                 canvas.explain_edge("from the step before", late)
     return canvas

@@ -195,18 +195,22 @@ def _fit(shown: Fit) -> str:
     ]
     ending = "Converged" if shown.converged else "NOT converged"
     starts = f", the best of {len(shown.starts):,} starts" if len(shown.starts) > 1 else ""
-    return table(f"{ending} after {counted(shown.iterations, 'update')}{starts}", (), rows)
+    caption = "; ".join([f"{ending} after {counted(shown.iterations, 'update')}{starts}", *shown.remarks])
+    return table(caption, (), rows)
 
 
 @_html.register
 def _state_counts(shown: StateCounts) -> str:
-    least, most = shown.best.bic, max(found.bic for found in shown.fits.values())
+    sound = [found.bic for found in shown.fits.values() if not found.degenerate]
+    least, most = min(sound, default=0), max(sound, default=0)
     rows = [
         [
             n,
             f"{found.log_likelihood:,.3f}",
             f"{found.bic:,.3f}",
-            bar(found.bic - least, BLUE, most - least, f"{found.bic - least:,.1f}"),
+            "degenerate"
+            if found.degenerate
+            else bar(found.bic - least, BLUE, most - least, f"{found.bic - least:,.1f}"),
             "yes" if found.converged else "no",
         ]
         for n, found in islice(shown.fits.items(), MAX_ROWS)

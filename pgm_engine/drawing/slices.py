@@ -14,7 +14,6 @@ from pgm_engine.drawing.style import lines, one_line
 from pgm_engine.drawing.variables import Variables
 from pgm_engine.model import DynamicNetwork, Node
 from pgm_engine.model.dynamic import unroll
-from pgm_engine.model.node import PREVIOUS
 
 _GAP, _ROW_GAP, _STEP_GAP = 14, 32, 44
 """In points, as are all lengths here."""
@@ -63,8 +62,8 @@ def slices(request: Request) -> Canvas:
     arcs = {
         (copies[source], child): source[1] < step
         for (name, step), child in copies.items()
-        for parent in model.parents[name]
-        if (source := (parent.removesuffix(PREVIOUS), step - parent.endswith(PREVIOUS))) in copies
+        for parent in model.nodes[name].parents
+        if (source := (parent.name, step - parent.lag)) in copies
     }
     for (parent, child), late in arcs.items():
         variables.arc(parent, child, **TEMPORAL if late else {})

@@ -11,7 +11,7 @@ from pgm_engine.drawing.request import Request
 from pgm_engine.errors import ModelError
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.model.machine import Machine
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 
 def states(request: Request) -> Canvas:
@@ -44,7 +44,7 @@ def chain_node(model: Model) -> Node | None:
     if not isinstance(model, DynamicNetwork) or not model.nodes:
         return None
     first, *others = (model.nodes[name] for name in model.order)
-    if first.parents == (first.name + PREVIOUS,) and not first.ends:
+    if first.parents == (Parent(first.name, 1),) and not first.ends:
         return first if all(node.parents == (first.name,) for node in others) else None
     return None
 

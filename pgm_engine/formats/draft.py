@@ -18,7 +18,7 @@ from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.formats.settings import read_settings
 from pgm_engine.formats.source import Axes, Source
 from pgm_engine.model import DynamicNetwork, Model, Network, Node
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 ROW_TOLERANCE = 0.02
 """Other tools round their numbers, so a row whose sum is this close to 1 is normalised."""
@@ -73,7 +73,7 @@ class Draft:
         if len(set(parents)) < len(parents):
             repeated = Counter(parents).most_common(1)[0][0]
             self.source.refuse(at, f"node {name!r}: the parent {repeated!r} is repeated")
-        names = [p.removesuffix(PREVIOUS) for p in parents] if self.dynamic else parents
+        names = [Parent.parse(p).name for p in parents] if self.dynamic else parents
         for parent in names:
             if parent not in self.states:
                 self.source.refuse(at, f"node {name!r}: {unknown('parent', parent, self.states)}")
@@ -155,7 +155,8 @@ class Draft:
         if name in self._nodes:
             self.source.refuse(at, f"node {name!r} is given a second table")
         cpd = Table(table, first=None if initial is None else Table(initial))
-        self._nodes[name] = Node(name, self.states[name], tuple(parents), cpd, **self._fields[name])
+        arcs = tuple(parent if isinstance(parent, Parent) else Parent(parent) for parent in parents)
+        self._nodes[name] = Node(name, self.states[name], arcs, cpd, **self._fields[name])
         self._places[name] = at
         self._cells += table.size
 

@@ -12,7 +12,7 @@ from pgm_engine.formats.markup import Element, Markup
 from pgm_engine.formats.settings import PROPERTY
 from pgm_engine.formats.xdsl_writer import identifier, write
 from pgm_engine.model import Model
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 __all__ = ["read", "write"]
 
@@ -46,7 +46,7 @@ def read(content: bytes, file: str) -> Model:
     temporal = _temporal(xml, {_id(node) for node in nodes if "dynamic" in node.attributes})
     for node in nodes:
         name, parents = _id(node), _parents(node)
-        if lagged := [parent for parent in parents if parent.endswith(PREVIOUS)]:
+        if lagged := [parent for parent in parents if Parent.parse(parent).lag]:
             xml.refuse(node.line, f"node {name!r}: {lagged[0]!r} is not a node's id")
         table = _table(draft, xml, node, parents)
         if by_agrum and depends_on_order(table):
@@ -55,7 +55,7 @@ def read(content: bytes, file: str) -> Model:
                 node.line, f"node {name!r} is ambiguous: {conflict}; save it from aGrUM as BIF instead"
             )
         if later := temporal.get(name):
-            parents += [parent + PREVIOUS for parent in _parents(later)]
+            parents += [Parent(parent, 1) for parent in _parents(later)]
             draft.define(name, parents, _table(draft, xml, later, parents), later.line, initial=table)
         else:
             draft.define(name, parents, table, node.line)

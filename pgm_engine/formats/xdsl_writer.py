@@ -15,7 +15,6 @@ from pgm_engine.formats.markup import DECLARATION, TEXT
 from pgm_engine.formats.settings import PROPERTY, write_settings
 from pgm_engine.model import Model, Node
 from pgm_engine.model.network import DirectedModel
-from pgm_engine.model.node import PREVIOUS
 
 _STYLE = '<interior color="e5f6f7" /><outline color="000080" /><font color="000000" name="Arial" size="8" />'
 # GeNIe counts every character beyond ASCII as a letter.
@@ -37,7 +36,7 @@ def write(model: Model) -> str:
         now, before, axes = _by_step(node)
         if node.same_as and axes != _by_step(network.nodes[node.same_as])[2]:
             tie = f"the tie between {name!r} and {node.same_as!r}"
-            raise ModelError(f"XDSL cannot hold {tie}: their {PREVIOUS} parents are in different positions")
+            raise ModelError(f"XDSL cannot hold {tie}: their @t-1 parents are in different positions")
         if isinstance(node.prior, np.ndarray):
             node = replace(node, prior=node.prior.transpose(axes))
         plate = ' dynamic="plate"' if network.kind == "dynamic" and not node.static else ""
@@ -70,10 +69,10 @@ def _parents_first(network: DirectedModel) -> Sequence[str]:
 
 def _by_step(node: Node) -> tuple[list[str], list[str], list[int]]:
     """The parents in the same step, those in the step before, and the table's axes in that order."""
-    now = [parent for parent in node.parents if not parent.endswith(PREVIOUS)]
-    before = [parent for parent in node.parents if parent.endswith(PREVIOUS)]
+    now = [parent for parent in node.parents if not parent.lag]
+    before = [parent for parent in node.parents if parent.lag]
     axes = [*map(node.parents.index, now + before), -1]
-    return now, [parent.removesuffix(PREVIOUS) for parent in before], axes
+    return list(now), [parent.name for parent in before], axes
 
 
 def _table(parents: list[str], rows: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from pgm_engine.formats.source import Axes, number_rows
 from pgm_engine.formats.yaml_parser import parse
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 # The key, and every later line that is indented further, blank or a comment.
 _TABLE = re.compile(r"\n(( ++)table:(?=[ \n]).*+(?:\n(?:\2 .*+| *+(?:#.*+|(?=\n))))*+)")
@@ -62,7 +62,7 @@ def _owners(document: Any) -> list[tuple[dict[str, Any], Axes]]:
         nodes = document["nodes"]
         states = {name: tuple(node.get("states") or ()) for name, node in nodes.items()}
         set(states.values())  # labels must be fit for a key
-        states = {name + PREVIOUS: labels for name, labels in states.items()} | states
+        states = {str(Parent(name, 1)): labels for name, labels in states.items()} | states
         owners = [(node, node.get("parents") or []) for node in nodes.values()]
         owners += [(factor, factor["scope"][:-1]) for factor in document.get("factors") or ()]
         return [

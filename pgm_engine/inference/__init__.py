@@ -1,1 +1,1 @@
-"""The two engines, the models on them, and the verbs with their results."""
+"""The verbs and their results."""

@@ -11,7 +11,7 @@ from pgm_engine.arrays import Flags, Floats, Ints, configuration_index
 from pgm_engine.chance import cumulative
 from pgm_engine.kernels.families import draw_rows, families
 from pgm_engine.model.network import DirectedModel
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 from pgm_engine.resources import require_memory
 
 
@@ -34,8 +34,8 @@ class Sampler:
                 if name in clamped:
                     parents, table = [], np.arange(len(node.states)) == clamped[name]
                 elif node.static and not opening:
-                    parents, table = [name + PREVIOUS], np.eye(len(node.states))
-                scopes.append([self._member(p) for p in (*parents, name)])
+                    parents, table = [Parent(name, 1)], np.eye(len(node.states))
+                scopes.append([self._member(p) for p in (*parents, Parent(name))])
                 tables.append(cumulative(table).ravel())
         self._families, self._cumulative = families(scopes), np.concatenate([*tables, np.empty(0)])
 
@@ -49,8 +49,8 @@ class Sampler:
         codes = np.empty((len(self.columns), len(opening) + lead), dtype=np.int32)
         if before is not None:
             codes[:, -1] = before  # the row before the first is index -1
-        node = getattr(self.model, "ending", None)
-        ending = (self.columns[node.name], node.states.index(node.ends)) if node else (-1, 0)
+        node = self.model.ending
+        ending = (self.columns[node.name], node.states.index(node.ends)) if node and node.ends else (-1, 0)
         uniforms = rng.random((len(opening), len(self.columns)))
         draw_rows.sized(10 * codes.size)(self._families, self._cumulative, ending, opening, uniforms, codes)
         return codes[:, : len(opening)]
@@ -77,12 +77,11 @@ class Sampler:
         axes = ((np.roll(codes[row], 1) if lag else codes[row], states) for row, states, lag in members)
         return configuration_index(codes.shape[1], axes)
 
-    def _parents(self, name: str, opening: bool) -> list[str]:
-        return [parent for parent in self.model.parents[name] if not opening or parent in self.columns]
+    def _parents(self, name: str, opening: bool) -> list[Parent]:
+        return [parent for parent in self.model.nodes[name].parents if not (opening and parent.lag)]
 
-    def _member(self, name: str) -> tuple[int, int, int]:
-        now = name if name in self.columns else name.removesuffix(PREVIOUS)
-        return self.columns[now], len(self.model.states[now]), int(now != name)
+    def _member(self, parent: Parent) -> tuple[int, int, int]:
+        return self.columns[parent.name], len(self.model.states[parent.name]), parent.lag
 
 
 def _table_bytes(model: DirectedModel) -> int:

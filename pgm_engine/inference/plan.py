@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pgm_engine.graph.junction import junction_tree
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.triangulation import eliminate
-from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import format_bytes

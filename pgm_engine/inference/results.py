@@ -13,9 +13,9 @@ from pgm_engine.arrays import MISSING, Floats
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
 from pgm_engine.data.labels import Matcher, Vocabulary
+from pgm_engine.display import Displayed
 from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.model import Node
-from pgm_engine.model.base import Displayed
 
 if TYPE_CHECKING:
     import pandas as pd

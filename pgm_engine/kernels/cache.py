@@ -20,8 +20,8 @@ from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-import pgm_engine
 from pgm_engine.output import replacing
+from pgm_engine.version import VERSION
 
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 _SEAL_BYTES = hashlib.sha256().digest_size
@@ -32,7 +32,7 @@ class Cache(NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., object], stamp: str) -> None:
         self._store = CompileResultCacheImpl(function)
-        versions = [module.__version__ for module in (pgm_engine, numba, llvmlite, np)]
+        versions = [VERSION, *(module.__version__ for module in (numba, llvmlite, np))]
         self._stamp = f"{stamp} {versions}".encode()
 
     def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:

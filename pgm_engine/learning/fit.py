@@ -10,7 +10,6 @@ from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
 from pgm_engine.data.source import is_dask
-from pgm_engine.inference.dynamic.choice import require_labels
 from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.procedure import (
     Settings,
@@ -58,7 +57,7 @@ def fit(
         from pgm_engine.learning.cluster import fit_partitions
 
         return fit_partitions(require_model(model), data, prior, settings, reading, weights)
-    require_labels(model, memory_limit)
+    require_model(model).require_labels(memory_limit)
     reader = Reader(data, require_model(model).nodes, reading, weights=weights, sequential=model.sequential)
     model = with_states(model, reader)
     settings = replace(settings, memory_limit=beside_data(model, len(reader), memory_limit))

@@ -13,7 +13,7 @@ from pgm_engine.cpds import CPD, Table
 from pgm_engine.learning.em import Point, Problem
 from pgm_engine.model import Model
 from pgm_engine.model.network import DirectedModel
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 from pgm_engine.model.parameter_sets import ParameterSet
 
 
@@ -23,7 +23,7 @@ class HiddenVariable:
     def __init__(self, name: str, sets: list[ParameterSet]) -> None:
         self.name, self.touched = name, list[tuple[ParameterSet, list[int]]]()
         for p in sets:
-            axes = [k for k, axis in enumerate(p.parents) if axis.name.removesuffix(PREVIOUS) == name]
+            axes = [k for k, arc in enumerate(p.arcs) if arc.name == name]
             if axes := axes + [len(p.parents)] * (name in p.variables):
                 self.touched.append((p, axes))
         self.children = [(p, axes[0]) for p, axes in self.touched if name not in p.variables]
@@ -133,7 +133,7 @@ class HiddenVariable:
         Under each of their configurations its states are other things, so they get an order of their own.
         """
         families = [{axis.name for axis in p.parents} for p, _ in self.touched]
-        if any(self.name + PREVIOUS in family for family in families):
+        if any(Parent(self.name, 1) in family for family in families):
             return []
         return sorted(set.intersection(*families))
 
@@ -143,7 +143,7 @@ def free_to_relabel(model: Model) -> set[str]:
     if not isinstance(model, DirectedModel):
         return set()
     tied = {name for node in model.nodes.values() if node.same_as for name in (node.name, node.same_as)}
-    tied |= {parent.removesuffix(PREVIOUS) for name in tied for parent in model.parents[name]}
+    tied |= {parent.name for name in tied for parent in model.nodes[name].parents}
     return {name for name, node in model.nodes.items() if name not in tied and not node.ends}
 
 

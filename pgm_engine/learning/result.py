@@ -13,9 +13,9 @@ import pandas as pd
 
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds.priors import Dirichlet, Prior
+from pgm_engine.display import Displayed
 from pgm_engine.documents.nesting import Axis
 from pgm_engine.errors import DataError, listing, unknown
-from pgm_engine.model.base import Displayed
 
 
 class Configurations(Sequence[dict[str, str]]):

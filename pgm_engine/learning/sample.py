@@ -9,7 +9,6 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.model.node import PREVIOUS
 from pgm_engine.model.parameter_sets import ParameterSet
 
 PLACE = "\0place"
@@ -42,22 +41,21 @@ class Sample:
     def latent(self) -> set[str]:
         """The parents with states that the data never tells apart, so that only the start can."""
         found, data = set(), self.everything
-        parents = {name.removesuffix(PREVIOUS): labels for p in self.sets for name, labels in p.parents}
-        for name, labels in parents.items():
+        parents = {arc.name: states for p in self.sets for arc, states in zip(p.arcs, p.shape, strict=True)}
+        for name, states in parents.items():
+            if name in self.data.soft:
+                continue
             if name not in data.columns:
                 found.add(name)
-            elif (
-                name in data.gappy
-                and np.count_nonzero(self.frequencies([name], len(labels))) < len(labels) - 1
-            ):
+            elif name in data.gappy and np.count_nonzero(self.frequencies([name], states)) < states - 1:
                 codes = data.codes[data.columns[name]]
-                if len(np.unique(codes[codes >= 0])) < len(labels) - 1:
+                if len(np.unique(codes[codes >= 0])) < states - 1:
                     found.add(name)
         return found
 
     def latent_places(self, p: ParameterSet) -> tuple[int, ...]:
         """Which of a set's parents are latent."""
-        return tuple(k for k, axis in enumerate(p.parents) if axis.name.removesuffix(PREVIOUS) in self.latent)
+        return tuple(k for k, arc in enumerate(p.arcs) if arc.name in self.latent)
 
     def latent_axes(self, p: ParameterSet) -> tuple[tuple[str, int], ...]:
         """Their names and sizes."""

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from pgm_engine.display import Displayed
 from pgm_engine.errors import PGMError, listing, unknown, whole_number, wrong_kind
 from pgm_engine.learning.fit import fit
 from pgm_engine.learning.result import Fit
-from pgm_engine.model.base import Displayed, require_model
+from pgm_engine.model.base import require_model
 from pgm_engine.model.network import DirectedModel
-from pgm_engine.model.node import PREVIOUS
 from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, options_of
 
 
@@ -74,7 +74,7 @@ def compare_states(
         raise PGMError(unknown("hidden node", node, hidden))
     changes: dict[str, dict[str, Any]] = {}
     for name, spec in model.nodes.items():
-        if name == node or {node, node + PREVIOUS}.intersection(spec.parents):
+        if name == node or any(parent.name == node for parent in spec.parents):
             keys = [*spec.cpd.declared, INITIAL, INITIAL_SUPPORT, "support", "fixed"]
             changes[name] = dict.fromkeys(keys) | options_of(spec.cpd)
             if not isinstance(spec.prior, float):

@@ -13,7 +13,7 @@ from pgm_engine.cpds import CPD, Continuous, Table
 from pgm_engine.cpds.base import Clusters
 from pgm_engine.learning.kmeans import cluster_moments
 from pgm_engine.learning.sample import PLACE, Sample
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 from pgm_engine.model.parameter_sets import ParameterSet
 
 Moments = dict[str, tuple[Floats, Floats]]
@@ -63,7 +63,7 @@ class Starts:
         """The latent chains that only move on through their states, and how many each has."""
         chains = {}
         for p in self.sets:
-            alone = [axis.name for axis in p.parents] == [p.owner + PREVIOUS]
+            alone = p.arcs == [Parent(p.owner, 1)]
             if alone and p.owner in self.sample.latent and isinstance(p.given, Table):
                 support = p.given.support_in(p.shape * 2)
                 if not np.tril(support, -1).any() and np.diagonal(support, 1).all():
@@ -96,7 +96,7 @@ class Starts:
         frequencies = sample.frequencies(p.variables, len(states))
         # Rows under a latent parent must differ. Elsewhere the data decides, and noise would only mislead.
         roughness = (0.5, 1.0, 0.25)[attempt % 3] if sample.latent_axes(p) else 0.3 if attempt else 0.01
-        own_past = [k for k, axis in enumerate(p.parents) if axis.name == p.owner + PREVIOUS]
+        own_past = [k for k, arc in enumerate(p.arcs) if arc.lag and arc.name == p.owner]
         chain = own_past and p.owner in sample.latent
         noise = (2.0 if chain and attempt % 4 == 3 else roughness) * rng.standard_normal(
             (*p.shape, len(states))

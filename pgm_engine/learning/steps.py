@@ -13,15 +13,15 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError
-from pgm_engine.inference.dynamic.base import add_up, can_end, closed, sequence_bounds, sequence_weights
-from pgm_engine.inference.dynamic.choice import choose_form, own_cpds, require_engine
+from pgm_engine.inference.dynamic.base import add_up, closed, sequence_bounds, sequence_weights
+from pgm_engine.inference.dynamic.choice import choose_form, require_engine
 from pgm_engine.inference.dynamic.memory import Load
-from pgm_engine.inference.dynamic.two_slice import TwoSlice
 from pgm_engine.inference.sequences.job import first_impossible
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.inference.tables.verbs import infer_rows, network_factors
-from pgm_engine.lowering.barren import WithoutBarren, barren_cells
+from pgm_engine.lowering.barren import barren_cells, without_barren
+from pgm_engine.lowering.two_slice import TwoSlice
 from pgm_engine.model import DynamicNetwork, Model
 
 _OFTEN = 0.25
@@ -58,7 +58,7 @@ class RowStep:
     def __init__(self, model: Any, data: Dataset, memory_limit: float | None) -> None:
         network_factors(model)
         self.data, self.memory_limit = (data := _without_repeats(data, model)), memory_limit
-        parents = {parent for node in model.nodes.values() for parent in node.parents}
+        parents = {*data.soft, *(parent for node in model.nodes.values() for parent in node.parents)}
         barren = barren_cells(model, data, parents)
         gappy = (
             name
@@ -72,7 +72,7 @@ class RowStep:
             parts = [(rest, {}), (marked, {name: flags[some] for name, flags in barren.items()})]
         self.parts = []
         for rows, cells in parts:
-            lowered = WithoutBarren(model, rows, leaves, cells)
+            lowered = without_barren(model, rows, leaves, cells)
             factors = network_factors(lowered.model)
             groups = row_groups(factors, lowered.data, range(len(factors.nodes)), memory_limit, counts=True)
             self.parts.append((lowered, factors.index, [RowStatistics(group) for _, group in groups]))
@@ -83,7 +83,9 @@ class RowStep:
             numbered = {index[name]: cpd for name, cpd in lowered.lower(cpds).items()}
             for log_likelihood, counts in (rows.expect(numbered) for rows in groups):
                 total += log_likelihood
-                statistics.append(lowered.gather({name: counts[v] for name, v in index.items()}))
+                statistics.append(
+                    lowered.gather({name: counts[v] for name, v in index.items() if v in counts})
+                )
         return total, add_up(statistics)
 
     def first_impossible(self, model: Any) -> str | None:
@@ -97,12 +99,12 @@ class SequenceStep:
     """For sequences. Tables are tied across steps, so on an HMM this is the E-step of Baum-Welch."""
 
     def __init__(self, model: Any, data: Dataset, engine: str, memory_limit: float | None) -> None:
-        self.data = data = data if can_end(model) else _without_empty_ends(data)
+        self.data = data = data if model.can_end else _without_empty_ends(data)
         dynamic = isinstance(model, DynamicNetwork)
         barren = barren_cells(model, data, model.derived(TwoSlice).state) if dynamic else {}
         # Each such node doubles the flat states, which pays only if EM would otherwise crawl.
         barren = {name: flags for name, flags in barren.items() if flags.mean() > _OFTEN}
-        self.lowered = WithoutBarren(model, data, (), barren)
+        self.lowered = without_barren(model, data, (), barren)
         self.whole = closed(model, self.lowered.data)
         load = Load.of(sequence_bounds(data), counts=True)
         self.form = choose_form(self.lowered.model, engine, load, memory_limit)
@@ -112,7 +114,7 @@ class SequenceStep:
         return float((log_p * sequence_weights(self.data)).sum()), self.lowered.gather(statistics)
 
     def first_impossible(self, model: Any) -> str | None:
-        engine = self.form.bind(self.lowered.lower(own_cpds(model)))
+        engine = self.form.bind(self.lowered.lower(model.sites))
         place = first_impossible(engine, self.lowered.data, engine.score(self.whole))
         if place and model.kind == "hierarchical":
             return f"{place} (a machine keeps its arcs even with fresh=True; only its numbers are forgotten)"
@@ -133,7 +135,7 @@ def _without_repeats(data: Dataset, model: Model) -> Dataset:
     """Equal rows as one row with their total weight, when that will save EM work."""
     radices = [len(model.states[name]) + 1 for name in data.columns]
     complete = not data.gappy and len(data.columns) == len(model.nodes)
-    if data.values or complete or len(data) < 256 or math.prod(radices) >= 2**63:
+    if data.values or data.soft or complete or len(data) < 256 or math.prod(radices) >= 2**63:
         return data
     keys = np.zeros(len(data), dtype=np.int64)
     for radix, codes in zip(radices, data.codes, strict=True):

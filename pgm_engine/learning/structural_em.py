@@ -15,11 +15,11 @@ from scipy.special import gammaln, xlogy
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds.priors import BDeu, Dirichlet
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.cases.factors import Factors
-from pgm_engine.inference.junction.engine import Cases
+from pgm_engine.engines.junction.engine import Cases
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Network
 from pgm_engine.resources import require_memory
 

@@ -1,1 +1,1 @@
-"""Models and data rewritten into the simpler ones that the engines run, and results carried back."""
+"""From models and data to the factors and steps that the engines run, and from counts back again."""

@@ -5,27 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
-from importlib import import_module
 from types import MappingProxyType
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from pgm_engine.cpds import CPD
+from pgm_engine.display import Displayed
 from pgm_engine.errors import ModelError, wrong_kind
 from pgm_engine.model.node import Node
 from pgm_engine.model.parameter_sets import ParameterSet
 
 T = TypeVar("T")
-
-
-class Displayed:
-    """A model or a result, which shows itself in a notebook."""
-
-    __slots__ = ()
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        # Looked up by name, because drawing is a higher layer.
-        bundle: dict[str, str] = import_module("pgm_engine.drawing.notebook").mimebundle(self)
-        return bundle
 
 
 class Model(ABC, Displayed):
@@ -68,6 +57,19 @@ class Model(ABC, Displayed):
     def with_parameters(self, cpds: Mapping[str, CPD]) -> Self:
         """A copy with a new CPD for each of the `parameter_sets`, by key."""
         raise wrong_kind("fit", "a Bayesian network or a dynamic model", self.kind)
+
+    @property
+    def can_end(self) -> bool:
+        """Whether it ends its own sequences."""
+        return self.ending is not None
+
+    @property
+    def ending(self) -> Node | None:
+        """The node that ends a sequence, if there is one."""
+        return None
+
+    def require_labels(self, memory_limit: float | None) -> None:
+        """Refuse a model whose variables' labels, which it makes on demand, would not fit in memory."""
 
     def require_parameters(self) -> None:
         """Refuse a model that still has something to learn."""

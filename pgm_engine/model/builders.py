@@ -12,7 +12,7 @@ from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import ModelError, unknown, whole_number
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import STATE
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 Labels = int | Iterable[Any]
 """Labels, or how many there are: 3 stands for "0", "1" and "2"."""
@@ -120,7 +120,7 @@ def factorial_hmm(
 def _chain(name: str, states: Labels) -> dict[str, Any]:
     if isinstance(states, int):
         check_size(f"a chain of {states:,} states", [states, states])
-    return {"states": _labels(states), "parents": [name + PREVIOUS], "hidden": True}
+    return {"states": _labels(states), "parents": [Parent(name, 1)], "hidden": True}
 
 
 def _continuous(numbers: dict[str, Any], columns: Labels | None, observed: str) -> dict[str, Any]:

@@ -9,8 +9,7 @@ from pgm_engine.documents.nesting import Axis
 from pgm_engine.errors import ModelError, whole_number, wrong_kind
 from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.network import DirectedModel, Network
-from pgm_engine.model.node import PREVIOUS, Node
-from pgm_engine.model.nodes import parent_axes
+from pgm_engine.model.node import Node, Parent
 from pgm_engine.resources import require_memory
 
 _BYTES_PER_NODE = 2000
@@ -29,12 +28,11 @@ class DynamicNetwork(DirectedModel):
         return tuple(
             name
             for name, node in self.nodes.items()
-            if node.static or node.ends or name + PREVIOUS in parents
+            if node.static or node.ends or Parent(name, 1) in parents
         )
 
     @cached_property
     def ending(self) -> Node | None:
-        """The node that ends a sequence, if there is one."""
         return next((node for node in self.nodes.values() if node.ends), None)
 
 
@@ -51,12 +49,9 @@ def unroll(model: Model, steps: int) -> Network:
     require_memory(steps * len(model.nodes) * _BYTES_PER_NODE, None, f"unrolling {steps:,} steps")
 
     def at(name: str, step: int) -> str:
-        if name.endswith(PREVIOUS):
-            return f"{name.removesuffix(PREVIOUS)}@{step - 1}"
         return name if model.nodes[name].static else f"{name}@{step}"
 
     later = {name: cpd.replace(first=None) for name, cpd in model.cpds.items()}
-    parents = {name: parent_axes(node, model.nodes) for name, node in model.nodes.items()}
     nodes: dict[str, Node] = {}
     for step in range(steps):
         for node in model.nodes.values():
@@ -66,12 +61,12 @@ def unroll(model: Model, steps: int) -> Network:
             if name in nodes:
                 raise ModelError(f"unrolling would make two nodes named {name!r}")
             first = node.cpd.first if step == 0 else None
-            axes = [Axis(at(p, step), labels) for p, labels in parents[node.name] if step or p in model.nodes]
+            parents = {Parent(at(p.name, step - p.lag)): p.name for p in node.parents if p.lag <= step}
             nodes[name] = replace(
                 node,
                 name=name,
-                parents=tuple([axis.name for axis in axes]),
-                axes=tuple(axes),
+                parents=tuple(parents),
+                axes=tuple([Axis(parent, model.states[source]) for parent, source in parents.items()]),
                 cpd=first or later[node.name],
                 columns=tuple(f"{column}@{step}" for column in node.columns),
                 prior=None if first and not isinstance(node.prior, float) else node.prior,

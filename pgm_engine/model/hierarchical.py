@@ -94,6 +94,10 @@ class HierarchicalHMM(Model):
         """Whether the root can exit, so that a sequence is exactly one run of it."""
         return bool(self.machines[self.root].may_move[:, -1].any())
 
+    @property
+    def can_end(self) -> bool:
+        return self.finite
+
     @cached_property
     def copies(self) -> Mapping[str, int]:
         """How many calling paths lead to each machine, and so how often the flat model repeats it."""

@@ -19,7 +19,7 @@ from pgm_engine.errors import wrong_kind
 from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import HierarchicalHMM, Position
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 
 NO, YES = 0, 1
 
@@ -55,7 +55,7 @@ def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
     for d, (name, labels) in enumerate(model.level_labels.items(), 1):
         above = [f"level{d - 1}"] if d > 1 else []
         below = [f"finish{d + 1}"] if d < len(model.levels) else []
-        before = [parent + PREVIOUS for parent in (name, *below, f"finish{d}")]
+        before = [Parent(parent, 1) for parent in (name, *below, f"finish{d}")]
         nodes[name] = {"states": labels, "parents": [*before, *above], "hidden": True}
         ends = "yes" if model.finite and d == 1 else None
         nodes[f"finish{d}"] = {
@@ -64,7 +64,7 @@ def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
             "hidden": True,
             "ends": ends,
         }
-    bottom = (f"level{len(model.levels)}",)
+    bottom = (Parent(f"level{len(model.levels)}"),)
     return nodes | {name: replace(node, parents=bottom) for name, node in model.observations.items()}
 
 

@@ -14,7 +14,7 @@ from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import Axis, check_size
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.base import Model
-from pgm_engine.model.node import FIRST, PREVIOUS, Node
+from pgm_engine.model.node import FIRST, Node
 from pgm_engine.model.node_numbers import options_of
 from pgm_engine.model.nodes import parent_axes, read_nodes, write_node
 from pgm_engine.model.parameter_sets import ParameterSet
@@ -46,8 +46,8 @@ class DirectedModel(Model):
 
     @cached_property
     def parents(self) -> Mapping[str, tuple[str, ...]]:
-        """Each node's parents, in the order of its parameters' axes."""
-        return MappingProxyType({name: node.parents for name, node in self.nodes.items()})
+        """Each node's parents as a file spells them, in the order of its parameters' axes."""
+        return MappingProxyType({name: tuple(map(str, node.parents)) for name, node in self.nodes.items()})
 
     @cached_property
     def cpds(self) -> Mapping[str, Any]:
@@ -61,7 +61,7 @@ class DirectedModel(Model):
 
         graph = nx.DiGraph()
         graph.add_nodes_from(self.nodes)
-        graph.add_edges_from((parent, name) for name, node in self.nodes.items() for parent in node.parents)
+        graph.add_edges_from((parent, name) for name, parents in self.parents.items() for parent in parents)
         return nx.freeze(graph)
 
     def with_node(self, name: str, /, **fields: Any) -> Self:
@@ -80,7 +80,7 @@ class DirectedModel(Model):
         reshaped = {name for name, fields in changes.items() if "states" in fields or "type" in fields}
         specs: dict[str, Any] = dict(self.nodes)
         for name, node in self.nodes.items():
-            if name in changes or any(p.removesuffix(PREVIOUS) in reshaped for p in node.parents):
+            if name in changes or any(p.name in reshaped for p in node.parents):
                 # Keyed rows follow their labels when a parent's states are put in another order.
                 node = _reordered(node, changes.get(name, {}).get("states"))
                 specs[name] = write_node(node, self.nodes, keyed=bool(reshaped))
@@ -104,14 +104,14 @@ class DirectedModel(Model):
                 raise ModelError(unknown("node", name, self.nodes))
         kept = {name: node for name, node in self.nodes.items() if name not in names}
         for name, node in kept.items():
-            if gone := [p for p in node.parents if p.removesuffix(PREVIOUS) in names]:
+            if gone := [p for p in node.parents if p.name in names]:
                 raise ModelError(f"cannot remove {gone[0]!r}: it is a parent of {name!r}")
         return type(self)(kept, name=self.name, description=self.description)
 
     def parameter_sets(self) -> list[ParameterSet]:
         """One for each node that is not the same as another, and one more for a step 0 of its own."""
         sets: dict[str, ParameterSet] = {}
-        for node in self.nodes.values():
+        for node in (node for node in self.nodes.values() if node.role == "chance"):
             source = self.nodes[node.same_as or node.name]
             cpds = {"": source.cpd}
             if source.cpd.first:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, fields
+from typing import Literal, Self
 
 import numpy as np
 
@@ -11,10 +13,34 @@ from pgm_engine.cpds import CPD, Table
 from pgm_engine.cpds.domains import CATEGORY, Domain
 from pgm_engine.documents.nesting import Axis
 
-PREVIOUS = "@t-1"
-"""The suffix of a parent that lies in the step before."""
 FIRST = "@0"
 """The suffix that names a node's CPD at step 0, where that differs."""
+_LAGGED = re.compile(r"(.+)@t-([1-9][0-9]{0,8})", re.DOTALL)
+
+Role = Literal["chance", "input"]
+"""A chance node has a distribution. An input is given, and adds nothing to a likelihood."""
+
+
+class Parent(str):
+    """The node `name`, `lag` steps back. It equals its spelling in a model file, such as `rain@t-1`."""
+
+    __slots__ = ("lag", "name")
+    name: str
+    lag: int
+
+    def __new__(cls, name: str, lag: int = 0) -> Self:
+        parent = super().__new__(cls, f"{name}@t-{lag}" if lag else name)
+        parent.name, parent.lag = str(name), lag
+        return parent
+
+    @classmethod
+    def parse(cls, text: str, dynamic: bool = True) -> Parent:
+        """Only in a dynamic model does a suffix mean a lag."""
+        match = _LAGGED.fullmatch(text) if dynamic and "@" in text else None
+        return cls(match[1], int(match[2])) if match else cls(text)
+
+    def __getnewargs__(self) -> tuple[str, int]:  # type: ignore[override]
+        return self.name, self.lag
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +53,7 @@ class Node:
 
     name: str
     states: tuple[str, ...] = ()
-    parents: tuple[str, ...] = ()
+    parents: tuple[Parent, ...] = ()
     cpd: CPD = field(default_factory=Table)
     columns: tuple[str, ...] = ()
     hidden: bool = False
@@ -38,6 +64,7 @@ class Node:
     description: str | None = None
     ends: str | None = None
     """In a dynamic network, the state that this node has at a sequence's last step and at no other."""
+    role: Role = "chance"
     axes: tuple[Axis, ...] = field(default=(), compare=False, repr=False)
     """The parents' labels that its numbers were made for."""
 
@@ -49,6 +76,11 @@ class Node:
     @property
     def discrete(self) -> bool:
         return self.cpd.domain is CATEGORY
+
+    @property
+    def lagged(self) -> bool:
+        """Whether it has a parent in an earlier step."""
+        return any(parent.lag for parent in self.parents)
 
     @property
     def lacks_states(self) -> bool:

@@ -17,7 +17,7 @@ from pgm_engine.cpds.registry import families, find_family
 from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import MAX_PARENTS, Axis, check_size, write_nested
 from pgm_engine.errors import unknown
-from pgm_engine.model.node import PREVIOUS, Node
+from pgm_engine.model.node import Node, Parent
 from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, read_cpd, write_cpd
 from pgm_engine.model.reuse import check_order, check_shapes
 
@@ -55,7 +55,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
     if len(enders := [name for name, node in nodes.items() if node.ends]) > 1:
         at(enders[1], "ends").refuse(f"only one node can end a sequence, and {enders[0]!r} already does")
     try:
-        now = {name: [p for p in node.parents if p in nodes] for name, node in nodes.items()}
+        now = {name: [p.name for p in node.parents if not p.lag] for name, node in nodes.items()}
         order = tuple(graphlib.TopologicalSorter(now).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1]
@@ -132,21 +132,25 @@ def read_outline(name: str, fields: Mapping[str, Entry], dynamic: bool) -> Node:
     if "ends" in fields and (settings["ends"] not in settings.get("states", ()) or settings.get("static")):
         fields["ends"].refuse("'ends' names one of the node's listed states, and the node cannot be static")
     cpd = family_of(fields.get("type")).read({}, (), settings.get("columns", ()))
-    if dynamic and any(parent.endswith(PREVIOUS) for parent in settings.get("parents", ())):
+    settings["parents"] = tuple([Parent.parse(text, dynamic) for text in settings.get("parents", ())])
+    if any(parent.lag for parent in settings["parents"]):
         cpd = cpd.replace(first=cpd)
     return Node(name, cpd=cpd, **settings)
 
 
 def parent_axes(node: Node, nodes: Mapping[str, Node], first: bool = False) -> list[Axis]:
     """The axes of the node's parameters; with `first`, only those that step 0 has."""
-    parents = [p for p in node.parents if p in nodes] if first else node.parents
-    return [Axis(p, nodes[p if p in nodes else p.removesuffix(PREVIOUS)].states) for p in parents]
+    return [Axis(p, nodes[p.name].states) for p in node.parents if not (first and p.lag)]
 
 
 def write_node(node: Node, nodes: Mapping[str, Node], keyed: bool = True) -> dict[str, Any]:
     """The node as a document holds it. Parameters stay arrays unless `keyed`."""
     spec: dict[str, Any] = {"description": node.description, "type": None if node.discrete else node.cpd.type}
-    spec |= {key: list(getattr(node, key)) for key in ("states", "columns", "parents")}
+    spec |= {
+        "states": list(node.states),
+        "columns": list(node.columns),
+        "parents": list(map(str, node.parents)),
+    }
     spec |= {key: getattr(node, key) for key in (*_FLAGS, "ends", "same_as")}
     spec = {key: value for key, value in spec.items() if value}
     if node.same_as:
@@ -160,23 +164,23 @@ def write_node(node: Node, nodes: Mapping[str, Node], keyed: bool = True) -> dic
 
 
 def _check_parents(node: Node, nodes: Mapping[str, Node], entry: Entry, dynamic: bool) -> None:
-    if dynamic and node.name.endswith(PREVIOUS):
-        entry.refuse(f"a name cannot end in {PREVIOUS!r}")
+    if dynamic and Parent.parse(node.name).lag:
+        entry.refuse("a name cannot end in a lag, such as '@t-1'")
     if node.static and not node.discrete:
         entry.refuse("only a discrete node can be static")
     if len(node.parents) > MAX_PARENTS:
         check_size(entry.subject, [2] * len(node.parents))
     for name in node.parents:
-        parent = nodes.get(name.removesuffix(PREVIOUS) if dynamic else name)
+        parent = nodes.get(name.name) if name.lag <= 1 else None
         if parent is None and "@t" in name:
-            rule = f"an arc from the step before is written NAME{PREVIOUS}, and needs 'kind: dynamic'"
+            rule = "an arc from the step before is written NAME@t-1, and needs 'kind: dynamic'"
             entry.refuse(f"{unknown('parent', name, nodes)}; {rule}")
         if parent is None:
             entry.refuse(unknown("parent", name, nodes))
         if not parent.discrete:
             entry.refuse(f"its parent {name!r} is {parent.cpd.type}, and such a node must be a leaf")
-        if parent.static and name != parent.name:
-            entry.refuse(f"{parent.name!r} is static, so name it without {PREVIOUS!r}")
+        if parent.static and name.lag:
+            entry.refuse(f"{parent.name!r} is static, so name it without '@t-1'")
         if node.static and not parent.static:
             entry.refuse(f"a static node can have only static parents, and {name!r} is not one")
 
@@ -207,9 +211,7 @@ def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, En
             entry.refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
     for key in () if node.cpd.first else (INITIAL, INITIAL_SUPPORT):
         if key in fields:
-            fields[key].refuse(
-                f"{key!r} is for a node with a {PREVIOUS} parent; this one is alike at every step"
-            )
+            fields[key].refuse(f"{key!r} is for a node with a @t-1 parent; this one is alike at every step")
     # One label stands in for those that the data will give.
     axes, first = (
         [Axis(v, labels or ("",)) for v, labels in parent_axes(node, nodes, f)] for f in (False, True)
@@ -224,7 +226,9 @@ def _reused(node: Node, name: str, entry: Entry, dynamic: bool) -> Node:
     """A node of another model, under its name in this one."""
     if not dynamic and (node.static or node.ends):
         entry.refuse(f"{'static' if node.static else 'ends'!r} needs a dynamic network")
-    return node if node.name == name else replace(node, name=name)
+    if all(type(p) is Parent and (dynamic or not p.lag) for p in node.parents):
+        return node if node.name == name else replace(node, name=name)
+    return replace(node, name=name, parents=tuple(Parent.parse(p, dynamic) for p in node.parents))
 
 
 def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Node:
@@ -238,8 +242,8 @@ def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Nod
             return node
     axes = tuple(parent_axes(node, nodes))
     check_shapes(node.cpd, axes, node, entry)
-    if (first is None) != all(parent in nodes for parent in node.parents):
-        entry.refuse(f"a node has parameters for step 0 if, and only if, it has a {PREVIOUS} parent")
+    if (first is None) == node.lagged:
+        entry.refuse("a node has parameters for step 0 if, and only if, it has a @t-1 parent")
     if first:
         check_shapes(first, parent_axes(node, nodes, first=True), node, entry)
     if isinstance(node.prior, np.ndarray) and list(node.prior.shape) != _shape(node, nodes):

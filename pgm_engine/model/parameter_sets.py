@@ -8,6 +8,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.cpds.domains import CATEGORY
 from pgm_engine.documents.nesting import Axis
+from pgm_engine.model.node import Parent
 
 
 @dataclass
@@ -35,6 +36,11 @@ class ParameterSet:
     def shape(self) -> tuple[int, ...]:
         """Of the parents' axes."""
         return tuple(len(axis.labels) for axis in self.parents)
+
+    @property
+    def arcs(self) -> list[Parent]:
+        """The variable and lag of each of the parents' axes."""
+        return [name if isinstance(name, Parent) else Parent(name) for name, _ in self.parents]
 
     @property
     def discrete(self) -> bool:

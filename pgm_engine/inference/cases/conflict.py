@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pgm_engine.data.evidence import Findings
 from pgm_engine.errors import ImpossibleEvidenceError, TooLargeError
-from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.lowering.factors import Factors
 
 
 def impossible_evidence(

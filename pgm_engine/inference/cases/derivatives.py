@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, log
+from pgm_engine.engines.junction.engine import Cases
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.inference.junction.engine import Cases
 from pgm_engine.kernels.cases import ADDRESS, CELLS, SOFT
 from pgm_engine.kernels.derivatives import differentiate
 from pgm_engine.kernels.semiring import LOG_SUM, SAFE, SUM_PRODUCT, Semiring

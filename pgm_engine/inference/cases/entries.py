@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.inference.cases.factors import Compiled
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.kernels.derivatives import covary
+from pgm_engine.lowering.factors import Compiled
 from pgm_engine.model import Network
 
 

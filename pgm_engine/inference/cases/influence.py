@@ -10,14 +10,15 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, log
 from pgm_engine.data.evidence import Findings, Given, read_findings
+from pgm_engine.display import Displayed
 from pgm_engine.errors import DataError, unknown
 from pgm_engine.inference.cases.derivatives import withdrawn
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question, soft_logs
 from pgm_engine.inference.cases.targets import check_state, one_target, target_state
 from pgm_engine.inference.results import UnknownKeyError, indented
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
-from pgm_engine.model.base import Displayed, require_model
+from pgm_engine.model.base import require_model
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,9 +14,9 @@ from pgm_engine.cpds import CPD, Continuous
 from pgm_engine.cpds.quadrature import quadrature
 from pgm_engine.data.evidence import Given, read_findings
 from pgm_engine.errors import DataError
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import Targets, one_target
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 

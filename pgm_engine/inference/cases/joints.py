@@ -9,10 +9,10 @@ import numpy as np
 
 from pgm_engine.arrays import MISSING, Floats
 from pgm_engine.data.evidence import Findings
+from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.errors import TooLargeError
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.resources import memory_budget
 
 _PATIENCE = 25_000

@@ -9,11 +9,11 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.errors import PGMError, TooLargeError, one_of
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.joints import joint_posterior
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
 from pgm_engine.inference.results import Explanation, Joint, Place, Posterior, places
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
 

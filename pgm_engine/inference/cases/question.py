@@ -10,13 +10,13 @@ import numpy as np
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
+from pgm_engine.engines.junction.engine import Cases, Engine
+from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.errors import ImpossibleEvidenceError, ModelError, TooLargeError
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
-from pgm_engine.inference.cases.factors import Compiled, Factors
-from pgm_engine.inference.junction.engine import Cases, Engine
-from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
+from pgm_engine.lowering.factors import Compiled, Factors
 from pgm_engine.model import Model
 from pgm_engine.resources import memory_budget, require_memory
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Given, read_findings
+from pgm_engine.engines.junction.engine import Cases, Engine
 from pgm_engine.errors import whole_number
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.queries import explanations
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import Targets, discrete_targets
-from pgm_engine.inference.junction.engine import Cases, Engine
 from pgm_engine.inference.results import Explanation
 from pgm_engine.kernels.cases import evaluate
 from pgm_engine.kernels.ranking import rank
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 

@@ -13,15 +13,16 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.data.evidence import Findings, Given, read_findings
+from pgm_engine.display import Displayed
 from pgm_engine.errors import ModelError, PGMError, unknown, whole_number
 from pgm_engine.inference.cases.derivatives import table_gradient
 from pgm_engine.inference.cases.entries import Entries, Entry
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import check_state, one_target, target_state
 from pgm_engine.inference.results import UnknownKeyError
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
-from pgm_engine.model.base import Displayed, require_model
+from pgm_engine.model.base import require_model
 
 _NOISE = 1e-12
 _ENTRY_BYTES = 130

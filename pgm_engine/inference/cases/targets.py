@@ -7,7 +7,7 @@ from typing import Any
 
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import DataError, listing
-from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.lowering.factors import Factors
 
 Targets = str | Iterable[str]
 

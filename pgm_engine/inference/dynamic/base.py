@@ -10,9 +10,9 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.dynamic.leaf import Leaf
 from pgm_engine.inference.dynamic.memory import Room
-from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
+from pgm_engine.lowering.leaf import Leaf
+from pgm_engine.model import Model
 
 Marginals = Callable[[str], Floats]
 """From a name to its (rows, cells) posterior: over its states, or for a leaf its parents' configurations."""
@@ -42,9 +42,9 @@ class SequenceEngine(ABC):
     def marginals(self, data: Dataset, smooth: bool) -> tuple[Floats, Marginals]:
         """Each step's posteriors, given the whole sequence or only the steps so far."""
 
-    @abstractmethod
     def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
-        """The E-step: each site's expected statistics, under the sequences' weights."""
+        """The E-step, if its form `learns`: each site's expected statistics, under the sequences' weights."""
+        raise NotImplementedError
 
     @abstractmethod
     def paths(
@@ -66,17 +66,10 @@ def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
     return total
 
 
-def can_end(model: Model) -> bool:
-    """Whether a model ends its own sequences."""
-    if isinstance(model, HierarchicalHMM):
-        return model.finite
-    return isinstance(model, DynamicNetwork) and model.ending is not None
-
-
 def closed(model: Model, data: Dataset) -> Dataset:
     """The data of whole sequences: a node that ends them does so at each last step, unless seen not to."""
-    ending = model.ending if isinstance(model, DynamicNetwork) else None
-    if ending is None:
+    ending = model.ending
+    if ending is None or ending.ends is None:
         return data
     codes, bounds = data.column(ending.name).astype(np.int32), sequence_bounds(data)
     last = bounds[1:][np.diff(bounds) > 0] - 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -13,7 +13,7 @@ from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
 from pgm_engine.inference.dynamic.memory import Footprint, Load, Room
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
-from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
+from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import format_bytes, format_time, memory_budget, require_memory, tasks_within
 
@@ -30,8 +30,17 @@ class Form(Protocol):
     cost: float
     """Rough nanoseconds to smooth one step."""
     footprint: Footprint
+    learns: bool
+    """Whether it has an E-step. If not, the flat form's serves."""
 
     def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> SequenceEngine: ...
+
+
+_FORMS: dict[str, dict[str, Callable[[Any], Form]]] = {
+    "dynamic": {"hmm": FlatDynamic, "junction_tree": SlicePlan},
+    "hierarchical": {"hmm": FlatHierarchy, "junction_tree": LayeredPlan},
+}
+"""For each kind of model, its form on each engine."""
 
 
 class Choice(NamedTuple):
@@ -77,9 +86,8 @@ def sequence_plan(model: Model, memory_limit: float | None = None) -> SequencePl
     return SequencePlan(_cheapest(model, Load(), memory_limit).name, flat.states, costs, sizes)
 
 
-def require_sequential(model: Model) -> DynamicNetwork | HierarchicalHMM:
-    require_model(model)
-    if not isinstance(model, DynamicNetwork | HierarchicalHMM):
+def require_sequential(model: Model) -> Model:
+    if require_model(model).kind not in _FORMS:
         raise wrong_kind("this", "a dynamic or hierarchical model", model.kind)
     return model
 
@@ -92,17 +100,13 @@ def require_engine(model: Model, engine: str) -> None:
         raise PGMError("engine='hmm' is for sequences; a network always runs on the junction tree")
 
 
-def require_labels(model: Model, memory_limit: float | None) -> None:
-    """Refuse a hierarchy whose flat states cannot even be named, before reading data makes their names."""
-    if isinstance(model, HierarchicalHMM):
-        model.require_labels(memory_limit)
-
-
 def choose_form(model: Model, engine: str, load: Load, memory_limit: float | None) -> Choice:
     """The form for the `engine` argument, or a refusal if the job does not fit."""
     require_sequential(model)
     require_engine(model, engine)
     form = _cheapest(model, load, memory_limit) if engine == "auto" else _form(model, engine)
+    if load.counts and not form.learns:
+        form = _form(model, "hmm")
     size = f" with {getattr(form, 'states', 0):,} flat states" if form.name == "hmm" else ""
     held, task = _needs(form.footprint, load)
     advice = "Shorter sequences need less." if form.footprint.bytes < held // 2 else ""
@@ -124,13 +128,9 @@ def bound_engine(model: Model, name: str) -> SequenceEngine:
     """An engine with the model's own numbers, for a job whose memory has been checked."""
     engines = model.derived(_engines)
     if name not in engines:
-        engines[name] = _form(model, name).bind(own_cpds(model))
+        model.require_parameters()
+        engines[name] = _form(model, name).bind(model.sites)
     return engines[name]
-
-
-def own_cpds(model: Model) -> dict[str, Any]:
-    model.require_parameters()
-    return model.sites
 
 
 def _engines(_: Model) -> dict[str, SequenceEngine]:
@@ -138,9 +138,7 @@ def _engines(_: Model) -> dict[str, SequenceEngine]:
 
 
 def _form(model: Model, engine: str) -> Form:
-    if isinstance(model, HierarchicalHMM):
-        return model.derived(FlatHierarchy) if engine == "hmm" else model.derived(LayeredPlan)
-    return model.derived(FlatDynamic) if engine == "hmm" else model.derived(SlicePlan)
+    return model.derived(_FORMS[model.kind][engine])
 
 
 def _form_or_none(model: Model, engine: str) -> Form | None:

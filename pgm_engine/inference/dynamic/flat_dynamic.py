@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, configuration_index, log, sum_by
-from pgm_engine.inference.chain.engine import Chain
-from pgm_engine.inference.chain.transitions import dense_cost, sparse_cost
+from pgm_engine.engines.chain.engine import Chain
+from pgm_engine.engines.chain.transitions import dense_cost, sparse_cost
+from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine, View
 from pgm_engine.inference.dynamic.memory import Footprint
-from pgm_engine.inference.dynamic.two_slice import Tables, TwoSlice
-from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.lowering.two_slice import Tables, TwoSlice
 from pgm_engine.model import DynamicNetwork
 
 
@@ -26,6 +26,7 @@ class FlatDynamic:
     """
 
     name = "hmm"
+    learns = True
 
     def __init__(self, model: DynamicNetwork) -> None:
         self.slice = step = model.derived(TwoSlice)

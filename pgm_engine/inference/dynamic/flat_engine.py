@@ -11,10 +11,10 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.chain.engine import Chain
-from pgm_engine.inference.chain.spans import Block, block_rows, spans
-from pgm_engine.inference.chain.sweeps import Emissions, Weights, from_logs
-from pgm_engine.inference.chain.transitions import in_ring
+from pgm_engine.engines.chain.engine import Chain
+from pgm_engine.engines.chain.spans import Block, block_rows, spans
+from pgm_engine.engines.chain.sweeps import Emissions, Weights, from_logs
+from pgm_engine.engines.chain.transitions import in_ring
 from pgm_engine.inference.dynamic.base import (
     Marginals,
     SequenceEngine,
@@ -22,10 +22,10 @@ from pgm_engine.inference.dynamic.base import (
     sequence_bounds,
     sequence_weights,
 )
-from pgm_engine.inference.dynamic.leaf import Leaf, has_outlier
 from pgm_engine.inference.dynamic.memory import BATCH_CELLS, LOOKUP_CELLS, Room
 from pgm_engine.kernels.emissions import project, spread
 from pgm_engine.kernels.semiring import Semiring, is_linear
+from pgm_engine.lowering.leaf import Leaf, has_outlier
 from pgm_engine.resources import in_waves, require_memory
 
 

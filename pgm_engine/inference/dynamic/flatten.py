@@ -12,16 +12,16 @@ from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
 from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import ModelError
-from pgm_engine.inference.dynamic.choice import choose_form, own_cpds
-from pgm_engine.inference.dynamic.expansion import PAIR_BYTES
+from pgm_engine.inference.dynamic.choice import choose_form
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.memory import Load
-from pgm_engine.inference.dynamic.two_slice import Tables
 from pgm_engine.inference.sizes import parameter_cells
+from pgm_engine.lowering.expansion import PAIR_BYTES
+from pgm_engine.lowering.two_slice import Tables
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.model.hierarchical import STATE
-from pgm_engine.model.node import PREVIOUS
+from pgm_engine.model.node import Parent
 from pgm_engine.resources import require_memory
 
 
@@ -46,7 +46,8 @@ def flatten(model: Model, *, memory_limit: float | None = None) -> DynamicNetwor
     states, cell = copies * form.states, 48 if model.kind == "dynamic" else PAIR_BYTES
     leaves = sum(parameter_cells(node) for node in own if not node.hidden)
     require_memory(states * (cell * states + 48 * leaves), memory_limit, f"a flat model of {states:,} states")
-    cpds = own_cpds(model)
+    model.require_parameters()
+    cpds = model.sites
     nodes = _from_network(form, cpds) if isinstance(form, FlatDynamic) else _from_hierarchy(form.bind(cpds))
     return DynamicNetwork(nodes, name=model.name, description=model.description)
 
@@ -92,7 +93,7 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
             leaf = leaves[name]
             cpd = first = leaf.cpd.take(len(node.parents), view)
             if leaf.first and leaf.opening is not None:
-                now = sum(parent in model.nodes for parent in node.parents)
+                now = sum(not parent.lag for parent in node.parents)
                 first = leaf.first.cpd.take(now, np.maximum(leaf.opening.searchsorted(view, "right") - 1, 0))
             nodes[name] = _leaf(node, stack([first, cpd]) if twice else cpd)
         elif node.ends or not node.hidden:
@@ -103,19 +104,25 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
 
 def _flat_labels(form: FlatDynamic) -> list[str]:
     """Such as `wear=high,load=low`, or a lone variable's own labels."""
-    names, columns = list(form.slice.index), []
+    names, columns = form.slice.variables, []
     for v in form.variables:
         prefix = f"{names[v]}=" if len(form.variables) > 1 else ""
-        labels = form.slice.model.states[names[v].removesuffix(PREVIOUS)]
+        labels = form.slice.model.states[names[v].name]
         columns.append([prefix + labels[code] for code in form.codes[v].tolist()])
     return [",".join(words) for words in zip(*columns, strict=True)] or ["only"]
 
 
 def _state(labels: Sequence[str], start: Floats, moves: Floats) -> dict[str, Any]:
-    return {"states": labels, "parents": [STATE + PREVIOUS], "hidden": True, "initial": start, "table": moves}
+    return {"states": labels, "parents": [Parent(STATE, 1)], "hidden": True, "initial": start, "table": moves}
 
 
 def _leaf(node: Node, cpd: Any) -> Node:
     return Node(
-        node.name, node.states, (STATE,), cpd, node.columns, description=node.description, ends=node.ends
+        node.name,
+        node.states,
+        (Parent(STATE),),
+        cpd,
+        node.columns,
+        description=node.description,
+        ends=node.ends,
     )

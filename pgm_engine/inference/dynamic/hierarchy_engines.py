@@ -16,24 +16,25 @@ import numpy as np
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds.base import stack
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.chain.engine import Chain
-from pgm_engine.inference.chain.transitions import sparse_cost
+from pgm_engine.engines.chain.engine import Chain
+from pgm_engine.engines.chain.transitions import sparse_cost
 from pgm_engine.inference.dynamic.base import Marginals, SequenceEngine, closed
-from pgm_engine.inference.dynamic.expansion import Cells, Expansion
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine, View
-from pgm_engine.inference.dynamic.leaf import Leaf
 from pgm_engine.inference.dynamic.memory import Footprint, Room
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
-from pgm_engine.inference.dynamic.two_slice import TwoSlice
+from pgm_engine.lowering.expansion import Expansion
+from pgm_engine.lowering.leaf import Leaf
+from pgm_engine.lowering.two_slice import TwoSlice
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM
 from pgm_engine.model.hierarchical import BYTES_PER_FLAT_STATE, STATE
-from pgm_engine.model.layered import NO, YES, emitter_rows, layered_outline, to_dbn
+from pgm_engine.model.layered import emitter_rows, layered_outline, to_dbn
 
 
 class FlatHierarchy:
     """The shapes of the flat form."""
 
     name = "hmm"
+    learns = True
 
     def __init__(self, model: HierarchicalHMM) -> None:
         self.model = model
@@ -120,6 +121,7 @@ class LayeredPlan:
     """The shapes of the layered form: the plan of the dynamic network that `to_dbn` gives."""
 
     name = "junction_tree"
+    learns = False
 
     def __init__(self, model: HierarchicalHMM) -> None:
         self.model, outline = model, DynamicNetwork(layered_outline(model))
@@ -157,32 +159,6 @@ class LayeredEngine(SequenceEngine):
     def marginals(self, data: Dataset, smooth: bool) -> tuple[Floats, Marginals]:
         log_p, marginals = self.inner.marginals(self._layered(data, smooth), smooth)
         return log_p, self._flattened(marginals)
-
-    def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
-        model, cells = self.model, Cells(self.model)
-        log_p, found = self.inner.expect(self._layered(data, True))
-        if log_p.min() == -np.inf:
-            return log_p, {}
-        counted = []
-        for d, level in enumerate(model.levels):
-            n, name = len(level), f"level{d + 1}"
-            # Axes: the position before, the finish below (if there is one), its own finish, above, now.
-            table = found[name].reshape(n, 1 + (d + 1 < len(model.levels)), 2, -1, n).sum(axis=3)[:, -1]
-            entered = found[name + "@0"].reshape(-1, n).sum(axis=0) + table[:, YES].sum(axis=0)
-            # After the last step a finish is evidence only if the root exits.
-            exited = (
-                found[f"finish{d + 1}"].reshape(n, -1)[:, -1] if model.finite else table[:, YES].sum(axis=1)
-            )
-            for k, (machine, state, carried) in enumerate(level):
-                if not carried:
-                    moves = cells.of[f"{machine}.next"][state]
-                    counted += [(cells.of[f"{machine}.start"][state], entered[k]), (moves[-1], exited[k])]
-                    counted.append((moves[:-1], table[k, NO, k - state :][: len(moves) - 1]))
-        statistics, rows = cells.statistics(*counted), emitter_rows(model, model.levels[-1])
-        for name in model.observations:
-            statistics[name] = np.zeros((len(model.emitters), *found[name].shape[1:]))
-            np.add.at(statistics[name], rows, found[name])
-        return log_p, _by_machine(model, statistics)
 
     def paths(
         self, data: Dataset, draws: int = 1, rng: np.random.Generator | None = None

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pgm_engine.arrays import Ints
-from pgm_engine.inference.chain.spans import most_block_rows
-from pgm_engine.inference.chain.sweeps import KEPT_CELLS
+from pgm_engine.engines.chain.spans import most_block_rows
+from pgm_engine.engines.chain.sweeps import KEPT_CELLS
 from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.model import Node
 

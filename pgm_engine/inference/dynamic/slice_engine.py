@@ -10,9 +10,12 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.chain.spans import Span, block_rows, one_step, spans
-from pgm_engine.inference.chain.transitions import in_ring
-from pgm_engine.inference.chain.underflow import OutOfRangeError, in_range
+from pgm_engine.engines.chain.spans import Span, block_rows, one_step, spans
+from pgm_engine.engines.chain.transitions import in_ring
+from pgm_engine.engines.chain.underflow import OutOfRangeError, in_range
+from pgm_engine.engines.junction.engine import Arenas
+from pgm_engine.engines.junction.layout import Layout, Shapes
+from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.inference.dynamic.base import (
     Marginals,
     SequenceEngine,
@@ -21,11 +24,8 @@ from pgm_engine.inference.dynamic.base import (
 )
 from pgm_engine.inference.dynamic.memory import Footprint
 from pgm_engine.inference.dynamic.slice_run import TABLES, SliceRun
-from pgm_engine.inference.dynamic.two_slice import Tables, TwoSlice
-from pgm_engine.inference.junction.engine import Arenas
-from pgm_engine.inference.junction.layout import Layout, Shapes
-from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.kernels.semiring import MAX_SUM, SUM_PRODUCT, Semiring, is_linear
+from pgm_engine.lowering.two_slice import Tables, TwoSlice
 from pgm_engine.model import DynamicNetwork
 from pgm_engine.resources import in_waves
 
@@ -36,6 +36,7 @@ class SlicePlan:
     """The layout of one step. `joints` names further sets of state nodes to observe or to ask about."""
 
     name = "junction_tree"
+    learns = True
 
     def __init__(
         self, model: DynamicNetwork, joints: Mapping[str, Scope] | None = None, effort: float = 30

@@ -11,14 +11,14 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.chain.spans import Block, Span
-from pgm_engine.inference.chain.transitions import draw_states, in_ring
-from pgm_engine.inference.chain.underflow import Attempt, OutOfRangeError, require_alike
+from pgm_engine.engines.chain.spans import Block, Span
+from pgm_engine.engines.chain.transitions import draw_states, in_ring
+from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.inference.dynamic.base import add_up, sequence_weights
-from pgm_engine.inference.dynamic.leaf import has_outlier
 from pgm_engine.kernels import slices
 from pgm_engine.kernels.cases import ADDRESS, CELLS, CODE, POSTERIOR, SOFT
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, one
+from pgm_engine.lowering.leaf import has_outlier
 from pgm_engine.resources import require_memory
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.evidence import Findings
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, PGMError
 from pgm_engine.inference.ancestral import Sampler
-from pgm_engine.inference.dynamic.base import can_end, closed
+from pgm_engine.inference.dynamic.base import closed
 from pgm_engine.inference.dynamic.choice import choose_engine
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.memory import Load
@@ -39,7 +39,7 @@ def draw_sequences(
     memory_limit: float | None,
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
     """The codes and values of `count` sequences that lie end to end, and which rows open one."""
-    ends = can_end(model)
+    ends = model.can_end
     if steps is None and not ends:
         raise PGMError("this model runs for ever, so say how many steps to draw")
     if findings.do or findings.set_values:

@@ -11,11 +11,10 @@ from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import DataError, ModelError, whole_number
 from pgm_engine.inference.ancestral import Sampler
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.inference.dynamic.choice import require_labels
 from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sampling.runs import draw_sequences
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import in_waves, require_memory, tasks_within
@@ -46,7 +45,7 @@ def sample(
     ((1000, 8), {'no'})
     """
     count = 1 if sequences is None else whole_number(sequences, "sequences", 0)
-    require_labels(require_model(model), memory_limit)
+    require_model(model).require_labels(memory_limit)
     findings = read_findings(model.derived(Vocabulary), evidence, likelihood, do)
     width = model.derived(_row_bytes)
     if n is not None or not model.sequential:

@@ -14,7 +14,7 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import SequenceEngine, closed, sequence_bounds
-from pgm_engine.inference.dynamic.choice import choose_engine, require_labels, require_sequential
+from pgm_engine.inference.dynamic.choice import choose_engine, require_sequential
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sequences.best_path import as_ordinary_leaves, static_leaves
@@ -48,7 +48,7 @@ class Job:
         **reading: Unpack[Reading],
     ) -> None:
         require_sequential(model).require_parameters()
-        require_labels(model, memory_limit)
+        model.require_labels(memory_limit)
         self.model, self._engine, self.memory_limit = model, engine, memory_limit
         self.reader = Reader(data, model.nodes, reading, sequential=True)
         self.memory_limit = beside_data(model, len(self.reader), memory_limit)

@@ -13,7 +13,7 @@ from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, unknown
 from pgm_engine.inference.dynamic.base import SequenceEngine, answers
-from pgm_engine.inference.dynamic.choice import bound_engine, choose_engine, choose_form, own_cpds
+from pgm_engine.inference.dynamic.choice import bound_engine, choose_engine, choose_form
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
 from pgm_engine.inference.zeros import learned_zero_advice
@@ -90,7 +90,7 @@ class OnlineFilter:
         if self.model.kind == "hierarchical":
             raise DataError("a hierarchical model's hidden state cannot be set by an intervention")
         return choose_form(self.model, self.engine, Load(), self.memory_limit).bind(
-            own_cpds(self.model), findings.do
+            self.model.sites, findings.do
         )
 
     def __repr__(self) -> str:

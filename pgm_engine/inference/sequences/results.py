@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Floats, Ints
+from pgm_engine.display import Displayed
 from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.inference.frames import answer_columns
 from pgm_engine.inference.results import UnknownKeyError
 from pgm_engine.model import HierarchicalHMM, Model
-from pgm_engine.model.base import Displayed
 
 
 class Observations(NamedTuple):

@@ -13,11 +13,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
+from pgm_engine.engines.chain.spans import Block
+from pgm_engine.engines.chain.transitions import Transitions
 from pgm_engine.errors import DataError, ModelError, whole_number
-from pgm_engine.inference.chain.spans import Block
-from pgm_engine.inference.chain.transitions import Transitions
 from pgm_engine.inference.dynamic.base import closed, sequence_bounds
-from pgm_engine.inference.dynamic.expansion import PAIR_BYTES
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.sequences.job import Job, Options
@@ -25,6 +24,7 @@ from pgm_engine.inference.sequences.results import Path
 from pgm_engine.inference.sizes import path_row
 from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
 from pgm_engine.kernels.semiring import MAX_SUM
+from pgm_engine.lowering.expansion import PAIR_BYTES
 from pgm_engine.model import Model
 from pgm_engine.resources import require_memory
 

@@ -16,18 +16,17 @@ from pgm_engine.inference.dynamic.base import (
     Marginals,
     SequenceEngine,
     answers,
-    can_end,
     closed,
     sequence_bounds,
 )
-from pgm_engine.inference.dynamic.expansion import PAIR_BYTES
 from pgm_engine.inference.dynamic.hierarchy_engines import summed_pairs
-from pgm_engine.inference.dynamic.leaf import Leaf
 from pgm_engine.inference.sequences.best_path import best_flat_states
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Beliefs, Path
 from pgm_engine.inference.sizes import answer_row, coded_row, path_row
 from pgm_engine.interrupts import interruptible
+from pgm_engine.lowering.expansion import PAIR_BYTES
+from pgm_engine.lowering.leaf import Leaf
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.resources import require_memory
 
@@ -73,10 +72,10 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
     lengths = np.diff(sequence_bounds(job.data))
     total = len(job.data) + steps * len(lengths)
     job.reserve(total * (64 + model.derived(coded_row)), f"a forecast of {steps:,} steps")
-    engine = job.engine(1 + can_end(model), steps)
+    engine = job.engine(1 + model.can_end, steps)
     longer = job.data.take_sequences(np.arange(len(lengths)), lengths + steps)
     log_p, marginals = _marginals(engine, longer, smooth=False)
-    if can_end(model) or not marginals:  # the chance of lasting so long is no part of the data's likelihood
+    if model.can_end or not marginals:  # the chance of lasting so long is no part of the data's likelihood
         log_p = engine.marginals(job.data, smooth=False)[0]
         job.check(engine, log_p)
     if not marginals:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from pgm_engine.inference.cases.factors import Factors
+from pgm_engine.lowering.factors import Factors
 
 _MANY_STATES = 32
 

@@ -12,12 +12,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from pgm_engine.arrays import Ints
-from pgm_engine.inference.cases.factors import Factors
-from pgm_engine.inference.junction.engine import Arenas
-from pgm_engine.inference.junction.layout import Layout, Shapes
-from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.engines.junction.engine import Arenas
+from pgm_engine.engines.junction.layout import Layout, Shapes
+from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.kernels.families import Families, families
+from pgm_engine.lowering.factors import Factors
 
 _LANES = ((64, 6 << 20), (16, 48 << 20))
 """Lanes, and the bytes up to which so many pay. Larger tables have long inner loops of their own."""
@@ -50,6 +50,7 @@ class RowPlan:
         def is_closed(scope: Scope) -> bool:
             return all(v in certain for v in scope)
 
+        nodes = [v for v in nodes if factors.nodes[v].role == "chance"]  # an input has no factor
         tables = {k: scope for k, scope in factors.scopes.items() if k in nodes and k not in looked_up}
         leaves = [v for v in sorted(nodes) if v not in tables]
         self.closed_tables = [k for k, scope in tables.items() if is_closed(scope)]

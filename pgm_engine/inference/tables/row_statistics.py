@@ -12,7 +12,7 @@ import numpy as np
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import Continuous, Summary
 from pgm_engine.cpds.lookup import Lookup
-from pgm_engine.inference.junction.engine import Engine
+from pgm_engine.engines.junction.engine import Engine
 from pgm_engine.inference.tables.rows import Rows
 from pgm_engine.kernels.families import add_counts
 from pgm_engine.resources import parallel_map

@@ -11,12 +11,12 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints, configuration_index, log
 from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.data.dataset import Dataset
+from pgm_engine.engines.junction.engine import Cases, Engine
 from pgm_engine.errors import TooLargeError
-from pgm_engine.inference.cases.factors import Factors
-from pgm_engine.inference.junction.engine import Cases, Engine
 from pgm_engine.inference.tables.lookup import worth_looking_up
 from pgm_engine.inference.tables.row_plan import RowPlan
 from pgm_engine.kernels.families import add_scores
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.resources import memory_budget, parallel_map, require_memory
 
 T = TypeVar("T")

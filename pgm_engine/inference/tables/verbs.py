@@ -17,13 +17,13 @@ from pgm_engine.data.labels import as_cells
 from pgm_engine.data.reader import SLAB_CELLS, Reader, Reading, RowReading
 from pgm_engine.data.source import is_dask
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, one_of
-from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.dynamic.choice import require_engine
 from pgm_engine.inference.frames import answer_columns, labelled
 from pgm_engine.inference.sequences.verbs import score_sequences
 from pgm_engine.inference.sizes import answer_row, beside_data
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.inference.zeros import learned_zero_advice
+from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import require_memory

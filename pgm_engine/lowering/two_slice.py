@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.inference.dynamic.leaf import Leaf
-from pgm_engine.inference.junction.schedule import Scope
+from pgm_engine.engines.junction.schedule import Scope
+from pgm_engine.lowering.leaf import Leaf
 from pgm_engine.model import DynamicNetwork
-from pgm_engine.model.node import FIRST, PREVIOUS
+from pgm_engine.model.node import FIRST, Parent
 
 
 class Tables(NamedTuple):
@@ -36,15 +36,16 @@ class TwoSlice:
     def __init__(self, model: DynamicNetwork) -> None:
         self.model, nodes = model, model.nodes
         model.require_states()
-        inner = {parent for node in nodes.values() for parent in node.parents}.union(model.interface)
+        inner = {parent.name for node in nodes.values() for parent in node.parents}.union(model.interface)
         self.state = [
             name for name, node in nodes.items() if name in inner or (node.discrete and node.hidden)
         ]
-        names = [*self.state, *(name + PREVIOUS for name in model.interface)]
-        self.index = index = {name: v for v, name in enumerate(names)}
+        self.variables = [*map(Parent, self.state), *(Parent(name, 1) for name in model.interface)]
+        self.index: dict[str, int] = {name: v for v, name in enumerate(self.variables)}
+        index = self.index
         self.cards = tuple(len(nodes[name].states) for name in (*self.state, *model.interface))
         self.interface: Scope = tuple(index[name] for name in model.interface)
-        self.before: Scope = tuple(range(len(self.state), len(names)))
+        self.before: Scope = tuple(range(len(self.state), len(index)))
         self.leaves = {
             name: tuple(index[p] for p in node.parents) for name, node in nodes.items() if name not in index
         }
@@ -52,10 +53,10 @@ class TwoSlice:
         self.scopes: list[Scope] = []
         """One for each state node, and one more if a node can end the sequence."""
         for name in self.state:
-            copied = [name + PREVIOUS] if nodes[name].static else []
+            copied = [Parent(name, 1)] if nodes[name].static else []
             self.scopes.append(tuple(index[v] for v in (*copied, *nodes[name].parents, name)))
         if model.ending:
-            self.scopes.append((index[model.ending.name + PREVIOUS],))
+            self.scopes.append((index[Parent(model.ending.name, 1)],))
 
     def shape(self, scope: Scope, opening: bool = False) -> list[int]:
         """Of a table. At step 0 its axes for the step before have length 1."""
@@ -65,7 +66,10 @@ class TwoSlice:
         """From a CPD for each site. The nodes in `do` get tables of ones, to be set by their evidence."""
         found = Tables([], [])
         for name, scope in zip(self.state, self.scopes, strict=False):
-            first, later = cpds.get(name + FIRST, cpds[name]).table, cpds[name].table
+            if self.model.nodes[name].role == "input":
+                first = later = np.ones(self.shape(scope)[-1])
+            else:
+                first, later = cpds.get(name + FIRST, cpds[name]).table, cpds[name].table
             if self.model.nodes[name].static:
                 same = np.eye(self.cards[scope[0]])
                 later = np.expand_dims(same, tuple(range(1, len(scope) - 1)))

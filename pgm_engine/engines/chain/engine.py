@@ -12,10 +12,10 @@ from copy import copy
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log
-from pgm_engine.inference.chain.spans import Block, Span, block_rows, one_step, spans
-from pgm_engine.inference.chain.sweeps import NO_ROWS, Emissions, Run, Sweep, Weights, from_logs
-from pgm_engine.inference.chain.transitions import Arcs, Transitions
-from pgm_engine.inference.chain.underflow import Attempt, OutOfRangeError, in_range
+from pgm_engine.engines.chain.spans import Block, Span, block_rows, one_step, spans
+from pgm_engine.engines.chain.sweeps import NO_ROWS, Emissions, Run, Sweep, Weights, from_logs
+from pgm_engine.engines.chain.transitions import Arcs, Transitions
+from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, in_range
 from pgm_engine.kernels.chain import NOTHING, PREDICTIONS
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SOUND, SUM_PRODUCT, Semiring, is_linear
 from pgm_engine.resources import MOST_TASKS, in_waves

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.engines.junction.loops import choose_loops, scattered
+from pgm_engine.engines.junction.schedule import Contraction, Scope, schedule
 from pgm_engine.errors import TooLargeError
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.order import elimination_order
-from pgm_engine.inference.junction.loops import choose_loops, scattered
-from pgm_engine.inference.junction.schedule import Contraction, Scope, schedule
 from pgm_engine.kernels.program import PACKED, STEP, Program, tabulate
 
 _LINE = 8

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
-from pgm_engine.inference.junction.layout import Layout
+from pgm_engine.engines.junction.layout import Layout
 from pgm_engine.kernels import cases
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SUM_PRODUCT, Semiring, is_linear, one
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros
-from pgm_engine.inference.chain.spans import Block, Span
-from pgm_engine.inference.chain.transitions import draw_states, in_ring
-from pgm_engine.inference.chain.underflow import Attempt, OutOfRangeError, require_alike
+from pgm_engine.engines.chain.spans import Block, Span
+from pgm_engine.engines.chain.transitions import draw_states, in_ring
+from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.kernels.chain import FILTERED, NOTHING, PREDICTIONS, SMOOTHED, sweep, trace, work_space
 from pgm_engine.kernels.emissions import level
 from pgm_engine.kernels.semiring import SOUND, Semiring, is_linear, is_max
@@ -24,7 +24,7 @@ from pgm_engine.kernels.stack import Width
 from pgm_engine.resources import parallel_map
 
 if TYPE_CHECKING:
-    from pgm_engine.inference.chain.engine import Chain
+    from pgm_engine.engines.chain.engine import Chain
 
 NO_ROWS = np.empty((0, 0))
 _NONE = np.empty(0)

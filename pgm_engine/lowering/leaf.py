@@ -11,7 +11,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.chain.spans import Block
+from pgm_engine.engines.chain.spans import Block
 from pgm_engine.model import Node
 from pgm_engine.model.node import FIRST
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log, sum_by
-from pgm_engine.inference.chain.transitions import Arcs
+from pgm_engine.engines.chain.transitions import Arcs
 from pgm_engine.interrupts import stable_order
 from pgm_engine.model import HierarchicalHMM
 from pgm_engine.model.hierarchical import Position

@@ -15,10 +15,10 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.labels import Vocabulary
+from pgm_engine.engines.junction.engine import Arenas, Engine
+from pgm_engine.engines.junction.layout import Layout, Shapes
+from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.errors import ModelError, TooLargeError
-from pgm_engine.inference.junction.engine import Arenas, Engine
-from pgm_engine.inference.junction.layout import Layout, Shapes
-from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.model import MarkovNetwork, Model, Network
 
 T = TypeVar("T")
