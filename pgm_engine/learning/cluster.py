@@ -66,7 +66,7 @@ def fit_partitions(
         all(outline.complete for outline in filled.values()),
     )
     step = ClusterStep(partitions, {k: coded[k] for k in filled}, settings)
-    fitted = run_em(model, model.parameter_sets(), step, summary, prior, settings)
+    fitted = run_em(model, lambda _: step, summary, prior, settings)
     return replace(fitted, blanked=omissions.blanked)
 
 

@@ -14,7 +14,7 @@ _SPIKE = 0.5
 _RARE = 0.025
 
 
-def degenerate(problem: Problem, point: Point, sample: Sample, weight_scale: float) -> dict[str, Flags]:
+def degenerate(problem: Problem, point: Point, sample: Sample) -> dict[str, Flags]:
     """For each set that has any, its degenerate configurations (*parents).
 
     Any state may have collapsed onto one value. A hidden one, which chooses its own cases, is degenerate
@@ -29,7 +29,10 @@ def degenerate(problem: Problem, point: Point, sample: Sample, weight_scale: flo
         flags = cpd.collapsed(statistics, problem.priors[p.key]).any(axis=1)
         unguarded = not (cpd.fixed or cpd.tied or cpd.log_prior(problem.priors[p.key]))
         if unguarded and sample.latent_axes(p):
-            cases, (location, scale) = weight_scale * cpd.cases(statistics).ravel(), cpd.location_and_scale()
+            cases, (location, scale) = (
+                problem.weight_scale * cpd.cases(statistics).ravel(),
+                cpd.location_and_scale(),
+            )
             needed = 1 + cpd.free_parameters(problem.priors[p.key]) / len(cases) / location.shape[1]
             siblings = cases.reshape(p.shape).sum(axis=sample.latent_places(p), keepdims=True)
             rare = (cases.reshape(p.shape) < _RARE * siblings).ravel()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,13 +40,15 @@ class Problem:
     complete: bool
     """Whether nothing is missing, so that the statistics of a table never change."""
     tol: float
+    weight_scale: float = 1.0
+    """What turns weights into cases. It is above 1 only if they are shares."""
     watch: Callable[[Run], None] = lambda _: None
     """Is called after each update."""
 
     @property
     def margin(self) -> float:
         """How near to the optimum's objective counts as converged."""
-        return self.tol * min(self.observations, _MOST_OBSERVATIONS)
+        return self.tol * min(self.observations, _MOST_OBSERVATIONS / self.weight_scale)
 
 
 class Point(NamedTuple):
@@ -99,52 +102,77 @@ def maximise(problem: Problem, point: Point, keys: Collection[str]) -> dict[str,
     }
 
 
+class Update:
+    """The M-step from where a run stands. Each part is worked out when it is first needed."""
+
+    def __init__(self, problem: Problem, run: Run) -> None:
+        self.problem, self.point = problem, run.point
+        settled = problem.complete and run.updates > 0
+        self.keys = [
+            k for k in problem.priors if k not in run.held and not (settled and run.point.cpds[k].one_step)
+        ]
+
+    @cached_property
+    def cpds(self) -> dict[str, CPD]:
+        return maximise(self.problem, self.point, self.keys)
+
+    @cached_property
+    def step(self) -> Step:
+        return _step(self.point, self.cpds, self.keys)
+
+
+class Step(NamedTuple):
+    """An M-step in coordinates."""
+
+    end: Floats
+    change: Floats
+    weights: Floats
+    """The root of the information in each coordinate."""
+
+
 def advance(problem: Problem, run: Run, goal: int) -> None:
     """Update a run until it has converged or has made `goal` updates. With `tol=0` they are all plain."""
+    if run.fell or (run.converged and problem.tol) or run.updates >= goal:
+        return
     anderson, begun = Anderson(), run.updates
-    while (
-        not run.fell and not (run.converged and problem.tol) and (run.updates < goal or begun < run.updates)
-    ):
-        point, judged = run.point, run.updates > 0 and (problem.tol > 0 or problem.complete)
-        settled = problem.complete and run.updates > 0
-        keys = [k for k in problem.priors if k not in run.held and not (settled and point.cpds[k].one_step)]
-        if run.updates >= goal and not judged:
+    while True:
+        update, after = Update(problem, run), None
+        judged = run.updates and not run.held and (problem.tol or problem.complete)
+        if judged and _near_optimum(problem, run.trace[begun:], update.step):
+            after = _revive(problem, update) if problem.tol and not problem.complete else None
+            run.converged = after is None
+        if (run.converged and problem.tol) or run.updates >= goal:
             return
-        refit, trial = maximise(problem, point, keys), None
-        if judged:
-            updated, change, weights = _change(point, refit, keys)
-            if not run.held and _near_optimum(problem, run.trace[begun:], weights * change):
-                trial = _revive(problem, point, refit) if problem.tol and not problem.complete else None
-                run.converged = trial is None
-                if run.converged and problem.tol:
-                    return
-            if run.updates >= goal:
-                return
-            if trial is None and problem.tol and run.updates >= _PLAIN_UPDATES - 1:
-                step = anderson.beyond(updated, change, weights)
-                if step is not None:
-                    trial = evaluate(problem, _moved(problem, refit, keys, step))
-                    anderson.report(trial.objective >= point.objective)
-        if trial is None or trial.objective < point.objective:
-            trial = _ascend(problem, point, refit, keys)
-        if trial is None:
+        if after is None and problem.tol and run.updates >= _PLAIN_UPDATES - 1:
+            after = _extrapolate(problem, update, anderson)
+        if (after := after or _ascend(problem, update)) is None:
             run.fell = True
             return
-        run.point = trial
-        run.trace.append(trial.objective)
-        stalled = trial.objective - point.objective <= problem.tol * problem.observations
+        stalled = after.objective - run.point.objective <= problem.tol * problem.observations
+        run.point = after
+        run.trace.append(after.objective)
         if run.held and (stalled or run.updates >= HELD_UPDATES):
             run.held, anderson, begun = (), Anderson(), run.updates - 1
         problem.watch(run)
 
 
-def _ascend(problem: Problem, point: Point, refit: dict[str, CPD], keys: list[str]) -> Point | None:
+def _extrapolate(problem: Problem, update: Update, anderson: Anderson) -> Point | None:
+    """A point beyond the plain update, unless it would lower the objective."""
+    if (further := anderson.beyond(*update.step)) is None:
+        return None
+    after = evaluate(problem, _moved(problem, update.cpds, update.keys, further))
+    anderson.report(success := after.objective >= update.point.objective)
+    return after if success else None
+
+
+def _ascend(problem: Problem, update: Update) -> Point | None:
     """A plain update, with numerical M-steps shortened if they overshoot. None if it still falls."""
-    rough = [key for key in keys if not refit[key].exact_m_step]
-    least = point.objective - _rounding(problem, point.objective) * (1 if rough else 1000)
+    point, refit = update.point, update.cpds
+    rough = [key for key in update.keys if not refit[key].exact_m_step]
+    least = point.objective - _rounding(problem, point.objective)
     after = evaluate(problem, refit)
     if after.objective < least and rough:
-        back = -_change(point, refit, rough)[1]
+        back = -_step(point, refit, rough).change
         for share in (1 / 2, 3 / 4, 15 / 16, 255 / 256):
             if (after := evaluate(problem, _moved(problem, refit, rough, share * back))).objective >= least:
                 return after
@@ -152,8 +180,7 @@ def _ascend(problem: Problem, point: Point, refit: dict[str, CPD], keys: list[st
     return after if after.objective >= point.objective - 1000 * _rounding(problem, point.objective) else None
 
 
-def _change(point: Point, refit: Mapping[str, CPD], keys: list[str]) -> tuple[Floats, Floats, Floats]:
-    """The coordinates after an M-step, how it changed them, and the root of the information in each."""
+def _step(point: Point, refit: Mapping[str, CPD], keys: list[str]) -> Step:
     parts = [
         (
             refit[k].coordinates(),
@@ -165,7 +192,7 @@ def _change(point: Point, refit: Mapping[str, CPD], keys: list[str]) -> tuple[Fl
     after, before, information = np.hstack([np.empty((3, 0)), *parts])
     change = after - before
     change[np.abs(change) <= 1e-15 * np.abs(after)] = 0
-    return after, change, np.sqrt(information)
+    return Step(after, change, np.sqrt(information))
 
 
 def _moved(problem: Problem, cpds: dict[str, CPD], keys: list[str], step: Floats) -> dict[str, CPD]:
@@ -176,15 +203,17 @@ def _moved(problem: Problem, cpds: dict[str, CPD], keys: list[str], step: Floats
     return moved
 
 
-def _near_optimum(problem: Problem, trace: list[float], step: Floats) -> bool:
+def _near_optimum(problem: Problem, trace: list[float], step: Step) -> bool:
     """Whether what is left to gain is within the margin, judged by EM's next `step` or by the `trace`.
 
     EM's step gains about |step|^2, and leaves that much divided by the share of the information that is
     observed. The share is unknown, but one case in all is the least that means anything. Along a ridge the
     steps never get so short, and there the gains of two stretches are extrapolated (Aitken).
     """
-    scale = max(problem.observations, _MOST_OBSERVATIONS)
-    if np.square(step).sum() <= max(problem.margin / scale, 1e-20 * problem.observations):
+    scale = max(problem.weight_scale * problem.observations, _MOST_OBSERVATIONS)
+    if np.square(step.weights * step.change).sum() <= max(
+        problem.margin / scale, 1e-20 * problem.observations
+    ):
         return True
     if len(trace) <= 2 * _WINDOW or not problem.tol:
         return False
@@ -196,8 +225,9 @@ def _near_optimum(problem: Problem, trace: list[float], step: Floats) -> bool:
     )
 
 
-def _revive(problem: Problem, point: Point, refit: dict[str, CPD]) -> Point | None:
+def _revive(problem: Problem, update: Update) -> Point | None:
     """A better point, if EM is only resting while some tiny probability grows back."""
+    point, refit = update.point, update.cpds
     for least in (1e-3, 1e-5):
         revived = {key: cpd.revived(point.cpds[key], least) for key, cpd in refit.items()}
         if all(revived[key] is cpd for key, cpd in refit.items()):

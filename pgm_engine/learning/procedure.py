@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -16,13 +18,15 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.survey import Survey
 from pgm_engine.errors import DataError, ModelError, PGMError, listing, whole_number
+from pgm_engine.inference.sizes import parameter_cells
+from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.learning import acceleration, em
 from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.degeneracy import degenerate
 from pgm_engine.learning.labelling import HiddenVariable, free_to_relabel
 from pgm_engine.learning.priors import Priors, bind_priors, choose_priors
 from pgm_engine.learning.progress import watcher
-from pgm_engine.learning.race import Race, held_sets, twins
+from pgm_engine.learning.race import MOVES, Race, held_sets, twins
 from pgm_engine.learning.result import Fit, Interrupted
 from pgm_engine.learning.sample import Sample
 from pgm_engine.learning.starts import Starts
@@ -34,7 +38,7 @@ from pgm_engine.resources import require_memory
 DEFAULT_STARTS = 16
 """When hidden states have to be found from random numbers."""
 _MOST_STARTS = 32
-"""While every run ends degenerate, more are made, up to this many."""
+"""If every run ends degenerate, more are made, up to this many."""
 _SMALL = 5000
 """With fewer rows times states than this, optima are many and updates cheap, so more moves are tried."""
 
@@ -52,6 +56,16 @@ class Settings:
     seed: int | None = 0
     progress: bool | None = None
     memory_limit: float | None = None
+
+    def check(self) -> None:
+        whole_number(self.max_iter, "max_iter", 0)
+        if not isinstance(self.tol, Real) or not self.tol >= 0:
+            raise PGMError(f"tol must be a number, 0 or more, not {self.tol!r}")
+
+    @property
+    def patient(self) -> bool:
+        """Whether runs may go on to their optima, so that a search among those makes sense."""
+        return self.tol > 0 and self.max_iter > 2 * em.HELD_UPDATES
 
 
 @dataclass(frozen=True)
@@ -115,75 +129,125 @@ def summarise(model: Model, data: Dataset) -> Summary:
 
 def fit_coded(model: Model, data: Dataset, prior: Priors = None, settings: Settings = Settings()) -> Fit:
     """As `fit`, for a model with all its states and data that is already coded."""
-    data, sets = data.without_weightless(), model.parameter_sets()
-    _require_memory(sets, 1, False, settings)
-    step = e_step(model, data, settings.engine, settings.memory_limit)
-    return run_em(model, sets, step, summarise(model, data), prior, settings)
+    data = data.without_weightless()
+    return run_em(
+        model, partial(e_step, model, data, settings.engine), summarise(model, data), prior, settings
+    )
 
 
 def run_em(
-    model: Model, given: list[ParameterSet], step: EStep, data: Summary, prior: Priors, settings: Settings
+    model: Model, plan: Callable[[float], EStep], data: Summary, prior: Priors, settings: Settings
 ) -> Fit:
-    """Bind the priors, make the starts, climb, and report on the best run."""
-    max_iter = whole_number(settings.max_iter, "max_iter", 0)
-    if not isinstance(settings.tol, Real) or not settings.tol >= 0:
-        raise PGMError(f"tol must be a number, 0 or more, not {settings.tol!r}")
+    """Bind the priors, make the starts, climb, and report. `plan` makes an E-step within a memory limit."""
+    settings.check()
     if not data.observations > 0:
         raise DataError("the data has no values to learn from")
-    chosen = choose_priors(given, prior, settings.estimate)
-    sets = (
-        [replace(p, given=_blank(p, chosen[p.key], p.keeps_arcs)) for p in given] if settings.fresh else given
-    )
-    sample, rng = Sample(sets, data.sample), generator(settings.seed)
-    starts = Starts(sample, lambda p: _blank(p, chosen[p.key], keep_zeros=True))
-    count = DEFAULT_STARTS if starts.luck_matters else 1
-    count = count if settings.restarts is None else whole_number(settings.restarts, "restarts", 1)
-    _require_memory(sets, count, settings.tol > 0 and not data.complete, settings)
-    priors = bind_priors(sample, chosen, given)
-    problem = em.Problem(sets, priors, step.expect, data.observations, data.complete, settings.tol)
-    race = Race(problem, max_iter, lambda point: degenerate(problem, point, sample, data.weight_scale))
-    patient = settings.tol > 0 and max_iter > 2 * em.HELD_UPDATES
-    unseen = (
-        sample.latent.difference(data.sample.columns) & free_to_relabel(model) if sample.latent else set()
-    )
-    hidden = [HiddenVariable(name, sets) for name in sorted(unseen)]
+    search = Search(model, plan, data, prior, settings)
+    try:
+        search.climb()
+    except KeyboardInterrupt:
+        if search.race.runs:
+            raise Interrupted(_result(model, search.race, search.race.best)) from None
+        raise
+    return _result(model, search.race, search.best_in_order())
 
-    def start(attempt: int, perturbed: set[str]) -> em.Point:
-        point = em.evaluate(problem, cpds := starts.make(rng, attempt, perturbed))
+
+class Search:
+    """The starts of one fit, and their race."""
+
+    def __init__(
+        self, model: Model, plan: Callable[[float], EStep], data: Summary, prior: Priors, settings: Settings
+    ) -> None:
+        self.model, self.plan, self.data, self.settings = model, plan, data, settings
+        sets = given = model.parameter_sets()
+        self._beside_runs(given, 1)
+        chosen = choose_priors(given, prior, settings.estimate)
+        if settings.fresh:
+            sets = [replace(p, given=_blank(p, chosen[p.key], p.keeps_arcs)) for p in given]
+        self.sample = sample = Sample(sets, data.sample)
+        self.starts = Starts(sample, lambda p: _blank(p, chosen[p.key], keep_zeros=True))
+        self.rng = generator(settings.seed)
+        self.count = DEFAULT_STARTS if self.starts.luck_matters else 1
+        if settings.restarts is not None:
+            self.count = whole_number(settings.restarts, "restarts", 1)
+        self.step = plan(self._beside_runs(sets, self.count))
+        priors = bind_priors(sample, chosen, given)
+        self.problem = em.Problem(
+            sets, priors, self.step.expect, data.observations, data.complete, settings.tol, data.weight_scale
+        )
+        self.race = Race(self.problem, settings.max_iter, partial(degenerate, self.problem, sample=sample))
+        unseen = sample.latent.difference(data.sample.columns)
+        self.unseen = unseen and unseen & free_to_relabel(model)
+        self.hidden = [HiddenVariable(name, sets) for name in sorted(self.unseen)]
+
+    def climb(self) -> None:
+        """Race the starts. By default, go on to more if all collapse, and to split-and-merge moves."""
+        settings, problem, race = self.settings, self.problem, self.race
+        first = self._start(0, set())
+        perturbed, stuck = twins(problem, self.sample, first)
+        if perturbed and settings.restarts is None and self.count == 1:
+            self.count = DEFAULT_STARTS
+            self.step = self.plan(self._beside_runs(problem.sets, self.count))
+            problem.expect = self.step.expect
+        held = held_sets(problem) if settings.patient and self.count > 1 else []
+
+        def race_up_to(total: int, since: int) -> None:
+            race.runs += (em.Run(self._start(k, perturbed), held) for k in range(len(race.runs), total))
+            race.climb(race.runs[since:])
+
+        with watcher(settings.progress, settings.max_iter, self.count) as problem.watch:
+            race.runs.append(em.Run(self._start(0, perturbed) if stuck else first, held))
+            del first
+            race_up_to(self.count, since=0)
+            if not self._thorough(self.count):
+                return
+            if race.degenerate(race.best.point):
+                race_up_to(_MOST_STARTS, since=self.count)
+            for variable in self.hidden:
+                if variable.blank and variable.states > 2:
+                    small = len(self.data.sample) * variable.states < _SMALL
+                    race.split_and_merge(
+                        variable, min(7 * variable.states - 18, 12) if small else 1, self.rng
+                    )
+
+    def best_in_order(self) -> em.Run:
+        """The best run, with its hidden states sorted so that their labels do not depend on the seed."""
+        best = self.race.best
+        cpds = best.point.cpds
+        for variable in self.hidden if self.settings.max_iter else ():
+            cpds = variable.sorted(self.problem, cpds, self.unseen)
+        if cpds is not best.point.cpds and cpds != best.point.cpds:
+            best.point = best.point._replace(cpds=cpds, statistics=em.evaluate(self.problem, cpds).statistics)
+        return best
+
+    def _thorough(self, starts: int) -> bool:
+        return self.settings.patient and self.settings.restarts is None and starts > 1
+
+    def _start(self, attempt: int, perturbed: set[str]) -> em.Point:
+        point = em.evaluate(self.problem, cpds := self.starts.make(self.rng, attempt, perturbed))
         if point.objective == -np.inf:
-            refuse_start(step.first_impossible(model.with_parameters(cpds)))
+            model, rules_out = self.model.with_parameters(cpds), self.step.first_impossible
+            place = rules_out(model)
+            refuse_start(place and place + learned_zero_advice(model, lambda opened: not rules_out(opened)))
         return point
 
-    try:
-        first = start(0, set())
-        perturbed, stuck = twins(problem, sample, first)
-        if perturbed and settings.restarts is None:
-            _require_memory(sets, count := DEFAULT_STARTS, True, settings)
-        with watcher(settings.progress, max_iter, count) as problem.watch:
-            held = held_sets(problem) if patient and count > 1 else []
-            race.runs.append(em.Run(start(0, perturbed) if stuck else first, held))
-            del first
-            race.runs += (em.Run(start(attempt, perturbed), held) for attempt in range(1, count))
-            race.climb(race.runs)
-            thorough = patient and settings.restarts is None and count > 1
-            while thorough and len(race.runs) < _MOST_STARTS and race.degenerate(race.best.point):
-                race.runs += [em.Run(start(len(race.runs) + k, perturbed), held) for k in range(count)]
-                race.climb(race.runs[-count:])
-            for variable in hidden if thorough else ():
-                if variable.blank and variable.states > 2:
-                    small = len(data.sample) * variable.states < _SMALL
-                    race.split_and_merge(variable, min(7 * variable.states - 18, 12) if small else 1, rng)
-    except KeyboardInterrupt:
-        if race.runs:
-            raise Interrupted(_result(model, race, race.best, data)) from None
-        raise
-    best = race.best
-    cpds = best.point.cpds
-    for variable in hidden if max_iter else ():  # so that the labels do not depend on the seed
-        cpds = variable.sorted(problem, cpds, unseen)
-    if cpds is not best.point.cpds and cpds != best.point.cpds:
-        best.point = best.point._replace(cpds=cpds, statistics=em.evaluate(problem, cpds).statistics)
-    return _result(model, race, best, data)
+    def _beside_runs(self, sets: list[ParameterSet], starts: int) -> float:
+        """What is left of the memory limit for the E-step, or a refusal.
+
+        Each run holds its numbers and their statistics, and the one that is advancing several copies more.
+        """
+        cells = sum(math.prod(p.shape) * self._row_cells(p) for p in sets)
+        advice = "Fewer restarts need less." if starts > 1 else ""
+        if self._thorough(starts):
+            starts = MOVES + (starts if all(p.discrete for p in sets) else _MOST_STARTS)
+        accelerated = self.settings.tol > 0 and not self.data.complete
+        copies = 12 + 2 * starts + accelerated * (8 + 4 * acceleration.MEMORY)
+        return require_memory(
+            8 * copies * cells, self.settings.memory_limit, f"learning {cells:,} numbers", advice
+        )
+
+    def _row_cells(self, p: ParameterSet) -> int:
+        return len(p.own.labels) if p.discrete else parameter_cells(self.model.nodes[p.variables[0]]) + 2
 
 
 def _blank(p: ParameterSet, prior: Prior | None, keep_zeros: bool) -> CPD:
@@ -194,15 +258,7 @@ def _blank(p: ParameterSet, prior: Prior | None, keep_zeros: bool) -> CPD:
     return cpd
 
 
-def _require_memory(sets: list[ParameterSet], starts: int, accelerated: bool, settings: Settings) -> None:
-    """Each run holds its numbers and their statistics, and the one that is advancing several copies more."""
-    cells = sum(math.prod(p.shape) * (len(p.own.labels) + (0 if p.discrete else 4)) for p in sets)
-    copies = 12 + 2 * (starts + 8 * (starts > 1)) + accelerated * (8 + 4 * acceleration.MEMORY)
-    advice = "Fewer restarts need less." if starts > 1 else ""
-    require_memory(8 * copies * cells, settings.memory_limit, f"learning {cells:,} numbers", advice)
-
-
-def _result(model: Model, race: Race, best: em.Run, data: Summary) -> Fit:
+def _result(model: Model, race: Race, best: em.Run) -> Fit:
     problem, point = race.problem, best.point
     cpds, priors, learned = dict(point.cpds), problem.priors, [p for p in problem.sets if not p.fixed]
     cases = {p.key: cpds[p.key].cases(point.statistics[p.key]) for p in learned}
@@ -214,7 +270,7 @@ def _result(model: Model, race: Race, best: em.Run, data: Summary) -> Fit:
         if not reached.all() and best.updates:  # it should not keep the noise of its start
             rows = cpd.parameters[cpd.free[0]].reshape(reached.size, -1)
             average = (
-                BackOff(cases[p.key], rows, 1 / data.weight_scale)
+                BackOff(cases[p.key], rows, 1 / problem.weight_scale)
                 if reached.any()
                 else np.ones_like
                 if p.discrete
@@ -235,5 +291,5 @@ def _result(model: Model, race: Race, best: em.Run, data: Summary) -> Fit:
         starts=tuple(run.point.objective for run in race.runs),
         degenerate=tuple(race.degenerate(point)),
         fell=best.fell,
-        weight_scale=data.weight_scale,
+        weight_scale=problem.weight_scale,
     )

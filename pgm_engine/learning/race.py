@@ -13,7 +13,7 @@ from pgm_engine.learning.sample import Sample
 
 _ROUNDS = (12, 36, 100)
 """After this many updates, the worse half of the runs is dropped."""
-_MOVES = 8
+MOVES = 8
 """How many split-and-merge moves race each other."""
 
 
@@ -58,7 +58,7 @@ class Race:
         for _ in range(4 * rounds):
             best = self.best
             flags = self.degenerate(best.point)
-            starts = (hidden.split_and_merged(best.point.cpds, flags, rng) for _ in range(_MOVES))
+            starts = (hidden.split_and_merged(best.point.cpds, flags, rng) for _ in range(MOVES))
             moves = [em.Run(em.evaluate(self.problem, cpds)) for cpds in starts]
             rival = self.climb([run for run in moves if run.point.statistics] or [best], finalists=1)
             (sound, objective), idle = self.merit(best), idle + (not flags)

@@ -165,10 +165,7 @@ class Gaussian(Continuous):
         return self._conditioned(self.means[configurations] + draws, values, configurations)
 
     def location_and_scale(self) -> tuple[Floats, Floats]:
-        spreads = self.spreads
-        return self.means, np.sqrt(
-            spreads[..., 0] if spreads.shape[2] == 1 else np.diagonal(spreads, 0, 1, 2)
-        )
+        return self.means, np.sqrt(estimation.variances(self.spreads))
 
     def levels(self) -> Floats:
         return self.mean if self.form == "scalar" else self.mean[..., 0]

@@ -14,6 +14,9 @@ from pgm_engine.cpds.base import ratio
 from pgm_engine.cpds.priors import Estimate, Normal, NormalInverseWishart, Prior
 from pgm_engine.errors import PGMError
 
+_THIN = 1e-6
+"""The floor across a covariance's thinnest direction, as a share of its columns' variances."""
+
 
 class GaussianPrior(NamedTuple):
     """Either prior, as full-sized arrays. Maximum likelihood is the case in which all weights are zero."""
@@ -111,7 +114,7 @@ def refit(
         if not rules.fixed_spread:
             scatter, cases = _scatter(means, shift, statistics, prior), statistics[..., 0] + prior.extra
             wanted = ratio(scatter, cases[..., None], old, rules.tied_spread)
-            rounding = 1e-12 * shift**2 + (1e-15 * means) ** 2
+            rounding = 1e-12 * shift**2 + (1e-14 * means) ** 2
             rounding = rounding.max(axis=0, keepdims=True) if rules.tied_spread else rounding
             spreads, collapsed = _guarded(wanted, old, prior.floor, rounding)
         if coupled and np.allclose(shift, before, rtol=1e-12, atol=0):
@@ -177,6 +180,11 @@ def scatter_about(statistics: Floats, shift: Floats) -> Floats:
     return statistics[..., 2:] - cross + cases * _outer(shift, shift, width)
 
 
+def variances(spreads: Floats) -> Floats:
+    """(k, d)"""
+    return spreads[..., 0] if spreads.shape[2] == 1 else np.diagonal(spreads, axis1=1, axis2=2)
+
+
 def inverse_root(covariance: Floats) -> Floats:
     """The inverse of the lower Cholesky factor, found on correlations so that units do not matter."""
     deviation = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))[:, None, :]
@@ -217,24 +225,28 @@ def _guarded(wanted: Floats, old: Floats, floor: Floats, rounding: Floats) -> tu
     is. If it is more than their `rounding` (k, d) it is real, and is taken. If not, it stays put. Either
     way it lies between the old one and the best, so the objective rises.
     """
+    own = variances(wanted)
+    real = own > rounding + 1e-24 * floor
+    taken = _paused(own, variances(old), np.maximum(floor, rounding), real)
     if wanted.shape[2] == 1:
-        least = floor[:, None]
-        real = wanted > rounding[..., None] + 1e-24 * least
-        return _paused(wanted, old, least, real), ~real[..., 0]
-    # The same along each principal axis, in units of the floor, which stays within a float's digits.
-    wanted = (wanted + wanted.mT) / 2
-    least = np.maximum(floor, 1e-11 * np.diagonal(wanted, axis1=1, axis2=2))
-    unit = np.sqrt(_outer(least, least, len(floor)))
+        return taken[..., None], ~real
+    # Each configuration has its own units, so that tight and wide columns both keep their digits.
+    return _guarded_axes(wanted, old, np.where(taken == own, _THIN * own + rounding, taken), rounding)
+
+
+def _guarded_axes(wanted: Floats, old: Floats, floor: Floats, rounding: Floats) -> tuple[Floats, Flags]:
+    """As `_guarded`, along each principal axis of a covariance. `floor` is (k, d)."""
+    wanted, unit = (wanted + wanted.mT) / 2, _outer(np.sqrt(floor), np.sqrt(floor), wanted.shape[2])
     values, vectors = np.linalg.eigh(wanted / unit)
-    real = values > 1e-12 * values[:, -1:] + np.einsum("kd,kde->ke", rounding / least, vectors**2) + 1e-24
+    real = values > 1e-12 * values[:, -1:] + np.einsum("kd,kde->ke", rounding / floor, vectors**2) + 1e-24
     if real.all() and values.min() >= 1:
         return wanted, ~real
     before = 1 / ((inverse_root(old / unit) @ vectors) ** 2).sum(axis=1)
-    taken = np.maximum(_paused(values, before, np.ones(1), real), 1e-13 * values[:, -1:])
-    lift = (vectors * (taken - values)[:, None, :]) @ vectors.mT
-    return wanted + unit * (lift + lift.mT) / 2, ((vectors**2 > 0.1 / len(floor)) & ~real[:, None]).any(
-        axis=2
-    )
+    lift = (vectors * (_paused(values, before, np.ones(1), real) - values)[:, None, :]) @ vectors.mT
+    # One that has crept far below the floor is kept bit for bit, as rounding it anew would shake its density.
+    spent = (~real & (before < 0.01)).any(axis=1)
+    collapsed = ((vectors**2 > 0.1 / wanted.shape[2]) & ~real[:, None]).any(axis=2)
+    return np.where(spent[:, None, None], old, wanted + unit * (lift + lift.mT) / 2), collapsed
 
 
 def _paused(wanted: Floats, old: Floats, floor: Floats, real: Flags) -> Floats:
