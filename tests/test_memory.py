@@ -72,6 +72,12 @@ def factorial(chains, states):
     return pgm.DynamicNetwork(nodes | {"y": table(["h0", "h1"], states, states, 2)})
 
 
+def observed_chain(length):
+    """Each node is the next one's only parent, so gaps leave many cells barren."""
+    nodes = {f"x{k}": table([f"x{k - 1}"], 2, 2) for k in range(1, length)}
+    return pgm.Network({"x0": table([], 2)} | nodes)
+
+
 def ring(size, again=True):
     """A call that can follow itself joins every two of its states."""
     states = {
@@ -169,6 +175,28 @@ JOBS = [
         engine="hmm",
     ),
     job(pgm.fit, lambda: symbols(30, 2), lambda: codes(20_000), max_iter=1, restarts=1),
+    job(pgm.fit, big_table, lambda: codes(200, "abc", 60), fresh=True),
+    job(pgm.fit, big_table, lambda: codes(200, "abc", 60, 0.3), max_iter=14, fresh=True),
+    job(pgm.fit, lambda: symbols(120, 2), lambda: codes(50), max_iter=14, fresh=True),
+    job(pgm.fit, lambda: symbols(3, 2000), lambda: codes(2000, states=2000), fresh=True, tol=1e-2),
+    job(pgm.fit, lambda: ring(100), lambda: codes(300), max_iter=14),
+    job(pgm.fit, lambda: pair(20, gaussian(["h"], 20, 40, True)), lambda: numbers(2000, 40), max_iter=14),
+    job(pgm.fit, lambda: pair(2, gaussian(["h"], 2, 2)), lambda: numbers(200_000, 2, 0.99), max_iter=3),
+    job(
+        pgm.fit,
+        lambda: pair(300, gaussian(["h"], 300, 1)),
+        lambda: numbers(4000, 1),
+        max_iter=1,
+        fresh=True,
+        restarts=1,
+    ),
+    job(pgm.fit, lambda: linked(2, 2), lambda: codes(200_000, linked(2, 2).nodes, 2, 0.5), max_iter=3),
+    job(
+        pgm.fit,
+        lambda: observed_chain(12),
+        lambda: codes(100_000, observed_chain(12).nodes, 2, 0.5),
+        max_iter=2,
+    ),
 ]
 for engine in ("hmm", "junction_tree"):
     JOBS += [

@@ -27,6 +27,7 @@ class HiddenVariable:
             if axes := axes + [len(p.parents)] * (name in p.variables):
                 self.touched.append((p, axes))
         self.children = [(p, axes[0]) for p, axes in self.touched if name not in p.variables]
+        self.transitions = [(p, axes[0]) for p, axes in self.touched if name in p.variables and len(axes) > 1]
         self.states = self.children[0][0].shape[self.children[0][1]] if self.children else 0
 
     @property
@@ -111,6 +112,21 @@ class HiddenVariable:
                 # What had fallen to nothing gets another chance.
                 cpd = cpd.normalised(table + (10 if p.is_initial else 0.05) / table.shape[-1])
             moved[p.key] = cpd.perturbed(rng)
+        return moved
+
+    def rewired(self, cpds: Mapping[str, CPD], rng: np.random.Generator) -> dict[str, CPD]:
+        """A random move for a chain: its states keep their meanings, and leave for other states than before.
+
+        Many optima of a short series differ only in which of the rare transitions they set to zero.
+        """
+        moved, diagonal = dict(cpds), np.eye(self.states)
+        for p, axis in self.transitions:
+            if isinstance(cpd := cpds[p.key], Table):
+                rows = np.moveaxis(cpd.table, axis, -2)
+                stays, exits = diagonal * rows, (1 - diagonal) * rng.gamma(0.5, size=rows.shape) + 1e-3
+                # Even a state that was never left gets some way out.
+                exits *= (1.05 - stays.sum(axis=-1, keepdims=True)) / exits.sum(axis=-1, keepdims=True)
+                moved[p.key] = cpd.normalised(np.moveaxis(stays + exits, -2, axis))
         return moved
 
     def _gaps(self, cpds: Mapping[str, CPD]) -> Floats:

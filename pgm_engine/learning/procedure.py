@@ -204,11 +204,10 @@ class Search:
             if race.degenerate(race.best.point):
                 race_up_to(_MOST_STARTS, since=self.count)
             for variable in self.hidden:
-                if variable.blank and variable.states > 2:
-                    small = len(self.data.sample) * variable.states < _SMALL
-                    race.split_and_merge(
-                        variable, min(7 * variable.states - 18, 12) if small else 1, self.rng
-                    )
+                small = len(self.data.sample) * variable.states < _SMALL
+                if variable.blank and variable.states > 2 and (small or not race.agreed):
+                    rounds = min(3 * variable.states - 6, 12) if small else 1
+                    race.split_and_merge(variable, rounds, self.rng)
 
     def best_in_order(self) -> em.Run:
         """The best run, with its hidden states sorted so that their labels do not depend on the seed."""

@@ -15,6 +15,7 @@ _ROUNDS = (12, 36, 100)
 """After this many updates, the worse half of the runs is dropped."""
 MOVES = 8
 """How many split-and-merge moves race each other."""
+_AGREEING = 3
 
 
 class Race:
@@ -32,6 +33,18 @@ class Race:
     @property
     def best(self) -> em.Run:
         return max(self.runs, key=self.merit) if len(self.runs) > 1 else self.runs[0]
+
+    @property
+    def agreed(self) -> bool:
+        """Whether several starts have reached the best optimum, and it is sound."""
+        sound, objective = self.merit(self.best)
+        near = (abs(run.point.objective - objective) <= self._apart for run in self.runs)
+        return sound and sum(near) >= _AGREEING
+
+    @property
+    def _apart(self) -> float:
+        """The least difference between the objectives of two optima."""
+        return 10 * self.problem.margin
 
     def climb(self, runs: list[em.Run], finalists: int = 2) -> em.Run:
         """Advance the runs, giving up on the poorer ones as they fall behind, and return the best."""
@@ -52,17 +65,22 @@ class Race:
     def split_and_merge(self, hidden: HiddenVariable, rounds: int, rng: np.random.Generator) -> None:
         """Try moves from the best run, until `rounds` races of them in a row bring nothing better.
 
-        While the best is degenerate, no race counts as idle.
+        While the best is degenerate, no race counts as idle. Every third idle one rewires a chain.
         """
         idle = 0
         for _ in range(4 * rounds):
             best = self.best
             flags = self.degenerate(best.point)
-            starts = (hidden.split_and_merged(best.point.cpds, flags, rng) for _ in range(MOVES))
+            rewire = hidden.transitions and not flags and idle % 3 == 1
+            cpds = best.point.cpds
+            starts = (
+                hidden.rewired(cpds, rng) if rewire else hidden.split_and_merged(cpds, flags, rng)
+                for _ in range(MOVES)
+            )
             moves = [em.Run(em.evaluate(self.problem, cpds)) for cpds in starts]
             rival = self.climb([run for run in moves if run.point.statistics] or [best], finalists=1)
             (sound, objective), idle = self.merit(best), idle + (not flags)
-            if self.merit(rival) > (sound, objective + 10 * self.problem.margin):
+            if self.merit(rival) > (sound, objective + self._apart):
                 self.runs[next(k for k, run in enumerate(self.runs) if run is best)], idle = rival, 0
             if idle >= rounds:
                 return

@@ -13,13 +13,14 @@ from pgm_engine.arrays import Floats, log
 from pgm_engine.chance import generator
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
-from pgm_engine.errors import ModelError, PGMError, whole_number
+from pgm_engine.errors import ImpossibleEvidenceError, ModelError, PGMError, whole_number
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.cases.conflict import contradicted_family, ruled_out
 from pgm_engine.inference.cases.factors import Factors
 from pgm_engine.inference.cases.question import soft_logs
 from pgm_engine.inference.junction.schedule import Scope
 from pgm_engine.inference.results import Distribution, Place, Posterior, places
+from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.kernels.families import Families, add_counts, add_scores, families
 from pgm_engine.model import Network
 from pgm_engine.resources import in_waves, require_memory, tasks_within
@@ -98,7 +99,8 @@ def likelihood_weighting(
     sampler = Sampler(model, findings.hard | findings.do, memory_limit)
     rng, names = generator(seed), list(names)
     if contradicted := contradicted_family(factors, findings):
-        raise ruled_out(factors, findings, contradicted)
+        advice = learned_zero_advice(model, lambda m: not contradicted_family(m.derived(Factors), findings))
+        raise ImpossibleEvidenceError(f"{ruled_out(factors, findings, contradicted)}{advice}")
 
     def over(scopes: Iterable[Scope]) -> Families:
         return families(

@@ -19,7 +19,9 @@ from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.dynamic.two_slice import Tables
 from pgm_engine.inference.sizes import parameter_cells
+from pgm_engine.inference.zeros import keeping_support
 from pgm_engine.model import DynamicNetwork, Model, Node
+from pgm_engine.model.base import require_model
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.node import PREVIOUS
 from pgm_engine.resources import require_memory
@@ -35,6 +37,10 @@ def flatten(model: Model, *, memory_limit: float | None = None) -> DynamicNetwor
     >>> pgm.flatten(pgm.example("workout")).states["state"][:3]
     ('warm_up/stretch', 'warm_up/jog', 'training/sprint')
     """
+    return keeping_support(lambda source: _flatten(source, memory_limit), require_model(model))
+
+
+def _flatten(model: Model, memory_limit: float | None) -> DynamicNetwork:
     form: Any = choose_form(model, "hmm", Load(), memory_limit).form
     check_size(f"a flat model of {form.states:,} states", [form.states] * 2)
     own = model.nodes.values()

@@ -225,8 +225,8 @@ def _guarded(wanted: Floats, old: Floats, floor: Floats, rounding: Floats) -> tu
     is. If it is more than their `rounding` (k, d) it is real, and is taken. If not, it stays put. Either
     way it lies between the old one and the best, so the objective rises.
     """
-    own = variances(wanted)
-    real = own > rounding + 1e-24 * floor
+    own, rounding = variances(wanted), rounding + 1e-24 * floor
+    real = own > rounding
     taken = _paused(own, variances(old), np.maximum(floor, rounding), real)
     if wanted.shape[2] == 1:
         return taken[..., None], ~real
@@ -238,7 +238,7 @@ def _guarded_axes(wanted: Floats, old: Floats, floor: Floats, rounding: Floats) 
     """As `_guarded`, along each principal axis of a covariance. `floor` is (k, d)."""
     wanted, unit = (wanted + wanted.mT) / 2, _outer(np.sqrt(floor), np.sqrt(floor), wanted.shape[2])
     values, vectors = np.linalg.eigh(wanted / unit)
-    real = values > 1e-12 * values[:, -1:] + np.einsum("kd,kde->ke", rounding / floor, vectors**2) + 1e-24
+    real = values > 1e-12 * values[:, -1:] + np.einsum("kd,kde->ke", rounding / floor, vectors**2)
     if real.all() and values.min() >= 1:
         return wanted, ~real
     before = 1 / ((inverse_root(old / unit) @ vectors) ** 2).sum(axis=1)
