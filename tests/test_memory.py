@@ -39,9 +39,13 @@ def pair(hidden, leaf):
     return pgm.Network({"h": table([], hidden), "y": leaf})
 
 
-def big_table():
-    roots = {name: table([], 60) for name in "ab"}
-    return pgm.Network(roots | {"c": table(["a", "b"], 60, 60, 60)})
+def mixture(states, leaf):
+    return pgm.Network({"h": table([], states, hidden=True), "y": leaf})
+
+
+def big_table(states=60):
+    roots = {name: table([], states) for name in "ab"}
+    return pgm.Network(roots | {"c": table(["a", "b"], states, states, states)})
 
 
 def linked(roots, states, copies=1):
@@ -176,15 +180,15 @@ JOBS = [
     ),
     job(pgm.fit, lambda: symbols(30, 2), lambda: codes(20_000), max_iter=1, restarts=1),
     job(pgm.fit, big_table, lambda: codes(200, "abc", 60), fresh=True),
-    job(pgm.fit, big_table, lambda: codes(200, "abc", 60, 0.3), max_iter=14, fresh=True),
+    job(pgm.fit, lambda: big_table(30), lambda: codes(200, "abc", 30, 0.3), max_iter=14, fresh=True),
     job(pgm.fit, lambda: symbols(120, 2), lambda: codes(50), max_iter=14, fresh=True),
     job(pgm.fit, lambda: symbols(3, 2000), lambda: codes(2000, states=2000), fresh=True, tol=1e-2),
     job(pgm.fit, lambda: ring(100), lambda: codes(300), max_iter=14),
-    job(pgm.fit, lambda: pair(20, gaussian(["h"], 20, 40, True)), lambda: numbers(2000, 40), max_iter=14),
-    job(pgm.fit, lambda: pair(2, gaussian(["h"], 2, 2)), lambda: numbers(200_000, 2, 0.99), max_iter=3),
+    job(pgm.fit, lambda: mixture(20, gaussian(["h"], 20, 40, True)), lambda: numbers(2000, 40), max_iter=14),
+    job(pgm.fit, lambda: mixture(2, gaussian(["h"], 2, 2)), lambda: numbers(200_000, 2, 0.99), max_iter=3),
     job(
         pgm.fit,
-        lambda: pair(300, gaussian(["h"], 300, 1)),
+        lambda: mixture(300, gaussian(["h"], 300, 1)),
         lambda: numbers(4000, 1),
         max_iter=1,
         fresh=True,

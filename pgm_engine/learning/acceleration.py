@@ -34,12 +34,14 @@ class Anderson:
         self._past.append((updated, change))
         if not past:
             return None
-        turns = np.array([weights * (change - earlier) for _, earlier in past])
+        turns = np.array([earlier for _, earlier in past])
+        turns -= change
+        turns *= -weights
         products = np.einsum("in,jn->ij", turns, turns)  # unlike BLAS, einsum is the same on any threads
         sizes = np.sqrt(products.diagonal()) + 1e-150
         system = products / sizes / sizes[:, None] + _RIDGE * np.eye(len(past))
         shares = np.linalg.solve(system, np.einsum("in,n->i", turns, residual) / sizes) / sizes
-        step = np.einsum("i,in->n", shares, [earlier - updated for earlier, _ in past])
+        step = sum(share * (earlier - updated) for share, (earlier, _) in zip(shares, past, strict=True))
         # Near a saddle the fixed point lies behind, and the way on is as far in the other direction.
         if (weights * (step + change) * residual).sum() < 0:
             step = -step - 2 * change

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, sum_by
 
 _LLOYD_ROUNDS = 8
+_BLOCK_CELLS = 1 << 15
 
 
 def cluster_moments(
@@ -26,12 +27,16 @@ def cluster_moments(
     if attempt % 4 == 3:
         means, variances = 0.2 * means, variances * np.geomspace(0.3, 6, count)[:, None]
     elif attempt % 2 == 0:
+        blocks, width = np.array_split(points, 1 + len(points) * count // _BLOCK_CELLS), points.shape[1]
         for _ in range(_LLOYD_ROUNDS):
-            nearest = ((means**2).sum(axis=1) - 2 * points @ means.T).argmin(axis=1)
-            members = nearest == np.arange(count)[:, None]
-            sizes = members.sum(axis=1, keepdims=True)
-            means = np.divide(members @ points, sizes, out=means, where=sizes > 0)
-        variances = (members @ (points - means[nearest]) ** 2 + 1) / (sizes + 1) + 1e-3
+            squares = (means**2).sum(axis=1)
+            nearest = np.concatenate([(squares - 2 * block @ means.T).argmin(axis=1) for block in blocks])
+            cells, sizes = (
+                nearest[:, None] * width + np.arange(width),
+                np.bincount(nearest, None, count)[:, None],
+            )
+            means = np.divide(sum_by(cells, points, means.shape), sizes, out=means, where=sizes > 0)
+        variances = (sum_by(cells, (points - means[nearest]) ** 2, means.shape) + 1) / (sizes + 1) + 1e-3
         order = np.argsort(means[:, 0])  # neighbours then share their first parent's state
         means, variances = means[order], variances[order]
     return means + 0.01 * np.sqrt(variances) * rng.standard_normal(means.shape), variances

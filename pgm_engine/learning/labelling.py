@@ -33,10 +33,12 @@ class HiddenVariable:
     @property
     def blank(self) -> bool:
         """Whether the model says nothing of its states."""
-        return bool(self.children) and not any(
-            (p.given.arrays.keys() - p.given.declared.keys()) or p.given.fixed or p.given.complete
-            for p, _ in self.touched
-        )
+        return bool(self.children) and all(_is_blank(p) for p, _ in self.touched)
+
+    @property
+    def blank_children(self) -> bool:
+        """Whether the model says nothing of what its states give rise to."""
+        return bool(self.children) and all(_is_blank(p) for p, _ in self.children)
 
     def alike(self, cpds: Mapping[str, CPD]) -> Flags:
         """(states, states) the pairs that all its children treat alike."""
@@ -129,6 +131,23 @@ class HiddenVariable:
                 moved[p.key] = cpd.normalised(np.moveaxis(stays + exits, -2, axis))
         return moved
 
+    def shifted(self, point: Point, rng: np.random.Generator) -> dict[str, CPD]:
+        """Split-and-merge for a left-to-right chain: those between the two places move along by one."""
+        cases, states = self.occupancy(point) + 1e-9, np.arange(self.states)
+        losses = np.diagonal(self._gaps(point.cpds), 1) ** 2 * np.minimum(cases[1:], cases[:-1])
+        pair = (losses * np.exp(rng.standard_normal(len(losses)))).argmin()
+        kept = np.delete(states, pair + cases[pair : pair + 2].argmin())
+        sources = np.sort(np.append(kept, rng.choice(kept)))
+        moved = dict(point.cpds)
+        for p, axis in self.children:
+            cpd = _permuted(moved[p.key], sources, [axis])
+            cpd = cpd.normalised(cpd.table + 0.05 / cpd.table.shape[-1]) if isinstance(cpd, Table) else cpd
+            moved[p.key] = cpd.perturbed(rng)
+        for p, _ in self.transitions:
+            if isinstance(cpd := moved[p.key], Table) and not p.fixed:
+                moved[p.key] = cpd.normalised(1 + 9 * np.eye(self.states))
+        return moved
+
     def _gaps(self, cpds: Mapping[str, CPD]) -> Floats:
         """(states, states) how unlike its children make each pair of states. The diagonal is infinite."""
         squares = np.diag(np.full(self.states, np.inf))
@@ -161,6 +180,10 @@ def free_to_relabel(model: Model) -> set[str]:
     tied = {name for node in model.nodes.values() if node.same_as for name in (node.name, node.same_as)}
     tied |= {parent.removesuffix(PREVIOUS) for name in tied for parent in model.parents[name]}
     return {name for name, node in model.nodes.items() if name not in tied and not node.ends}
+
+
+def _is_blank(p: ParameterSet) -> bool:
+    return not ((p.given.arrays.keys() - p.given.declared.keys()) or p.given.fixed or p.given.complete)
 
 
 def _locations(cpd: Any) -> tuple[Floats, Floats]:

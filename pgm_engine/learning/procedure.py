@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pgm_engine.arrays import Flags
 from pgm_engine.chance import generator
 from pgm_engine.cpds import CPD, Table
 from pgm_engine.cpds.priors import Estimate, Prior
@@ -204,10 +205,7 @@ class Search:
             if race.degenerate(race.best.point):
                 race_up_to(_MOST_STARTS, since=self.count)
             for variable in self.hidden:
-                small = len(self.data.sample) * variable.states < _SMALL
-                if variable.blank and variable.states > 2 and (small or not race.agreed):
-                    rounds = min(3 * variable.states - 6, 12) if small else 1
-                    race.split_and_merge(variable, rounds, self.rng)
+                self._shake(variable)
 
     def best_in_order(self) -> em.Run:
         """The best run, with its hidden states sorted so that their labels do not depend on the seed."""
@@ -218,6 +216,24 @@ class Search:
         if cpds is not best.point.cpds and cpds != best.point.cpds:
             best.point = best.point._replace(cpds=cpds, statistics=em.evaluate(self.problem, cpds).statistics)
         return best
+
+    def _shake(self, variable: HiddenVariable) -> None:
+        rows, states, rng = len(self.data.sample), variable.states, self.rng
+
+        def move(best: em.Point, flags: Mapping[str, Flags], idle: int) -> dict[str, CPD]:
+            if variable.transitions and not flags and idle % 3 == 1:
+                return variable.rewired(best.cpds, rng)
+            return variable.split_and_merged(best.cpds, flags, rng)
+
+        if states <= 2:
+            return
+        if variable.name in self.starts.left_to_right:
+            if variable.blank_children and rows < _SMALL and not self.race.agreed:
+                self.race.shake(lambda best, *_: variable.shifted(best, rng), 3)
+        elif variable.blank and rows * states < _SMALL:
+            self.race.shake(move, min(3 * states - 6, 12))
+        elif variable.blank and not self.race.agreed:
+            self.race.shake(move, 1)
 
     def _thorough(self, starts: int) -> bool:
         return self.settings.patient and self.settings.restarts is None and starts > 1

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from pgm_engine.arrays import Flags
+from pgm_engine.cpds import CPD
 from pgm_engine.learning import em
 from pgm_engine.learning.labelling import HiddenVariable
 from pgm_engine.learning.sample import Sample
@@ -14,8 +15,11 @@ from pgm_engine.learning.sample import Sample
 _ROUNDS = (12, 36, 100)
 """After this many updates, the worse half of the runs is dropped."""
 MOVES = 8
-"""How many split-and-merge moves race each other."""
+"""How many moves race each other."""
 _AGREEING = 3
+
+Move = Callable[[em.Point, Mapping[str, Flags], int], dict[str, CPD]]
+"""A random start, from the best point, its degenerate states, and the number of idle races so far."""
 
 
 class Race:
@@ -62,22 +66,16 @@ class Race:
             alive = [max(runs, key=self.merit) if len(runs) > 1 else runs[0]]
         return alive[0]
 
-    def split_and_merge(self, hidden: HiddenVariable, rounds: int, rng: np.random.Generator) -> None:
+    def shake(self, move: Move, rounds: int) -> None:
         """Try moves from the best run, until `rounds` races of them in a row bring nothing better.
 
-        While the best is degenerate, no race counts as idle. Every third idle one rewires a chain.
+        While the best is degenerate, no race counts as idle.
         """
         idle = 0
         for _ in range(4 * rounds):
             best = self.best
             flags = self.degenerate(best.point)
-            rewire = hidden.transitions and not flags and idle % 3 == 1
-            cpds = best.point.cpds
-            starts = (
-                hidden.rewired(cpds, rng) if rewire else hidden.split_and_merged(cpds, flags, rng)
-                for _ in range(MOVES)
-            )
-            moves = [em.Run(em.evaluate(self.problem, cpds)) for cpds in starts]
+            moves = [em.Run(em.evaluate(self.problem, move(best.point, flags, idle))) for _ in range(MOVES)]
             rival = self.climb([run for run in moves if run.point.statistics] or [best], finalists=1)
             (sound, objective), idle = self.merit(best), idle + (not flags)
             if self.merit(rival) > (sound, objective + self._apart):

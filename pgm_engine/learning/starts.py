@@ -35,7 +35,7 @@ class Starts:
     def make(self, rng: np.random.Generator, attempt: int, perturbed: Collection[str] = ()) -> dict[str, CPD]:
         """One start. If the model leaves nothing to chance, later attempts draw all that is not fixed."""
         redraw = attempt > 0 and not perturbed and all(p.given.complete for p in self.sets)
-        segments = {name: self._segments(count, rng, attempt) for name, count in self._left_to_right.items()}
+        segments = {name: self._segments(count, rng, attempt) for name, count in self.left_to_right.items()}
         clusters: dict[object, Moments] = {}
         cpds: dict[str, CPD] = {}
         for p in self.sets:
@@ -59,7 +59,7 @@ class Starts:
         return cpds
 
     @cached_property
-    def _left_to_right(self) -> dict[str, int]:
+    def left_to_right(self) -> dict[str, int]:
         """The latent chains that only move on through their states, and how many each has."""
         chains = {}
         for p in self.sets:

@@ -23,6 +23,7 @@ from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.inference.tables.verbs import infer_rows, network_factors
 from pgm_engine.lowering.barren import WithoutBarren, barren_cells
 from pgm_engine.model import DynamicNetwork, Model
+from pgm_engine.resources import require_memory
 
 _OFTEN = 0.25
 
@@ -57,6 +58,10 @@ class RowStep:
 
     def __init__(self, model: Any, data: Dataset, memory_limit: float | None) -> None:
         network_factors(model)
+        if data.gappy or len(data.columns) + len(data.values) < len(model.nodes):
+            # Rows are hashed to find repeats, and copied with their barren cells marked.
+            size = len(data) * (48 + 6 * len(model.nodes))
+            memory_limit = require_memory(size, memory_limit, f"grouping {len(data):,} rows")
         self.data, self.memory_limit = (data := _without_repeats(data, model)), memory_limit
         parents = {parent for node in model.nodes.values() for parent in node.parents}
         barren = barren_cells(model, data, parents)
