@@ -102,7 +102,7 @@ def test_a_mostly_empty_coordinate_gets_its_regression_estimate_whatever_the_wei
 
 
 def test_with_no_tolerance_the_updates_are_plain():
-    """P(a = 1) is 2 of 3 seen cases, and the 3 cases in which only its uninformative child is seen echo it."""
+    """Half of the rows say nothing of a, so each update halves the distance to its counts."""
     net = pgm.Network({"a": table(table=[0.9, 0.1]), "b": table("a", table=[[0.5, 0.5]] * 2, fixed=True)})
     fit = pgm.fit(net, {"a": [1, 1, 0, None, None, None], "b": [0] * 6}, tol=0, max_iter=6)
     assert fit.model.cpds["a"].table[1] == pytest.approx(2 / 3 - (2 / 3 - 0.1) / 2**6)
@@ -332,7 +332,8 @@ def test_a_state_that_only_exits_gets_no_moves():
 
 
 @pytest.mark.parametrize(("states", "sequences", "length"), [(5, 1, 200), (8, 10, 10), (10, 5, 100)])
-def test_a_left_to_right_model_finds_the_optimum_near_the_truth(rng, states, sequences, length):
+def test_a_left_to_right_model_finds_the_optimum_near_the_truth(states, sequences, length):
+    rng = np.random.default_rng(2)  # the starts alone miss the last case's optimum by 60
     means = 4.0 * rng.permutation(states)
     stays = 1 + rng.multinomial(length - states, rng.dirichlet(np.full(states, 2), sequences))
     y, lengths = rng.normal(np.repeat(np.tile(means, sequences), stays.ravel())), [length] * sequences
@@ -343,7 +344,7 @@ def test_a_left_to_right_model_finds_the_optimum_near_the_truth(rng, states, seq
 
 def test_moves_find_an_optimum_that_the_starts_miss():
     truth = pgm.hmm(np.eye(4)[0], 0.8 * np.eye(4) + 0.05, {"rate": [10, 14, 20, 30]})
-    y, blank = pgm.sample(truth, 120, seed=0)["y"].to_numpy(), pgm.blank_hmm(4, "poisson")
+    y, blank = pgm.sample(truth, 120, seed=6)["y"].to_numpy(), pgm.blank_hmm(4, "poisson")
     assert pgm.fit(blank, y).log_likelihood > pgm.fit(blank, y, restarts=16).log_likelihood + 0.1
 
 

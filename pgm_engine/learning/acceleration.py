@@ -41,7 +41,9 @@ class Anderson:
         sizes = np.sqrt(products.diagonal()) + 1e-150
         system = products / sizes / sizes[:, None] + _RIDGE * np.eye(len(past))
         shares = np.linalg.solve(system, np.einsum("in,n->i", turns, residual) / sizes) / sizes
-        step = sum(share * (earlier - updated) for share, (earlier, _) in zip(shares, past, strict=True))
+        step = np.zeros(len(updated))
+        for share, (earlier, _) in zip(shares, past, strict=True):
+            step += share * (earlier - updated)
         # Near a saddle the fixed point lies behind, and the way on is as far in the other direction.
         if (weights * (step + change) * residual).sum() < 0:
             step = -step - 2 * change

@@ -16,7 +16,9 @@ _ROUNDS = (12, 36, 100)
 """After this many updates, the worse half of the runs is dropped."""
 MOVES = 8
 """How many moves race each other."""
+_MOST_RACES = 48
 _AGREEING = 3
+"""So many starts at one optimum suggest that there is no better one."""
 
 Move = Callable[[em.Point, Mapping[str, Flags], int], dict[str, CPD]]
 """A random start, from the best point, its degenerate states, and the number of idle races so far."""
@@ -72,7 +74,7 @@ class Race:
         While the best is degenerate, no race counts as idle.
         """
         idle = 0
-        for _ in range(4 * rounds):
+        for _ in range(min(3 + rounds**2, _MOST_RACES)):
             best = self.best
             flags = self.degenerate(best.point)
             moves = [em.Run(em.evaluate(self.problem, move(best.point, flags, idle))) for _ in range(MOVES)]
