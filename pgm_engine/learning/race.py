@@ -7,14 +7,21 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from pgm_engine.arrays import Flags
+from pgm_engine.cpds import CPD
 from pgm_engine.learning import em
 from pgm_engine.learning.labelling import HiddenVariable
 from pgm_engine.learning.sample import Sample
 
 _ROUNDS = (12, 36, 100)
 """After this many updates, the worse half of the runs is dropped."""
-_MOVES = 8
-"""How many split-and-merge moves race each other."""
+MOVES = 8
+"""How many moves race each other."""
+_MOST_RACES = 48
+_AGREEING = 3
+"""So many starts at one optimum suggest that there is no better one."""
+
+Move = Callable[[em.Point, Mapping[str, Flags], int], dict[str, CPD]]
+"""A random start, from the best point, its degenerate states, and the number of idle races so far."""
 
 
 class Race:
@@ -33,6 +40,18 @@ class Race:
     def best(self) -> em.Run:
         return max(self.runs, key=self.merit) if len(self.runs) > 1 else self.runs[0]
 
+    @property
+    def agreed(self) -> bool:
+        """Whether several starts have reached the best optimum, and it is sound."""
+        sound, objective = self.merit(self.best)
+        near = (abs(run.point.objective - objective) <= self._apart for run in self.runs)
+        return sound and sum(near) >= _AGREEING
+
+    @property
+    def _apart(self) -> float:
+        """The least difference between the objectives of two optima."""
+        return 10 * self.problem.margin
+
     def climb(self, runs: list[em.Run], finalists: int = 2) -> em.Run:
         """Advance the runs, giving up on the poorer ones as they fall behind, and return the best."""
         alive = runs
@@ -49,20 +68,19 @@ class Race:
             alive = [max(runs, key=self.merit) if len(runs) > 1 else runs[0]]
         return alive[0]
 
-    def split_and_merge(self, hidden: HiddenVariable, rounds: int, rng: np.random.Generator) -> None:
+    def shake(self, move: Move, rounds: int) -> None:
         """Try moves from the best run, until `rounds` races of them in a row bring nothing better.
 
         While the best is degenerate, no race counts as idle.
         """
         idle = 0
-        for _ in range(4 * rounds):
+        for _ in range(min(3 + rounds**2, _MOST_RACES)):
             best = self.best
             flags = self.degenerate(best.point)
-            starts = (hidden.split_and_merged(best.point.cpds, flags, rng) for _ in range(_MOVES))
-            moves = [em.Run(em.evaluate(self.problem, cpds)) for cpds in starts]
+            moves = [em.Run(em.evaluate(self.problem, move(best.point, flags, idle))) for _ in range(MOVES)]
             rival = self.climb([run for run in moves if run.point.statistics] or [best], finalists=1)
             (sound, objective), idle = self.merit(best), idle + (not flags)
-            if self.merit(rival) > (sound, objective + 10 * self.problem.margin):
+            if self.merit(rival) > (sound, objective + self._apart):
                 self.runs[next(k for k, run in enumerate(self.runs) if run is best)], idle = rival, 0
             if idle >= rounds:
                 return
