@@ -41,6 +41,15 @@ def blank_hmm(
     components: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Let each state emit a mixture of N.")
     ] = None,
+    trials: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Of a binomial, which needs it.")
+    ] = None,
+    zero_inflation: Annotated[
+        bool, typer.Option("--zero-inflation", help="Add a mass at 0 to a gamma or a count.")
+    ] = False,
+    tied: Annotated[
+        list[str] | None, typer.Option(metavar="PARAMETER", help="Share it between the states; repeatable.")
+    ] = None,
     force: opt.Replace = False,
 ) -> None:
     """Write an HMM with no numbers, for fit to learn.
@@ -56,6 +65,14 @@ def blank_hmm(
         options["covariance"] = covariance
     if components:
         options["components"] = components
+    if trials:
+        options["trials"] = trials
+    elif emission == "binomial":
+        raise PGMError("a binomial emission needs --trials")
+    if zero_inflation:
+        options["zero_inflation"] = True
+    if tied:
+        options["tied"] = tied
     model = pgm.blank_hmm(states, emission, **options)
     opt.protect_existing(output, force)
     write_model(model, output)

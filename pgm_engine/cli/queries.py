@@ -146,9 +146,8 @@ def print_posterior(posterior: Posterior, errors: Mapping[str, Any] | None = Non
             moments = zip(np.atleast_1d(answer.mean), np.atleast_1d(answer.variance), strict=True)
             for k, (mean, variance) in enumerate(moments):
                 what = f"mean {answer.columns[k]}" if answer.columns else "mean"
-                rows.append(
-                    ["" if k else name, what, f"{mean:.6g}{error(name, k)}", f"variance {variance:.6g}"]
-                )
+                spread = "circular " * answer.circular + f"variance {variance:.6g}"
+                rows.append(["" if k else name, what, f"{mean:.6g}{error(name, k)}", spread])
     print_table(rows)
     print(f"\nlog P(evidence) = {_log(posterior.log_evidence)}")
 

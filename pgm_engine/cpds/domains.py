@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats
+from pgm_engine.errors import ModelError
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,17 @@ class Domain:
     whole: bool = False
     periodic: bool = False
     """Whether values that differ by 2 pi are the same."""
+
+    def __post_init__(self) -> None:
+        if self.low >= self.high + self.closed or (self.low == -math.inf and self.high < math.inf):
+            raise ModelError(f"the domain {self.name!r} needs a finite `low` that is below its `high`")
+
+    def inside(self, x: Floats) -> Floats:
+        """With the values that rounding has put on an end that the domain lacks moved off it."""
+        if self.closed:
+            return x
+        low = max(np.nextafter(self.low, math.inf), self.low + 1e-300)
+        return np.clip(x, low, np.nextafter(self.high, -math.inf))
 
     def excludes(self, x: Floats) -> Flags:
         """Which values lie outside. NaN, which stands for a missing value, does not."""
@@ -51,6 +63,14 @@ class Domain:
             return self.low + (t * t if self.closed else np.exp(np.clip(t, -690, 690)))
         share = np.sin(t) ** 2 if self.closed else 1 / (1 + np.exp(-np.clip(t, -690, 36)))
         return np.asarray(self.low + (self.high - self.low) * share)
+
+    def slope(self, t: Floats) -> Floats:
+        """The derivative of `from_line`."""
+        if self.low == -math.inf:
+            return np.ones(t.shape)
+        if self.high == math.inf or self.whole:
+            return 2 * t if self.closed else np.exp(t)
+        return (self.high - self.low) * (np.sin(2 * t) if self.closed else 0.25 / np.cosh(t / 2) ** 2)
 
 
 CATEGORY = Domain("category", "labels")

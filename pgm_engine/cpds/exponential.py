@@ -8,14 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats
+from pgm_engine.arrays import Floats
 from pgm_engine.cpds.family import Family
+
+_SHARP = 1e4
 
 
 class ExponentialFamily(Family):
     """log f(x) = natural[0] + natural[1] * features(x)[0] + natural[2] * features(x)[1] + ...
 
-    The features' sums are sufficient statistics, so the M-step runs to its optimum without the data.
+    That is one matrix product, and the features' sums are sufficient statistics, so the M-step runs to its
+    optimum without the data. But the terms of a sharp density cancel, so there `log_density` takes over.
     """
 
     @abstractmethod
@@ -26,30 +29,34 @@ class ExponentialFamily(Family):
     def natural(self) -> list[Floats]:
         """The constant term, and then each feature's coefficient."""
 
-    def log_density(self, x: Floats) -> Floats:
-        constant, *coefficients = self.natural()
-        return sum((a * t for a, t in zip(coefficients, self.features(x), strict=True)), constant)
+    @abstractmethod
+    def sharpness(self) -> Floats:
+        """Roughly the size of the terms that cancel."""
 
     def log_densities(self, x: Floats) -> Floats:
+        if self._sharp:
+            return super().log_densities(x)
         return np.array([np.ones(len(x)), *self.features(x)]).T @ self._coefficients
 
     def sums(self, x: Floats, weights: Floats) -> Floats:
-        return (np.array(self.features(x)) @ weights).T
+        """The general sums if any density is sharp, and then the features'."""
+        general = super().sums(x, weights) if self._sharp else np.zeros((weights.shape[1], self._derivatives))
+        return np.hstack([general, (np.array(self.features(x)) @ weights).T])
 
     def maximise(self, cases: Floats, sums: Floats, prior: object) -> Self:
+        general, features = np.hsplit(sums, [self._derivatives])
+        if self._sharp:
+            return super().maximise(cases, general, prior)
+
         def expected(view: Self) -> Floats:
-            return np.asarray(
-                sum(a[..., 0] * t for a, t in zip(view.natural(), [cases, *sums.T], strict=True))
-            )
+            total = sum(a[..., 0] * t for a, t in zip(view.natural(), [cases, *features.T], strict=True))
+            return np.where(view.sharpness()[..., 0] < 100 * _SHARP, total, np.nan)
 
         return self.ascend(expected, cases, rounds=30)
 
-    def collapsed(self, statistics: Floats, prior: Floats) -> Flags:
-        """Its sums lose their digits before it shrinks to a point, so a parameter's `most` marks that."""
-        reached = [self.parameters[name].ravel() >= self.declared[name].most for name in self.moving]
-        return np.asarray(
-            np.any([np.zeros(len(statistics)), *reached], axis=0)[:, None] & (statistics[:, :1] > 0)
-        )
+    @cached_property
+    def _sharp(self) -> bool:
+        return bool(self.sharpness().max() > _SHARP)
 
     @cached_property
     def _coefficients(self) -> Floats:

@@ -10,12 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.cpds import quadrature
 from pgm_engine.cpds.base import Clusters, Parameter
+from pgm_engine.cpds.definition import check_definition
 from pgm_engine.cpds.domains import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain
 from pgm_engine.cpds.floor import variance_floor
 from pgm_engine.cpds.numerical import Numerical, stretches
 from pgm_engine.cpds.priors import Prior
-from pgm_engine.cpds.quadrature import quadrature
 from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import Axes, Axis
 from pgm_engine.errors import ModelError
@@ -52,6 +53,8 @@ class Family(Numerical):
     inflated = False
 
     def __init_subclass__(cls) -> None:
+        if "type" in vars(cls):
+            check_definition(cls, Family)
         super().__init_subclass__()
         if "type" in vars(cls) and not (cls.domain.whole or cls.domain == POSITIVE):
             cls.declared.pop(_INFLATION, None)
@@ -66,16 +69,12 @@ class Family(Numerical):
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
         """Of the density, without any zero inflation. By default they are integrated numerically."""
-        found = []
-        for one in map(self._only, range(self.levels().size)):
-            points, masses = _masses(one)
-            found.append((mean := masses @ points, masses @ (points - mean) ** 2))
-        means, variances = np.transpose(found)
+        means, variances = np.transpose([quadrature.mean_and_variance(one) for one in self._each()])
         return means, variances
 
     def peak(self) -> Floats:
         """The mode of the density, or its median if it rises without end. By default it is searched for."""
-        return np.array([_peak(self._only(k)) for k in range(self.levels().size)])
+        return np.array([quadrature.peak(one) for one in self._each()])
 
     def own_domain(self) -> Domain:
         """The values that its given parameters allow, if those are fewer than its family's."""
@@ -83,7 +82,7 @@ class Family(Numerical):
 
     def log_densities(self, x: Floats) -> Floats:
         """(cases, configurations) `log_density` of each value (cases,) in each configuration."""
-        return self.columns.log_density(x).T
+        return self.columns.checked("log_density", x).T
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -103,9 +102,8 @@ class Family(Numerical):
         return super().read(fields, parents, own)
 
     def write(self, parents: Axes | None) -> dict[str, object]:
-        return ({_INFLATION: True} if self.inflated and self.zero_inflation is None else {}) | super().write(
-            parents
-        )
+        blank = self.inflated and self.zero_inflation is None
+        return ({_INFLATION: True} if blank else {}) | super().write(parents)
 
     # Inference
 
@@ -123,14 +121,14 @@ class Family(Numerical):
 
     def mixture(self, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """For angles these are the mean direction and the circular variance."""
+        means, variances = self._moments
         if self.domain.periodic:
-            resultant = weights @ self._resultants
-            mean, variance = np.angle(resultant), 1 - np.abs(resultant)
+            resultant = weights @ ((1 - variances) * np.exp(1j * means))
+            mean, variance = np.angle(resultant), np.maximum(1 - np.abs(resultant), 0)
         else:
-            means, variances = self._moments
-            with np.errstate(invalid="ignore"):  # an impossible configuration's infinite moment is nothing
+            with np.errstate(all="ignore"):  # an impossible configuration's infinite moment is nothing
                 mean = np.where(weights > 0, weights * means, 0).sum(axis=1)
-                spread = variances + np.nan_to_num(means - mean[:, None]) ** 2
+                spread = variances + np.nan_to_num(means - mean[:, None], posinf=0, neginf=0) ** 2
                 variance = np.where(weights > 0, weights * spread, 0).sum(axis=1)
         seen = ~np.isnan(values)
         return np.where(seen, values, mean[:, None]), np.where(seen, 0.0, variance[:, None])
@@ -149,9 +147,8 @@ class Family(Numerical):
 
     def sample(self, values: Floats, configurations: Ints, rng: np.random.Generator) -> Floats:
         view = self.view({name: array.ravel()[configurations] for name, array in self.parameters.items()})
-        drawn, domain = np.asarray(view.draw(rng), dtype=np.float64), type(self).domain
-        if not domain.closed:  # rounding can put a draw on an end that the domain lacks
-            drawn = np.clip(drawn, np.nextafter(domain.low, np.inf), np.nextafter(domain.high, -np.inf))
+        drawn = type(self).domain.inside(view.checked("draw", rng))
+        _ = self.draws  # which would catch a `draw` that gives all cases the same value
         if self.inflated:
             drawn[rng.random(drawn.shape) < view.zero_inflation] = 0
         return np.where(np.isnan(values), drawn, values)
@@ -162,8 +159,7 @@ class Family(Numerical):
         if domain.periodic:
             centre = np.angle(np.exp(1j * x).mean(axis=1, keepdims=True))
             x = centre + np.angle(np.exp(1j * (x - centre)))
-        with np.errstate(divide="ignore"):
-            line = np.sort(np.clip(domain.to_line(x), *((-700, 700) if domain.low == 0 else (None, np.inf))))
+        line = np.sort(domain.to_line(x)).clip(-1e150, 1e150)
         return line[:, 32, None], (line[:, 48, None] - line[:, 16, None]) / 1.35
 
     def levels(self) -> Floats:
@@ -173,7 +169,8 @@ class Family(Numerical):
 
     def bind(self, prior: Prior | None, parents: Axes, own: Axis, values: Callable[[], Floats]) -> Any:
         """With no conjugate prior, all that a fit needs is the floor (1,) that marks a collapse."""
-        return variance_floor(self.domain.to_line(values()), own.labels)
+        x, domain = values(), type(self).domain
+        return variance_floor(domain.to_line(x[~domain.excludes(x[:, 0])]), own.labels)
 
     def start(self, clusters: Clusters) -> Self:
         shape, domain = clusters.means.shape[:-1], self.domain
@@ -192,11 +189,8 @@ class Family(Numerical):
         if plain.moving:
             kept = ~zero | domain.whole
             if not kept.any():  # nothing was seen, so any values will do
-                x, weights, kept = (
-                    np.arange(2.0) if domain.whole else np.array([0.4, 0.6]),
-                    np.ones((2, len(rows))),
-                    np.ones(2, dtype=bool),
-                )
+                x = np.arange(2.0) if domain.whole else type(self).domain.from_line(np.array([0.4, 0.6]))
+                weights, kept = np.ones((2, len(rows))), np.ones(2, dtype=bool)
             found |= (
                 plain.replace(zero_inflation=None, inflated=False).guess(x[kept], weights[kept]).parameters
             )
@@ -253,21 +247,28 @@ class Family(Numerical):
         return statistics[:, 0].reshape(self.levels().shape)
 
     def coordinates(self) -> Floats:
-        """The line, and then any zero inflation."""
-        inflation = PROBABILITY.to_line(self.zero_inflation) if _INFLATION in self.free else np.empty(0)
-        return np.append(self.line, inflation)
+        """The line, and then any zero inflation. An angle is a point of the circle, which has no seam."""
+        circle = self.line[:, self._angles]
+        inflation = PROBABILITY.to_line(self.zero_inflation) if _INFLATION in self.free else []
+        parts = self.line[:, ~self._angles], np.cos(circle), np.sin(circle)
+        return np.append(np.hstack(parts), inflation)
 
     def information(self, cases: Floats) -> Floats:
-        own = cases.reshape(-1, 1) / self.at_most(self.units, 1) ** 2 if self.moving else np.empty(0)
-        return np.append(own, 4 * cases if _INFLATION in self.free else [])
+        own = cases.reshape(-1, 1) / self.at_most(self.units, 1) ** 2 if self.moving else self.line
+        parts = own[:, ~self._angles], own[:, self._angles], own[:, self._angles]
+        return np.append(np.hstack(parts), 4 * cases if _INFLATION in self.free else [])
 
     def moved(self, step: Floats, prior: Any) -> Self:
-        own, cpd = step[: self.line.size].reshape(self.line.shape), self
-        if self.moving and not self._narrow(prior).any():
-            cpd = self.at(self.line + np.sign(own) * self.at_most(np.abs(own), 2))
+        cpd, line, angles = self, self.line.copy(), self._angles
+        own, rest = np.split(step, [line.size + line[:, angles].size])
+        if self.moving:
+            plain, cos, sin = np.hsplit(own.reshape(len(line), -1), [(~angles).sum(), len(angles)])
+            line[:, ~angles] += np.clip(plain, *np.multiply.outer([-2, 2], self._reach[:, ~angles]))
+            line[:, angles] = np.angle(np.exp(1j * line[:, angles]) + cos + 1j * sin)
+            cpd = self.at(line)
         if _INFLATION in self.free:
-            line = PROBABILITY.to_line(self.zero_inflation.ravel()) + step[self.line.size :]
-            cpd = cpd.replace(zero_inflation=self.bounded(_INFLATION, PROBABILITY.from_line(line)))
+            inflation = PROBABILITY.from_line(PROBABILITY.to_line(self.zero_inflation.ravel()) + rest)
+            cpd = cpd.replace(zero_inflation=self.bounded(_INFLATION, inflation))
         return cpd
 
     def free_parameters(self, prior: Any) -> int:
@@ -278,12 +279,29 @@ class Family(Numerical):
             total += int(inside.any() if name in self.tied else inside.sum())
         return total
 
+    @cached_property
+    def _angles(self) -> Flags:
+        return np.array([self.declared[name].domain.periodic for name in self.moving], dtype=bool)
+
     def _narrow(self, floor: Floats) -> Flags:
         """(configurations, 1) where the density has shrunk onto a point, and so is left as it is."""
         if self.domain.whole or not self.moving:
             return np.zeros((self.levels().size, 1), dtype=bool)
-        location, scale = self.location_and_scale()
-        return np.asarray(scale <= 1e-6 * np.sqrt(floor) + 1e-13 * np.abs(location))
+        location, width = self._highest
+        return np.asarray(width <= 1e-6 * np.sqrt(floor) + 1e-13 * np.abs(location))
+
+    @cached_property
+    def _highest(self) -> tuple[Floats, Floats]:
+        """(configurations, 1) on the line, where the density is highest among the draws, and 1 over it.
+
+        Quartiles would miss a spike that has heavy tails.
+        """
+        domain = type(self).domain
+        line = domain.to_line(self.draws)
+        with np.errstate(all="ignore"):
+            logs = self.columns.checked("log_density", self.draws) + np.log(domain.slope(line))
+            best = np.nan_to_num(logs, nan=-np.inf).argmax(axis=1, keepdims=True)
+            return np.take_along_axis(line, best, 1), np.exp(-np.take_along_axis(logs, best, 1))
 
     def _tabulated(self, x: Floats) -> tuple[Ints, Floats] | None:
         """Counts repeat, so they are worked out once each: their codes (-1 if missing), and 0, 1, ..."""
@@ -305,39 +323,16 @@ class Family(Numerical):
         logs[np.isnan(x)] = 0
         return logs
 
-    def _only(self, configuration: int) -> Self:
-        return self.take(self.levels().ndim, np.array([configuration]))
+    def _each(self) -> list[Self]:
+        """A CPD for each configuration."""
+        return [self.take(self.levels().ndim, np.array([k])) for k in range(self.levels().size)]
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         plain = self.take(self.levels().ndim, np.arange(self.levels().size))
-        mean, variance = plain.replace(zero_inflation=None, inflated=False).mean_and_variance()
-        if not self.inflated:
-            return mean, variance
-        rest = 1 - plain.zero_inflation
-        return rest * mean, rest * (variance + plain.zero_inflation * mean**2)
-
-    @cached_property
-    def _resultants(self) -> Any:
-        """(configurations,) the complex mean of exp(i x)."""
-        pairs = map(_masses, map(self._only, range(self.levels().size)))
-        return np.array([masses @ np.exp(1j * points) for points, masses in pairs])
-
-
-def _masses(one: Family) -> tuple[Floats, Floats]:
-    """For a CPD with one configuration, points and the probability that each stands for."""
-    points, weights = quadrature(one)
-    masses = weights * np.exp(one.log_likelihood(points[:, None])[:, 0])
-    return points, masses / masses.sum()
-
-
-def _peak(one: Family) -> float:
-    points, masses = _masses(one)
-    median = points[np.cumsum(masses).searchsorted(0.5)]
-    for zoom in range(1 if one.domain.whole else 8):
-        logs = one.log_likelihood(points[:, None])[:, 0]
-        best = int(logs.argmax())
-        if not (zoom or one.domain.whole or one.domain.periodic) and max(logs[[0, -1]]) >= logs[best] - 1e-9:
-            return float(median)
-        peak, points = points[best], np.linspace(points[max(best - 1, 0)], points[best : best + 2][-1], 21)
-    return float(peak)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, variance = plain.replace(zero_inflation=None, inflated=False).mean_and_variance()
+            if not self.inflated:
+                return mean, variance
+            rest = 1 - plain.zero_inflation
+            return rest * mean, rest * (variance + plain.zero_inflation * mean**2)

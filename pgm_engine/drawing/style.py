@@ -6,6 +6,10 @@ import math
 import re
 import textwrap
 
+import numpy as np
+
+from pgm_engine.arrays import Floats
+
 HUES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#F0E442")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
 BLUE, ORANGE, GREEN, VERMILION = HUES[0], HUES[1], HUES[2], HUES[5]
@@ -39,10 +43,19 @@ def number(x: float, figures: int = 4) -> str:
 
 def mean_and_deviation(mean: float, variance: float) -> str:
     """The deviation to two figures, and the mean to the same place."""
+    if not math.isfinite(mean):
+        return "no finite mean"
+    if variance == math.inf:
+        return f"{number(mean)} ± ∞"
     if not variance > 0:
         return number(mean, 7)
     place = math.floor(math.log10(deviation := math.sqrt(variance))) - 1
     return f"{number(round(float(mean), -place) + 0.0, 12)} ± {number(deviation, 2)}"
+
+
+def circular_spread(variance: Floats) -> Floats:
+    """From circular variances, the squares of the circular standard deviations, which are in radians."""
+    return -2 * np.log1p(-np.minimum(variance, 1 - 1e-16))
 
 
 def counted(n: int, noun: str) -> str:

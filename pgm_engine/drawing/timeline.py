@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.drawing.figures import Plot, legend, new_figure, tidy
-from pgm_engine.drawing.style import BLUE, HUES, INK, LINE, one_line, tint
+from pgm_engine.drawing.style import BLUE, HUES, INK, LINE, circular_spread, one_line, tint
 from pgm_engine.drawing.variables import default_targets
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.inference.sequences.results import Beliefs, Observations, Path
@@ -173,18 +173,38 @@ def _lanes(axes: Any, clock: _Clock, shares: Floats, labels: Sequence[str], hues
     axes.tick_params(left=False)
 
 
+def _angles(axes: Any, clock: _Clock, angles: Floats, variances: Floats | None) -> None:
+    """(steps,) as dots, since a line would cross the panel each time that they wrap."""
+    angles = np.angle(np.exp(1j * angles))
+    if variances is not None:
+        middle = np.angle(clock.mean(np.exp(1j * angles)[:, None]))[:, 0]
+        spread = np.sqrt(circular_spread(clock.mean(variances[:, None])[:, 0])).clip(max=np.pi)
+        for centre in middle + np.array([[-2], [0], [2]]) * np.pi:
+            band = {"fill": True, "color": LINE, "alpha": 0.2, "linewidth": 0}
+            axes.stairs(centre + spread, clock.edges, baseline=centre - spread, **band)
+    axes.plot(clock.x, angles, ".", color=LINE, markersize=2.5, rasterized=len(angles) > MAX_BINS)
+    axes.set(ylim=(-np.pi, np.pi), yticks=[-np.pi, 0, np.pi], yticklabels=["−π", "0", "π"])
+
+
 def _curves(axes: Any, clock: _Clock, node: Node, values: Floats, variances: Floats | None = None) -> None:
     """(steps, columns) numbers, as a line for each column."""
+    if node.domain.periodic:
+        _angles(axes, clock, values[:, 0], None if variances is None else variances[:, 0])
+        return
     handles, hues = [], HUES if len(node.columns) > 1 else [LINE]
     middles = (clock.edges[:-1] + clock.edges[1:]) / 2
     for k, (column, hue) in enumerate(zip(values.T, hues, strict=False)):
-        spread = 0 if variances is None else np.sqrt(variances[:, k])
+        spread = np.zeros(len(column)) if variances is None else np.sqrt(variances[:, k])
+        column = np.where(np.isinf(column), np.nan, column)
         low, high = (
             np.fmin.reduceat(column - spread, clock.starts),
             np.fmax.reduceat(column + spread, clock.starts),
         )
         if variances is not None:
-            axes.fill_between(middles, low, high, color=hue, alpha=0.2, linewidth=0)
+            band = {"color": hue, "alpha": 0.2, "linewidth": 0}
+            axes.fill_between(middles, low, high, **band)
+            endless = np.logical_or.reduceat(np.isinf(spread), clock.starts)
+            axes.stairs(endless, clock.edges, fill=True, transform=axes.get_xaxis_transform(), **band)
         if len(column) > MAX_BINS:
             ends = (extreme.reduceat(column, clock.starts) for extreme in (np.fmin, np.fmax))
             x, y = middles.repeat(2), np.column_stack(list(ends)).ravel()

@@ -10,7 +10,16 @@ import numpy as np
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.drawing.canvas import Canvas, Look
 from pgm_engine.drawing.markup import bars, small, stacked, text
-from pgm_engine.drawing.style import BLUE, GREEN, ORANGE, WHITE, mean_and_deviation, one_line, tint
+from pgm_engine.drawing.style import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    WHITE,
+    circular_spread,
+    mean_and_deviation,
+    one_line,
+    tint,
+)
 from pgm_engine.model import Model
 from pgm_engine.model.hierarchical import STATE
 
@@ -104,7 +113,10 @@ def finding_kinds(posterior: Posterior) -> dict[str, str]:
 
 def moment_lines(moments: Moments) -> list[str]:
     """Each column's mean and standard deviation."""
+    if moments.circular and moments.variance > 1 - 1e-9:
+        return ["no mean direction"]
+    variances = circular_spread(moments.variance) if moments.circular else moments.variance
     names = [f"{one_line(column, 24)}: " for column in moments.columns] or [""]
-    columns = zip(names[:_MOST_COLUMNS], np.ravel(moments.mean), np.ravel(moments.variance), strict=False)
+    columns = zip(names[:_MOST_COLUMNS], np.ravel(moments.mean), np.ravel(variances), strict=False)
     more = [f"and {len(names) - _MOST_COLUMNS:,} more"] if len(names) > _MOST_COLUMNS else []
     return [name + mean_and_deviation(mean, variance) for name, mean, variance in columns] + more

@@ -8,6 +8,9 @@ from typing import Any
 
 from pgm_engine.cpds.registry import families
 
+_OWN_FORMS = ("table", "covariance", "zero_inflation")
+"""The parameters that are more than nested numbers, and whose forms `schema.json` gives."""
+
 
 def schema() -> dict[str, Any]:
     """For all families that are known, a user's own included."""
@@ -21,10 +24,10 @@ def schema() -> dict[str, Any]:
         for key, parameter in family.declared.items():
             texts.setdefault(key, {}).setdefault(parameter.description or key, []).append(name)
             form = {"$ref": f"#/definitions/{'weights' if parameter.domain.low >= 0 else 'numbers'}"}
-            forms.setdefault(name, {})[key] = {} if key in (*definitions, "table") else form
+            forms.setdefault(name, {})[key] = {} if key in _OWN_FORMS else form
     for key in sorted(texts.keys() - {"table"}):
         description = " ".join(f"{', '.join(names)}: {text}" for text, names in texts[key].items())
-        form = {"$ref": f"#/definitions/{key if key in definitions else 'numbers'}"}
+        form = {"$ref": f"#/definitions/{key if key in _OWN_FORMS else 'numbers'}"}
         for owner in (definitions["node"], definitions["parameters"]["anyOf"][1]):
             owner["properties"][key] = {"description": description, **form}
         definitions["node"]["allOf"][1]["then"]["properties"][key] = False

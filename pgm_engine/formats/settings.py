@@ -15,9 +15,10 @@ import numpy as np
 
 from pgm_engine.errors import ModelError, unknown
 from pgm_engine.model import Model, Node
+from pgm_engine.model.node_numbers import write_cpd
 
 PROPERTY = "pgm_engine"
-_NODE_KEYS = ("hidden", "fixed", "same_as", "prior", "description")
+_NODE_KEYS = ("hidden", "fixed", "same_as", "prior", "description", "tied", "support", "initial_support")
 _UNQUOTED = " ,:?'()[]"
 _PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
 """Files from release 0.1 have `=` after a key."""
@@ -25,11 +26,15 @@ _PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
 
 def write_settings(item: Node | Model) -> str:
     """The property's text, which is empty if there is nothing to keep."""
-    keys = _NODE_KEYS if isinstance(item, Node) else ("description",)
+    fields = {
+        key: getattr(item, key, None) for key in (_NODE_KEYS if isinstance(item, Node) else ["description"])
+    }
+    if isinstance(item, Node) and not item.same_as:
+        fields |= write_cpd(item.cpd, None, None)
     pairs = [
         (key, value if isinstance(value, str) else json.dumps(np.asarray(value).tolist()))
-        for key in keys
-        if (value := getattr(item, key)) is not None and value is not False
+        for key, value in fields.items()
+        if key in _NODE_KEYS and value is not None and value is not False
     ]
     return "&".join(f"{key}:{quote(value, safe=_UNQUOTED)}" for key, value in pairs)
 
@@ -40,9 +45,11 @@ def read_settings(text: str) -> dict[str, Any]:
     for key in fields:
         if key not in _NODE_KEYS:
             raise ModelError(f"the property {PROPERTY} has an {unknown('setting', key, _NODE_KEYS)}")
-    if "prior" in fields:
-        try:
-            fields["prior"] = json.loads(fields["prior"])
-        except (ValueError, RecursionError):
-            raise ModelError(f"the property {PROPERTY} has a prior that is not numbers") from None
+    for key, value in fields.items():
+        if key == "prior" or (key not in ("same_as", "description") and value.startswith("[")):
+            try:
+                fields[key] = json.loads(value)
+            except (ValueError, RecursionError):
+                what = "a list of names" if key in ("fixed", "tied") else "numbers"
+                raise ModelError(f"the property {PROPERTY} has a {key} that is not {what}") from None
     return fields | ({"table": None, "initial": None} if "same_as" in fields else {})

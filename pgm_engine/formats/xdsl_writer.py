@@ -40,6 +40,8 @@ def write(model: Model) -> str:
             raise ModelError(f"XDSL cannot hold {tie}: their {PREVIOUS} parents are in different positions")
         if isinstance(node.prior, np.ndarray):
             node = replace(node, prior=node.prior.transpose(axes))
+        if before:
+            node = replace(node, cpd=cpd.replace(**{key: x.transpose(axes) for key, x in cpd.arrays.items()}))
         plate = ' dynamic="plate"' if network.kind == "dynamic" and not node.static else ""
         states = [f'      <state id="{label}" />' for label in node.states]
         table = _table(now, printer.rows(cpd.initial))

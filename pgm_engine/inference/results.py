@@ -87,6 +87,8 @@ class Moments:
     mean: Any
     variance: Any
     columns: tuple[str, ...] = ()
+    circular: bool = False
+    """Whether it is an angle, and so these are the mean direction and the circular variance."""
 
     def __repr__(self) -> str:
         mean, variance = (np.array2string(np.asarray(x), precision=4) for x in (self.mean, self.variance))
@@ -134,7 +136,7 @@ class Posterior(Mapping[str, Any], Displayed):
         mean, variance = (
             x[0] if node.columns else x.item() for x in node.cpd.mixture(values[None], self._row[None, cells])
         )
-        return Moments(name, mean, variance, node.columns)
+        return Moments(name, mean, variance, node.columns, node.domain.periodic)
 
     def __contains__(self, name: object) -> bool:
         return name in self._places

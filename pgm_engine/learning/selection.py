@@ -14,7 +14,7 @@ from pgm_engine.learning.result import Fit
 from pgm_engine.model.base import Displayed, require_model
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import PREVIOUS
-from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, options_of
+from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, fixed_throughout, options_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,8 @@ def compare_states(
         if name == node or {node, node + PREVIOUS}.intersection(spec.parents):
             keys = [*spec.cpd.declared, INITIAL, INITIAL_SUPPORT, "support", "fixed"]
             changes[name] = dict.fromkeys(keys) | options_of(spec.cpd)
+            if not (spec.discrete or spec.columns):
+                changes[name] |= fixed_throughout(spec.cpd)
             if not isinstance(spec.prior, float):
                 changes[name]["prior"] = None
     counts = (

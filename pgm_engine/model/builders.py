@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     trials: int
     zero_inflation: bool | float
     tied: Sequence[str]
+    fixed: Sequence[str]
 
 
 def hmm(
@@ -72,7 +73,7 @@ def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[O
 
     The options are `observed` (the emission's name, "y"); `symbols` (by default, those in the data);
     `components`, which makes a mixture; and for Gaussians `columns` and `covariance` ("full" or "diagonal").
-    `tied` and the family's own keys, such as `trials` and `zero_inflation`, are as in a model file.
+    `tied`, `fixed` and the family's own keys, such as `trials` and `zero_inflation`, are as in a model file.
 
     >>> blank_hmm(3, "gaussian", columns=2, components=2).parents["y"]
     ('state', 'component')
@@ -137,7 +138,7 @@ def _with_emission(chains: dict[str, Any], family: str, options: Options) -> Dyn
     family = "table" if family == "categorical" else family
     if not isinstance(family, str) or not find_family(family):
         raise ModelError(unknown("emission", family, ["categorical", *sorted(families().keys() - {"table"})]))
-    passed_on = {"tied", *families()[family].declared} - {"covariance"}
+    passed_on = {"tied", "fixed", "trials", "zero_inflation", *families()[family].declared} - {"covariance"}
     for option in options:
         if option not in {*Options.__annotations__, *passed_on}:
             raise ModelError(unknown("option", option, Options.__annotations__))
@@ -147,7 +148,7 @@ def _with_emission(chains: dict[str, Any], family: str, options: Options) -> Dyn
     if (components := options.get("components")) is not None:
         nodes["component"] = {"states": _labels(components), "parents": list(chains), "hidden": True}
     leaf: dict[str, Any] = {"type": family, "parents": list(nodes)}
-    leaf |= {key: value for key, value in options.items() if key in {*passed_on, "trials", "zero_inflation"}}
+    leaf |= {key: value for key, value in options.items() if key in passed_on}
     if (symbols := options.get("symbols")) is not None:
         leaf["states"] = _labels(symbols)
     if (columns := options.get("columns")) is not None:

@@ -65,6 +65,12 @@ def options_of(cpd: CPD) -> dict[str, object]:
     return cpd.replace(**dict.fromkeys(learned), allowed=None).write(None)
 
 
+def fixed_throughout(cpd: CPD) -> dict[str, object]:
+    """The fields for the fixed parameters that are one number, and so suit any parents."""
+    numbers = {name: x.flat[0].item() for name in cpd.fixed if not np.ptp(x := cpd.parameters[name])}
+    return {**numbers, "fixed": list(numbers)} if numbers else {}
+
+
 def as_entries(fields: Mapping[str, object], beside: Entry) -> dict[str, Entry]:
     return {key: beside.child(key, value) for key, value in fields.items()}
 

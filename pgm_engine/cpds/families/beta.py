@@ -8,6 +8,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import Parameter
 from pgm_engine.cpds.domains import FRACTION, POSITIVE
 from pgm_engine.cpds.exponential import ExponentialFamily
+from pgm_engine.cpds.special import log_binomial
 
 
 class Beta(ExponentialFamily):
@@ -17,7 +18,14 @@ class Beta(ExponentialFamily):
     domain = FRACTION
 
     mean = Parameter(FRACTION, "The mean, a / (a + b).")
-    concentration = Parameter(POSITIVE, "a + b.", most=1e8)
+    concentration = Parameter(POSITIVE, "a + b.")
+
+    def log_density(self, x: Floats) -> Floats:
+        a, b = self.mean * self.concentration, (1 - self.mean) * self.concentration
+        return np.asarray(log_binomial(a, b, x, 1 - x) + np.log(b * self.mean) - np.log(x * (1 - x)))
+
+    def sharpness(self) -> Floats:
+        return self.concentration
 
     def features(self, x: Floats) -> list[Floats]:
         return [np.log(x), np.log1p(-x)]

@@ -10,6 +10,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import Parameter
 from pgm_engine.cpds.domains import COUNT, PROBABILITY, Domain
 from pgm_engine.cpds.family import Family
+from pgm_engine.cpds.special import log_binomial
 
 
 class Binomial(Family):
@@ -29,12 +30,8 @@ class Binomial(Family):
         return Domain("count", f"counts from 0 to {most:.0f}", low=0, high=most, closed=True, whole=True)
 
     def log_density(self, x: Floats) -> Floats:
-        from scipy.special import gammaln, xlog1py, xlogy
-
-        failures = self.trials - x
-        ways = gammaln(self.trials + 1) - gammaln(x + 1) - gammaln(failures + 1)
-        logs = ways + xlogy(x, self.probability) + xlog1py(failures, -self.probability)
-        return np.where(failures < 0, -np.inf, logs)
+        logs = log_binomial(x, self.trials - x, self.probability, 1 - self.probability)
+        return np.where(x > self.trials, -np.inf, logs)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.binomial(self.trials.astype(np.int64), self.probability).astype(np.float64)

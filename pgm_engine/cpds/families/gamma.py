@@ -8,6 +8,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import Parameter
 from pgm_engine.cpds.domains import POSITIVE
 from pgm_engine.cpds.exponential import ExponentialFamily
+from pgm_engine.cpds.special import log_poisson
 
 
 class Gamma(ExponentialFamily):
@@ -17,7 +18,13 @@ class Gamma(ExponentialFamily):
     domain = POSITIVE
 
     mean = Parameter(POSITIVE, "The mean.")
-    shape = Parameter(POSITIVE, "The square of the mean, over the variance.", most=1e8)
+    shape = Parameter(POSITIVE, "The square of the mean, over the variance.")
+
+    def log_density(self, x: Floats) -> Floats:
+        return log_poisson(self.shape, x / self.mean * self.shape) + np.log(self.shape) - np.log(x)
+
+    def sharpness(self) -> Floats:
+        return self.shape
 
     def features(self, x: Floats) -> list[Floats]:
         return [np.log(x), x]

@@ -13,6 +13,7 @@ from pgm_engine.cpds.base import Parameter
 from pgm_engine.cpds.domains import COUNT, NON_NEGATIVE
 from pgm_engine.cpds.family import Family
 from pgm_engine.cpds.priors import Gamma, Prior
+from pgm_engine.cpds.special import draw_poisson, log_poisson
 from pgm_engine.documents.nesting import Axes, Axis
 from pgm_engine.errors import PGMError
 
@@ -27,12 +28,10 @@ class Poisson(Family):
     rate = Parameter(NON_NEGATIVE, "The mean count.")
 
     def log_density(self, x: Floats) -> Floats:
-        from scipy.special import gammaln, xlogy
-
-        return np.asarray(xlogy(x, self.rate) - self.rate - gammaln(x + 1))
+        return log_poisson(x, self.rate)
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        return rng.poisson(self.rate).astype(np.float64)
+        return draw_poisson(rng, self.rate)
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
         return self.rate, self.rate

@@ -17,7 +17,16 @@ class VonMises(ExponentialFamily):
     domain = ANGLE
 
     mean = Parameter(ANGLE, "The mean direction, in radians.")
-    concentration = Parameter(NON_NEGATIVE, "0 is uniform; a large one is about 1 / variance.", most=1e8)
+    concentration = Parameter(NON_NEGATIVE, "0 is uniform; a large one is about 1 / variance.")
+
+    def log_density(self, x: Floats) -> Floats:
+        from scipy.special import i0e
+
+        kappa = self.concentration
+        return np.asarray(-2 * kappa * np.sin((x - self.mean) / 2) ** 2 - np.log(2 * np.pi * i0e(kappa)))
+
+    def sharpness(self) -> Floats:
+        return self.concentration
 
     def features(self, x: Floats) -> list[Floats]:
         # One tangent gives both, in a fraction of the time that a sine and a cosine take.

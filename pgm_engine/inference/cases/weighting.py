@@ -69,7 +69,10 @@ class Estimate(Posterior):
             else:
                 assert isinstance(node.cpd, Continuous)
                 values = self.findings.values_of(node)
-                deviations = node.cpd.moments(values[None])[0][0] - self[name].mean
+                means, variances = (x[0] for x in node.cpd.moments(values[None]))
+                deviations = means - self[name].mean
+                if node.domain.periodic:  # what lies across the mean direction turns it
+                    deviations = (1 - variances) * np.sin(deviations) / max(1 - self[name].variance, 1e-16)
                 error = np.sqrt(squares @ deviations**2) * np.isnan(values)
                 errors[name] = error if node.columns else error.item()
         return errors

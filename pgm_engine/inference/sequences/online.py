@@ -125,7 +125,7 @@ class _StepPosterior(Posterior):
             mean, variance = findings.set_values[name], 0 * variance
         if node.columns:
             return Moments(name, mean, variance, node.columns)
-        return Moments(name, mean.item(), variance.item())
+        return Moments(name, mean.item(), variance.item(), circular=node.domain.periodic)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rows = {name: self._answer(name) for name in self}
