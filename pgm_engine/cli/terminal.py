@@ -79,7 +79,8 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, allow_nan=False))
+    """JSON has no infinity and no NaN, so a moment that does not exist is null."""
+    print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None)))
 
 
 def _width(text: str) -> int:

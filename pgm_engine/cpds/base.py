@@ -146,7 +146,7 @@ class CPD(ABC):
         fields: dict[str, object] = {}
         for name, values in self.parameters.items():
             if self.declared[name].given and not np.ptp(values):
-                fields[name] = values.flat[0].item()
+                fields[name] = (int if self.declared[name].domain.whole else float)(values.flat[0])
             else:
                 fields[name] = values if parents is None else write_nested(values, parents)
         return fields

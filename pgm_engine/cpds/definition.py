@@ -29,7 +29,7 @@ def check_definition(family: type[CPD], base: type[CPD]) -> None:
             refuse(f"must give its parameter {name!r} a domain such as pgm.domains.POSITIVE")
         if parameter.domain.whole and not parameter.given:
             refuse(f"cannot learn the whole number {name!r}; declare it with given=True")
-    if not isinstance(family.type, str) or not family.type.strip():
+    if not isinstance(vars(family).get("type"), str) or not family.type.strip():
         refuse("needs a `type`: the text that names it in a model file")
     if not _numeric(getattr(family, "domain", None)):
         refuse("needs a `domain` for its values, such as pgm.domains.POSITIVE")

@@ -53,7 +53,7 @@ class Family(Numerical):
     inflated = False
 
     def __init_subclass__(cls) -> None:
-        if "type" in vars(cls):
+        if "type" in vars(cls) or vars(cls).keys() >= {"log_density", "draw"}:
             check_definition(cls, Family)
         super().__init_subclass__()
         if "type" in vars(cls) and not (cls.domain.whole or cls.domain == POSITIVE):
@@ -137,7 +137,7 @@ class Family(Numerical):
         """Beside a density, a mass at 0 is the mode if it holds more than half."""
         used, places = np.unique(configurations, return_inverse=True)
         cpd = self.take(self.levels().ndim, used)
-        peaks = cpd.replace(zero_inflation=None, inflated=False).peak()
+        peaks = type(self).domain.inside(cpd.replace(zero_inflation=None, inflated=False).peak())
         if self.inflated:
             rival = np.log(0.5)
             if self.domain.whole:
@@ -274,8 +274,7 @@ class Family(Numerical):
     def free_parameters(self, prior: Any) -> int:
         total = 0
         for name in self.free:
-            values, domain = self.parameters[name], self.declared[name].domain
-            inside = (values != domain.low) & (values != domain.high)
+            inside = ~self.structural(name)
             total += int(inside.any() if name in self.tied else inside.sum())
         return total
 

@@ -38,14 +38,17 @@ def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flag
     The information (k, p, p) is made positive definite, and damped in proportion to the gradient. That
     shortens long steps, and leaves the last ones as quick as Newton's.
     """
+    # In units of the reach, so that the systems are well scaled whatever the units of the data.
+    reach = np.where(tied, reach.min(axis=0), reach)
+    gradient, information = gradient * reach, information * reach[:, :, None] * reach[:, None, :]
     scale = np.sqrt(np.abs(np.diagonal(information, axis1=1, axis2=2))) + 1e-100
     unit = scale[:, :, None] * scale[:, None, :]
     values, vectors = np.linalg.eigh(information / unit)
     information = unit * ((vectors * (np.abs(values) + 1e-10)[:, None, :]) @ vectors.mT)
     slope = np.abs(np.where(tied, gradient.mean(axis=0), gradient))
-    information += (slope / reach)[:, :, None] * np.eye(len(tied))
+    information += slope[:, :, None] * np.eye(len(tied))
     if not tied.any():
-        return np.linalg.solve(information, gradient[..., None])[..., 0].astype(np.float64)
+        return np.asarray(reach * np.linalg.solve(information, gradient[..., None])[..., 0])
     # Each configuration's own coordinates are eliminated, which leaves one system for the shared ones.
     own, step = ~tied, np.empty(gradient.shape)
     coupling = information[:, own][:, :, tied]
@@ -53,4 +56,4 @@ def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flag
     system = (np.dstack([information[:, tied][:, :, tied], gradient[:, tied]]) - coupling.mT @ solved).sum(0)
     step[:, tied] = shared = np.linalg.solve(system[:, :-1], system[:, -1])
     step[:, own] = solved[..., -1] - solved[..., :-1] @ shared
-    return step
+    return np.asarray(reach * step)

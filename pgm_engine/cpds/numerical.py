@@ -14,8 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Flags, Floats
 from pgm_engine.cpds.base import Continuous, ratio
+from pgm_engine.cpds.domains import PROBABILITY
 from pgm_engine.cpds.newton import differences, newton_step, stencil
 from pgm_engine.errors import ModelError
 
@@ -62,7 +63,10 @@ class Numerical(Continuous):
         if len(options) > 3:  # too many to try in all combinations
             options = [own[[0, 1, 4]] for own in options]
         drawn = dict(zip(self.moving, np.stack(list(product(*options)), axis=1), strict=True))
-        best = np.nan_to_num(_expected(self.view(drawn), x, weights), nan=-np.inf).argmax(axis=0)
+        heights = _expected(self.view(drawn), x, weights)
+        if np.isnan(heights).all():
+            raise ModelError(f"log_density of the family {self.type!r} gives NaN for values in its domain")
+        best = np.where(np.isnan(heights), -np.inf, heights).argmax(axis=0)
         rough = self.replace(**{name: values[best, np.arange(len(best))] for name, values in drawn.items()})
         return rough.ascend(lambda view: _expected(view, x, weights), cases, rounds=6)
 
@@ -120,8 +124,14 @@ class Numerical(Continuous):
         domain, values = declared.domain, np.minimum(values.reshape(old.shape), declared.most)
         if domain.closed:
             inside = np.clip(values, domain.low + _LEAST, np.nextafter(domain.high, -np.inf))
-            return np.where((old == domain.low) | (old == domain.high), old, inside)
+            return np.where(self.structural(name), old, inside)
         return np.remainder(values + np.pi, 2 * np.pi) - np.pi if domain.periodic else values
+
+    def structural(self, name: str) -> Flags:
+        """Where a rate or a probability is on an end of its range. That rules values out, so it is kept."""
+        values, domain = self.parameters[name], self.declared[name].domain
+        rules_out = self.domain.whole or domain == PROBABILITY
+        return np.asarray(rules_out & ((values == domain.low) | (values == domain.high)))
 
     def estimate(self, name: str, above: Floats, below: Floats) -> Self:
         """With a parameter set to the ratio of two sums (configurations,), unless it is fixed."""
@@ -182,7 +192,7 @@ class Numerical(Continuous):
             )
             with np.errstate(all="ignore"):
                 changes = np.nan_to_num(logs[1:] - logs[0], posinf=0, neginf=0)
-                units = steps / np.clip(np.sqrt((changes**2).mean(axis=2)).T, 1e-8, 1e4)
+                units = (steps / np.sqrt((changes**2).mean(axis=2)).T.clip(1e-8, 1e4)).clip(1e-150, 1e150)
             before, steps = steps, np.maximum(self.at_most(0.01 * units, 0.1), self._resolution)
             if (np.abs(np.log10(steps / before)) < 1.5).all():
                 break

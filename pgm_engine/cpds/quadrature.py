@@ -41,14 +41,14 @@ def quadrature(cpd: Continuous) -> tuple[Floats, Floats]:
 
 
 def _counts(cpd: Continuous, location: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    reach = 8 * scale + 3
-    ends = np.ceil((location + reach).max() ** 2) * 2.0 ** np.arange(50)
+    ends = np.ceil((location + 8 * scale + 3).max() ** 2) * 2.0 ** np.arange(50)
     # The first end beyond which nothing is left even of the variance.
     spent = cpd.log_likelihood(ends[:, None]).max(axis=1) + 3 * np.log(ends) < np.log(1e-12)
     end = ends[spent.argmax() if spent.any() else -1]
     everywhere = np.exp(np.arange(0, np.log(end), 1 / _BLOCKS))
-    around = np.square(location + reach * np.linspace(-1, 1, _BLOCKS))
-    edges = np.unique(np.floor(np.concatenate([[0, end], everywhere, around.ravel()])))
+    around = np.square(location + 8 * scale * np.linspace(-1, 1, _BLOCKS))
+    nearest = np.abs(np.round(location**2) + np.arange(-64, 65))
+    edges = np.unique(np.floor(np.concatenate([[0, end], everywhere, around.ravel(), nearest.ravel()])))
     return np.round((edges[:-1] + edges[1:] - 1) / 2), np.diff(edges)
 
 

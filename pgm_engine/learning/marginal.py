@@ -49,7 +49,9 @@ def marginal_likelihood(
         )
     parameters, priors = model.parameter_sets(), {}
     chosen = choose_priors(parameters, prior, None)
-    for key in (p.key for p in parameters if not p.fixed):
+    for key, cpd in ((p.key, p.given) for p in parameters if not p.fixed):
+        if not isinstance(cpd, Table | Poisson | Gaussian):
+            raise PGMError(f"{key!r} is a {cpd.type} node, which has no conjugate prior; use BIC")
         if (given := chosen[key]) is None or (isinstance(given, Normal) and not given.known_variance):
             raise PGMError(f"the marginal likelihood needs a prior on all the parameters of {key!r}")
         # Any parameters x serve, as P(data) = P(data | x) P(x) / P(x | data). These always exist.

@@ -144,6 +144,8 @@ def _with_emission(chains: dict[str, Any], family: str, options: Options) -> Dyn
             raise ModelError(unknown("option", option, Options.__annotations__))
     if (form := options.get("covariance")) not in (None, "full", "diagonal"):
         raise ModelError(unknown("covariance", form, ("full", "diagonal")))
+    if form and "covariance" not in families()[family].declared:
+        raise ModelError(f"a {family} emission has no 'covariance'")
     nodes, observed = dict(chains), options.get("observed", "y")
     if (components := options.get("components")) is not None:
         nodes["component"] = {"states": _labels(components), "parents": list(chains), "hidden": True}

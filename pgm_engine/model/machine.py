@@ -18,7 +18,7 @@ from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import ROW_TOLERANCE, Axis, check_size, read_nested
 from pgm_engine.errors import ModelError, listing, unknown
 from pgm_engine.model.node import Node
-from pgm_engine.model.node_numbers import as_entries, has_numbers, options_of
+from pgm_engine.model.node_numbers import as_entries, check_values, has_numbers, options_of, says_more
 
 _STATE_KEYS = ("emit", "call", "next", "exit", "support")
 
@@ -153,7 +153,7 @@ def write_machine(machine: Machine, observations: Mapping[str, Node]) -> dict[st
         if callee is None:
             for key, cpd in machine.emissions.items():
                 support[key] = learned_zeros(cpd, emitter, observations[key].states)
-            spec, emitter = {"emit": _write_emission(machine.emissions, emitter)}, emitter + 1
+            spec, emitter = {"emit": _write_emission(machine.emissions, observations, emitter)}, emitter + 1
         row = machine.moves.table[k] if machine.moves.complete else None
         if row is None or machine.may_move[k, :-1].any():
             spec["next"] = choice(row, machine.may_move[k, :-1])
@@ -271,17 +271,14 @@ def _read_emission(entry: Entry, node: Node) -> CPD:
         entry.refuse(
             f"{node.name!r} needs all of its numbers or none, and has only {listing(cpd.parameters)}"
         )
-    if "zero_inflation" in cpd.names and "zero_inflation" not in kind.names:
-        entry.refuse(
-            f"to give it a zero inflation, add 'zero_inflation: true' to the observation {node.name!r}"
-        )
+    check_values(cpd, kind, entry, f"the observation {node.name!r}")
     return cpd
 
 
-def _write_emission(emissions: Mapping[str, CPD], emitter: int) -> Any:
+def _write_emission(emissions: Mapping[str, CPD], observations: Mapping[str, Node], emitter: int) -> Any:
     written = {}
     for name, cpd in emissions.items():
-        if has_numbers(cpd):
+        if says_more(cpd, observations[name].cpd):
             numbers = {key: values[emitter].tolist() for key, values in cpd.parameters.items()}
             written[name] = numbers.get("table", numbers)
     return written or True

@@ -32,11 +32,15 @@ def read_cpd(
         if INITIAL_SUPPORT in fields:
             given["support"] = fields[INITIAL_SUPPORT]
         opening = family.read(given, first, own)
+        if INITIAL in fields:
+            check_values(opening, cpd, fields[INITIAL], "the node")
     for key in ("fixed", "tied"):
         names = listed_parameters(fields, key, (*cpd.names, *([INITIAL] if opening else [])))
         if names:
             cpd = _restricted(cpd, key, tuple(n for n in names if n != INITIAL), len(parents), fields[key])
         if opening and first is not None and INITIAL in names:
+            if key == "fixed" and not opening.complete:
+                fields[key].refuse(f"{INITIAL!r} is fixed, so the model must give all of it")
             opening = _restricted(opening, key, opening.names, len(first), fields[key])
     return cpd.replace(first=opening) if opening else cpd
 
@@ -50,13 +54,32 @@ def write_cpd(cpd: CPD, parents: Axes | None, first: Axes | None) -> dict[str, o
     if cpd.first:
         opening = cpd.first.write(first)
         fields[INITIAL_SUPPORT] = opening.pop("support", None)
-        fields[INITIAL] = opening.get("table", opening if has_numbers(cpd.first) else None)
+        fields[INITIAL] = opening.get("table", opening if says_more(cpd.first, cpd) else None)
     return {key: value for key, value in fields.items() if value is not None} | cpd.write(parents)
 
 
 def has_numbers(cpd: CPD) -> bool:
     """Whether it has any parameter of a kind that can be learned."""
     return any(not cpd.declared[name].given for name in cpd.parameters)
+
+
+def says_more(part: CPD, whole: CPD) -> bool:
+    """Whether step 0's CPD, or a machine's, has any number that it does not get from its node's."""
+    return has_numbers(part) or any(
+        np.ptp(np.append(values, whole.parameters[name])) for name, values in part.parameters.items()
+    )
+
+
+def check_values(part: CPD, whole: CPD, entry: Entry, owner: str) -> None:
+    """Data is checked against a node's CPD, so step 0's or a state's must suit the same values."""
+    if (inflated := "zero_inflation" in part.names) != ("zero_inflation" in whole.names):
+        entry.refuse(
+            f"to give it a zero inflation, add 'zero_inflation: true' to {owner}"
+            if inflated
+            else f"{owner} has a zero inflation; to have none here, give 'zero_inflation: 0'"
+        )
+    if part.domain.high > whole.domain.high:
+        entry.refuse(f"it takes {part.domain.wording}, and {owner} only {whole.domain.wording}")
 
 
 def options_of(cpd: CPD) -> dict[str, object]:

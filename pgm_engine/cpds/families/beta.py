@@ -41,3 +41,9 @@ class Beta(ExponentialFamily):
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
         return self.mean, self.mean * (1 - self.mean) / (self.concentration + 1)
+
+    def peak(self) -> Floats:
+        from scipy.special import betaincinv
+
+        a, b = self.mean * self.concentration, (1 - self.mean) * self.concentration
+        return np.asarray(np.divide(a - 1, a + b - 2, out=betaincinv(a, b, 0.5), where=(a > 1) & (b > 1)))

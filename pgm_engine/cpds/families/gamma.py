@@ -40,3 +40,8 @@ class Gamma(ExponentialFamily):
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
         return self.mean, self.mean**2 / self.shape
+
+    def peak(self) -> Floats:
+        from scipy.special import gammaincinv
+
+        return self.mean / self.shape * np.where(self.shape > 1, self.shape - 1, gammaincinv(self.shape, 0.5))

@@ -113,11 +113,14 @@ def _continuous(cpd: CPD, weights: Floats, parents: Floats) -> float:
         return _by_drawing(cpd, weights, parents[:, live])
     points, widths = quadrature(cpd)
     total, chunk = 0.0, max(_CHUNK_CELLS // live.size, 1)
+    beyond = np.ones((live.sum(), 1))
     for first in range(0, len(points), chunk):
         part = slice(first, first + chunk)
         masses = np.exp(cpd.log_likelihood(points[part, None]).T + log(widths[part]))
         total += _information(weights, parents[:, live] @ masses).sum()
-    return total
+        beyond -= masses.sum(axis=1, keepdims=True)
+    # Mass that lies nearer to an end of the domain than floats can tell is one more outcome.
+    return float(total + _information(weights, parents[:, live] @ (beyond * (beyond > 1e-6))).sum())
 
 
 def _by_drawing(cpd: Continuous, weights: Floats, parents: Floats) -> float:
