@@ -33,7 +33,7 @@ def differences(values: Floats, spacing: Floats) -> tuple[Floats, Floats]:
 
 
 def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flags) -> Floats:
-    """(k, p) a step uphill, of about `reach` (k, p) at most. The `tied` (p,) coordinates move as one.
+    """(k, p) a step uphill, of `reach` (k, p) at most. The `tied` (p,) coordinates move as one.
 
     The information (k, p, p) is made positive definite, and damped in proportion to the gradient. That
     shortens long steps, and leaves the last ones as quick as Newton's.
@@ -47,8 +47,15 @@ def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flag
     information = unit * ((vectors * (np.abs(values) + 1e-10)[:, None, :]) @ vectors.mT)
     slope = np.abs(np.where(tied, gradient.mean(axis=0), gradient))
     information += slope[:, :, None] * np.eye(len(tied))
+    step = _solve(information, gradient, tied)
+    # A coordinate on which the function hardly depends can still be dragged far by the others.
+    longest = np.abs(step).max(axis=None if tied.any() else 1, keepdims=True)
+    return np.asarray(reach * step / np.maximum(longest, 1))
+
+
+def _solve(information: Floats, gradient: Floats, tied: Flags) -> Floats:
     if not tied.any():
-        return np.asarray(reach * np.linalg.solve(information, gradient[..., None])[..., 0])
+        return np.linalg.solve(information, gradient[..., None])[..., 0].astype(np.float64)
     # Each configuration's own coordinates are eliminated, which leaves one system for the shared ones.
     own, step = ~tied, np.empty(gradient.shape)
     coupling = information[:, own][:, :, tied]
@@ -56,4 +63,4 @@ def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flag
     system = (np.dstack([information[:, tied][:, :, tied], gradient[:, tied]]) - coupling.mT @ solved).sum(0)
     step[:, tied] = shared = np.linalg.solve(system[:, :-1], system[:, -1])
     step[:, own] = solved[..., -1] - solved[..., :-1] @ shared
-    return np.asarray(reach * step)
+    return step
