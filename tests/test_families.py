@@ -10,7 +10,7 @@ import yaml
 from commands import run_pgm
 from jsonschema import validate
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import pgm_engine as pgm
 from pgm_engine.formats.schema import schema
@@ -102,9 +102,11 @@ def test_draws_and_moments_are_scipy_s(family):
         drawn = pgm.sample(net, 20_000, evidence={"k": state}, seed=0)["x"].to_numpy()
         expected = log_density(truth, truth.rvs(20_000, random_state=0)).mean()
         assert log_density(truth, drawn).mean() == pytest.approx(expected, abs=0.05)
-        answer, moments = pgm.query(net, "x", {"k": state})["x"], truth.stats()
+        answer = pgm.query(net, "x", {"k": state})["x"]
         if family == "von_mises":
-            moments = truth.args[1], 1 - truth.expect(lambda x, centre=truth.args[1]: np.cos(x - centre))
+            moments = truth.args[1], 1 - special.i1(truth.args[0]) / special.i0(truth.args[0])
+        else:
+            moments = truth.stats()
         assert_allclose([answer.mean, answer.variance], moments, rtol=1e-6)
 
 
@@ -167,8 +169,9 @@ def test_modes_and_information_are_those_on_a_grid(family):
     if net.cpds["x"].domain.whole:
         x, widths = np.arange(1000.0), 1
     else:
-        edges = np.unique([truth.ppf(np.linspace(1e-7, 1 - 1e-7, 2000)) for truth in truths])
-        edges = np.linspace(-np.pi, np.pi, 4000) if net.cpds["x"].domain.periodic else edges
+        edges = np.linspace(-np.pi, np.pi, 4000)
+        if not net.cpds["x"].domain.periodic:
+            edges = np.unique([truth.ppf(np.linspace(1e-7, 1 - 1e-7, 2000)) for truth in truths])
         x, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     densities = np.exp([log_density(truth, x) for truth in truths])
     masses = densities * widths / (densities * widths).sum(axis=1, keepdims=True)

@@ -52,7 +52,11 @@ class ExponentialFamily(Family):
             total = sum(a[..., 0] * t for a, t in zip(view.natural(), [cases, *features.T], strict=True))
             return np.where(view.sharpness()[..., 0] < 100 * _SHARP, total, np.nan)
 
-        return self.ascend(expected, cases, rounds=30)
+        return self.nearer(cases, features).ascend(expected, cases, rounds=30)
+
+    def nearer(self, cases: Floats, features: Floats) -> Self:
+        """Where Newton's method starts, given the features' sums: a CPD that explains them no worse."""
+        return self
 
     @cached_property
     def _sharp(self) -> bool:

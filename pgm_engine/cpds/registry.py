@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,12 @@ def register(family: type[CPD]) -> None:
 
 def find_family(name: str) -> type[CPD] | None:
     return _known.get(name) or families().get(name)
+
+
+def own_families(names: Iterable[str]) -> list[type[CPD]]:
+    """Those of the named families that a user has defined."""
+    found = (_known[name] for name in sorted(_known.keys() & names))
+    return [family for family in found if not family.__module__.startswith(_BUILT_IN)]
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from pgm_engine.cpds import CPD
+from pgm_engine.cpds.registry import own_families, register
 from pgm_engine.errors import ModelError, wrong_kind
 from pgm_engine.model.node import Node
 from pgm_engine.model.parameter_sets import ParameterSet
@@ -90,7 +91,8 @@ class Model(ABC, Displayed):
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = {**self.write_sections(keyed=False), "name": self.name, "description": self.description}
-        return _rebuild, (type(self), arguments)
+        nodes = self.nodes if self.kind != "hierarchical" else vars(self)["observations"]
+        return _rebuild, (type(self), arguments, *own_families(node.cpd.type for node in nodes.values()))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model) or (self.kind, self.name) != (other.kind, other.name):
@@ -110,5 +112,7 @@ def require_model(model: T) -> T:
     return model
 
 
-def _rebuild(kind: Callable[..., T], arguments: dict[str, Any]) -> T:
+def _rebuild(kind: Callable[..., T], arguments: dict[str, Any], *families: type[CPD]) -> T:
+    for family in families:  # another process may meet a user's family only in this pickle
+        register(family)
     return kind(**arguments)

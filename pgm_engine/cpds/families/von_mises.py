@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Self
+
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds.base import Parameter
+from pgm_engine.cpds.base import Parameter, ratio
 from pgm_engine.cpds.domains import ANGLE, NON_NEGATIVE
 from pgm_engine.cpds.exponential import ExponentialFamily
 
@@ -39,6 +41,17 @@ class VonMises(ExponentialFamily):
 
         kappa = self.concentration
         return [-kappa - np.log(2 * np.pi * i0e(kappa)), kappa * np.cos(self.mean), kappa * np.sin(self.mean)]
+
+    def nearer(self, cases: Floats, features: Floats) -> Self:
+        """With the best mean. Facing away from the data, Newton's method would settle on no concentration."""
+        resultant, mean, kappa = features @ [1, 1j], self.mean.ravel(), self.concentration.ravel()
+        if "mean" in self.free:
+            pull = resultant @ kappa if "mean" in self.tied else resultant
+            mean = np.where(pull != 0, np.angle(pull), mean)
+        if "concentration" in self.free:  # the best is at least twice the mean cosine
+            cosines = (resultant * np.exp(-1j * mean)).real
+            kappa = np.maximum(kappa, ratio(cosines, cases, kappa, "concentration" in self.tied))
+        return self.replace(mean=mean.reshape(self.mean.shape), concentration=kappa.reshape(self.mean.shape))
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.vonmises(self.mean, self.concentration)
