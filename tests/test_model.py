@@ -70,7 +70,7 @@ def test_a_file_nests_by_label(tmp_path):
         ("variance: 1.5", "variance: 0", ":16: node 'depth'.*above 0"),
         ("variance: 1.5", "mean: 1", ":16: .*'mean'"),
         ("variance: 1.5", "fixed: true", ":16: node 'depth'.*all its parameters"),
-        ("    type: gaussian\n", "", ":14: node 'depth'.*type gaussian"),
+        ("    type: gaussian\n", "", ":14: node 'depth'.*type .*gaussian"),
         ("nodes:", "format: 3\nnodes:", ":1: .*format 3.*upgrade"),
     ],
 )

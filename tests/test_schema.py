@@ -164,7 +164,10 @@ def test_the_schema_has_the_keys_that_the_readers_accept(monkeypatch):
 def test_both_allow_a_key_on_the_same_kinds_and_types(kind, family):
     for key in DEFINITIONS["node"]["properties"].keys() - {"type"}:
         needed = {name: 1 for name, parameter in FAMILIES[family].declared.items() if parameter.given}
-        doc = {"kind": kind, "nodes": {"a": {"type": family, **needed, key: {"unfit": "value"}}}}
+        doc = {
+            "kind": kind,
+            "nodes": {"a": {"type": family, **({} if key == "same_as" else needed), key: {"unfit": "value"}}},
+        }
         with pytest.raises(pgm.ModelError) as refusal:
             pgm.from_dict(doc)
         misplaced = re.search("belongs to a node of type|needs 'kind", str(refusal.value))

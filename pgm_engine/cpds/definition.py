@@ -14,7 +14,7 @@ _NODE_KEYS = (
 )
 
 
-def check_definition(family: type[CPD], base: type[CPD]) -> None:
+def check_definition(family: type[CPD], base: type) -> None:
     """Refuse a subclass of `base` that lacks a part, or has a parameter that it could not keep apart."""
 
     def refuse(why: str) -> NoReturn:
@@ -34,7 +34,7 @@ def check_definition(family: type[CPD], base: type[CPD]) -> None:
     if not _numeric(getattr(family, "domain", None)):
         refuse("needs a `domain` for its values, such as pgm.domains.POSITIVE")
     # Until the class is complete, its `declared` is the one that it inherits.
-    if all(p.given for name, p in (family.declared | own).items() if name not in base.declared):
+    if all(p.given for name, p in (family.declared | own).items() if name not in vars(base)):
         refuse("needs a parameter to learn, such as `rate = pgm.Parameter(pgm.domains.POSITIVE)`")
     for name in dir(family):
         if getattr(getattr(family, name, None), "__isabstractmethod__", False):

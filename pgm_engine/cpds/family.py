@@ -249,7 +249,7 @@ class Family(Numerical):
     def coordinates(self) -> Floats:
         """The line, and then any zero inflation. An angle is a point of the circle, which has no seam."""
         circle = self.line[:, self._angles]
-        inflation = PROBABILITY.to_line(self.zero_inflation) if _INFLATION in self.free else []
+        inflation = PROBABILITY.to_line(self.zero_inflation) if _INFLATION in self.free else np.empty(0)
         parts = self.line[:, ~self._angles], np.cos(circle), np.sin(circle)
         return np.append(np.hstack(parts), inflation)
 

@@ -196,7 +196,7 @@ class Numerical(Continuous):
             before, steps = steps, np.maximum(self.at_most(0.01 * units, 0.1), self._resolution)
             if (np.abs(np.log10(steps / before)) < 1.5).all():
                 break
-        return units
+        return np.asarray(units)
 
     def at_most(self, steps: Floats, limit: float) -> Floats:
         """Steps on the line, limited for the parameters that have no unit there."""
