@@ -33,17 +33,27 @@ def differences(values: Floats, spacing: Floats) -> tuple[Floats, Floats]:
 
 
 def newton_step(gradient: Floats, information: Floats, reach: Floats, tied: Flags) -> Floats:
-    """(k, p) a step uphill, of about `reach` (k, p) at most. The `tied` (p,) coordinates move as one.
+    """(k, p) a step uphill, of `reach` (k, p) at most. The `tied` (p,) coordinates move as one.
 
     The information (k, p, p) is made positive definite, and damped in proportion to the gradient. That
     shortens long steps, and leaves the last ones as quick as Newton's.
     """
+    # In units of the reach, so that the systems are well scaled whatever the units of the data.
+    reach = np.where(tied, reach.min(axis=0), reach)
+    gradient, information = gradient * reach, information * reach[:, :, None] * reach[:, None, :]
     scale = np.sqrt(np.abs(np.diagonal(information, axis1=1, axis2=2))) + 1e-100
     unit = scale[:, :, None] * scale[:, None, :]
     values, vectors = np.linalg.eigh(information / unit)
     information = unit * ((vectors * (np.abs(values) + 1e-10)[:, None, :]) @ vectors.mT)
     slope = np.abs(np.where(tied, gradient.mean(axis=0), gradient))
-    information += (slope / reach)[:, :, None] * np.eye(len(tied))
+    information += slope[:, :, None] * np.eye(len(tied))
+    step = _solve(information, gradient, tied)
+    # A coordinate on which the function hardly depends can still be dragged far by the others.
+    longest = np.abs(step).max(axis=None if tied.any() else 1, keepdims=True)
+    return np.asarray(reach * step / np.maximum(longest, 1))
+
+
+def _solve(information: Floats, gradient: Floats, tied: Flags) -> Floats:
     if not tied.any():
         return np.linalg.solve(information, gradient[..., None])[..., 0].astype(np.float64)
     # Each configuration's own coordinates are eliminated, which leaves one system for the shared ones.
