@@ -179,6 +179,7 @@ JOBS = [
         engine="hmm",
     ),
     job(pgm.fit, lambda: symbols(30, 2), lambda: codes(20_000), max_iter=1, restarts=1),
+    job(pgm.smooth, lambda: symbols(10, 2), lambda: codes(30_000), likelihood={"h": np.ones((30_000, 10))}),
     job(pgm.fit, big_table, lambda: codes(200, "abc", 60), fresh=True),
     job(pgm.fit, lambda: big_table(30), lambda: codes(200, "abc", 30, 0.3), max_iter=14, fresh=True),
     job(pgm.fit, lambda: symbols(120, 2), lambda: codes(50), max_iter=14, fresh=True),

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pgm_engine.cli.options import protect_inputs
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import DataError, PGMError, TooLargeError
 
@@ -38,6 +39,12 @@ Decimal = Annotated[
 Sequence = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that tells sequences apart.")
 ]
+Likelihoods = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--likelihood", metavar="NAME=FILE", help="A likelihood of each state (columns) for each row."
+    ),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers can open the files."),
@@ -48,7 +55,13 @@ def reading(arguments: dict[str, Any]) -> Any:
     """The options on how to read, from among a command's arguments."""
     from pgm_engine.data.reader import Reading
 
-    return {key: arguments[key] for key in Reading.__optional_keys__ if arguments.get(key) is not None}
+    options = {key: arguments[key] for key in Reading.__optional_keys__ if arguments.get(key) is not None}
+    if pairs := [word.partition("=") for word in options.pop("likelihood", ())]:
+        options["likelihood"] = files = {name: Path(file) for name, _, file in pairs if name and file}
+        if len(files) < len(pairs):
+            raise PGMError("--likelihood takes NAME=FILE, once for each variable")
+        protect_inputs(arguments.get("output"), arguments.get("force", False), *files.values())
+    return options
 
 
 @contextmanager

@@ -30,7 +30,7 @@ class Dataset:
     bounds: Ints | None = None
     """(sequences + 1,) the rows at which sequences begin and end."""
     soft: dict[str, Floats] = field(default_factory=dict)
-    """(1, states) virtual evidence in logarithms, which only the single step of an online filter has."""
+    """(rows, states) virtual evidence, in logarithms. A row of zeros says nothing."""
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -49,6 +49,8 @@ class Dataset:
         for values in self.values.values():
             for column in values.T:
                 seen |= ~np.isnan(column)
+        for logs in self.soft.values():
+            seen |= logs.any(axis=1)
         return seen
 
     def take(self, rows: Ints) -> Dataset:
@@ -59,6 +61,7 @@ class Dataset:
             {name: values[rows] for name, values in self.values.items()},
             lambda row: self.where(int(rows[row])),
             None if self.weights is None or self.bounds is not None else self.weights[rows],
+            soft={name: logs[rows] for name, logs in self.soft.items()},
         )
 
     def take_sequences(self, numbers: Ints, lengths: Ints | None = None) -> Dataset:
@@ -74,12 +77,15 @@ class Dataset:
         if not real.all():
             codes = np.full((len(self.codes), len(real)), MISSING, dtype=self.codes.dtype)
             codes[:, real] = part.codes
-            values = {
-                name: np.full((len(real), given.shape[1]), np.nan) for name, given in part.values.items()
-            }
-            for name, given in part.values.items():
-                values[name][real] = given
-            part = Dataset(self.columns, codes, values, lambda row: f"step {steps[row]}")
+
+            def padded(arrays: dict[str, Floats], blank: float) -> dict[str, Floats]:
+                longer = {name: np.full((len(real), own.shape[1]), blank) for name, own in arrays.items()}
+                for name, own in arrays.items():
+                    longer[name][real] = own
+                return longer
+
+            values, soft = padded(part.values, np.nan), padded(part.soft, 0.0)
+            part = Dataset(self.columns, codes, values, lambda row: f"step {steps[row]}", soft=soft)
         return replace(part, bounds=bounds, weights=None if self.weights is None else self.weights[numbers])
 
     def without_weightless(self) -> Dataset:
@@ -87,6 +93,11 @@ class Dataset:
         if self.weights is None or self.weights.all():
             return self
         return (self.take if self.bounds is None else self.take_sequences)(np.flatnonzero(self.weights))
+
+    @property
+    def variables(self) -> list[str]:
+        """Those that have a column or virtual evidence."""
+        return list({**self.columns, **self.values, **self.soft})
 
     def has(self, name: str) -> bool:
         """Whether a variable has a column or virtual evidence."""

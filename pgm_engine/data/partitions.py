@@ -133,6 +133,8 @@ def _checked(reading: Options) -> Options:
     """Options that mean the same in every partition."""
     if reading.get("lengths") is not None:
         raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
+    if reading.get("likelihood"):
+        raise DataError("a likelihood cannot be lined up with a Dask collection; compute that first")
     checked = reading.copy()
     checked["ignore"] = name_list(reading.get("ignore"))
     return checked

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Ints
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.columns import factorize
 from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.labels import Vocabulary, as_text, is_missing
+from pgm_engine.data.likelihoods import open_likelihoods
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
 from pgm_engine.data.order import require_forward, require_one_spelling, require_unjoined
 from pgm_engine.data.settling import settle
@@ -30,11 +31,18 @@ SLAB_CELLS = 1 << 23
 _log = logging.getLogger(__name__)
 
 
-class RowReading(Notation, total=False):
+class TableReading(Notation, total=False):
     """The options of every verb that reads a table."""
 
     ignore: Iterable[str]
     """Columns to leave out."""
+
+
+class RowReading(TableReading, total=False):
+    """With those of a verb that has a model."""
+
+    likelihood: Mapping[str, object] | None
+    """For some nodes, a table with a likelihood of each state in each row."""
 
 
 class Reading(RowReading, total=False):
@@ -82,7 +90,7 @@ class Reader:
         self,
         data: Any,
         nodes: Mapping[str, Node],
-        reading: RowReading | None = None,
+        reading: TableReading | None = None,
         *,
         weights: Any = None,
         sequential: bool = False,
@@ -98,6 +106,10 @@ class Reader:
             )
         if sequence is not None and lengths is not None:
             raise DataError("give either 'sequence' or 'lengths', not both")
+        given = reading.get("likelihood")
+        self.likelihoods = {} if given is None else open_likelihoods(given, nodes, reading)
+        if self.likelihoods and (data is None or (isinstance(data, Mapping) and not data)):
+            data = next(iter(self.likelihoods.values())).blank_data()
         batch = sequential and isinstance(data, np.ndarray) and data.ndim == 3 and len(data) > 0
         self.several = batch or _is_list_of_tables(data, nodes)
         self._sequence, self._lengths, self._weights = sequence, lengths, weights
@@ -123,6 +135,10 @@ class Reader:
         self.bounds = self._bounds() if sequential else None
         if self.bounds is not None:
             self._check_order(self.bounds)
+        for likelihood in self.likelihoods.values():
+            in_runs = len(self.sources) == 1 and self.order is None
+            edges = self.bounds if in_runs and self.bounds is not None else self._starts
+            likelihood.check_rows(np.diff(edges).tolist(), self.index if self._is_indexed else None)
 
     def match(self, nodes: Mapping[str, Node], spare: Collection[str] = ()) -> None:
         """Find each table's columns for the nodes."""
@@ -152,7 +168,7 @@ class Reader:
         return list(dict.fromkeys(name for source in self.sources for name in source.names))
 
     def has(self, column: str) -> bool:
-        return any(column in matched for matched in self.matches)
+        return column in self.likelihoods or any(column in matched for matched in self.matches)
 
     def held(self, name: str) -> list[Held]:
         """The labels in a variable's column, for each table that has one."""
@@ -192,10 +208,18 @@ class Reader:
         if self.several or len(source) <= size:
             yield slice(None), self.code(vocabulary)
             return
+        soft = self._soft()
         for start in range(0, len(source), size):
             rows = slice(start, start + size)
-            yield rows, code_table(source.stretch(rows), vocabulary, self.matches[0])
+            slab = code_table(source.stretch(rows), vocabulary, self.matches[0])
+            slab.soft = {name: logs[rows] for name, logs in soft.items()}
+            yield rows, slab
         self._log()
+
+    @property
+    def likelihood_bytes(self) -> int:
+        """What coding the likelihoods takes, with its temporaries."""
+        return 26 * len(self) * sum(len(given.node.states) for given in self.likelihoods.values())
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -212,6 +236,7 @@ class Reader:
             for s, matched in zip(self.sources, self.matches, strict=True)
         ]
         data = parts[0] if len(parts) == 1 else stack(parts, self.where)
+        data.soft = self._soft()
         self._log()
         weights = self._weights
         if isinstance(weights, str):
@@ -251,6 +276,9 @@ class Reader:
     @property
     def _is_indexed(self) -> bool:
         return not self.several and self.sources[0].given_index is not None
+
+    def _soft(self) -> dict[str, Floats]:
+        return {name: likelihood.logs(self.skipped) for name, likelihood in self.likelihoods.items()}
 
     def _log(self) -> None:
         if _log.isEnabledFor(logging.INFO):

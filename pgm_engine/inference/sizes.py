@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from pgm_engine.model import Model, Node
-from pgm_engine.resources import require_memory
+from pgm_engine.resources import thread_count, require_memory
 
 
-def beside_data(model: Model, rows: int, memory_limit: float | None) -> float:
-    """What is left of a limit once some rows are coded, or a refusal if they cannot be."""
+def beside_data(model: Model, rows: int, memory_limit: float | None, more: int = 0) -> float:
+    """What is left of a limit once some rows are coded and `more` bytes taken, or a refusal."""
     job, size = f"coding {rows:,} rows", model.derived(coded_row)
-    rest = require_memory(rows * size, memory_limit, job)
-    if 16 * rows > rest:  # for temporaries, which are soon freed
-        require_memory(16 * rows, rest, job)
+    rest = require_memory(rows * size + more, memory_limit, job)
+    if 16 * rows * len(model.nodes) > rest:  # each thread codes a column, with temporaries of its own
+        require_memory(
+            16 * rows * min(thread_count(), sum(n.observed for n in model.nodes.values())), rest, job
+        )
     return rest
 
 

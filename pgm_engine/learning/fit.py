@@ -60,6 +60,7 @@ def fit(
     require_model(model).require_labels(memory_limit)
     reader = Reader(data, require_model(model).nodes, reading, weights=weights, sequential=model.sequential)
     model = with_states(model, reader)
-    settings = replace(settings, memory_limit=beside_data(model, len(reader), memory_limit))
+    rest = beside_data(model, len(reader), memory_limit, reader.likelihood_bytes)
+    settings = replace(settings, memory_limit=rest)
     found = fit_coded(model, reader.code(model.derived(Vocabulary)), prior, settings)
     return replace(found, blanked=reader.omissions.blanked)

@@ -117,7 +117,7 @@ def summarise(model: Model, data: Dataset) -> Summary:
     """`data` has no rows of weight 0, which would shape the starts."""
     seen, weights = data.observed_rows(), data.weights
     complete = (
-        not data.gappy
+        not (data.gappy or data.soft)
         and len(data.columns) + len(data.values) == len(model.nodes)
         and model.kind != "hierarchical"
         and not any(np.isnan(values).any() for values in data.values.values())

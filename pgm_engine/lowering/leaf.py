@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.cpds.lookup import Lookup
+from pgm_engine.cpds.lookup import Lookup, SoftLookup
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.chain.spans import Block
 from pgm_engine.model import Node
@@ -35,9 +35,13 @@ class Leaf:
     """Then, which of its configurations those of `first` stand for."""
 
     @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.cpd.table)
+
+    @property
     def log_table(self) -> Floats:
         """(states + 1, configurations) of a discrete leaf. The last row is for a missing value."""
-        return Lookup(self.cpd.table).logs
+        return self._lookup.logs
 
     def log_likelihood(self, data: Dataset, block: Block) -> Floats:
         """(rows, configurations)"""
@@ -58,43 +62,33 @@ class Leaf:
         )
         return {self.node.name: self._statistics(data, block.rows, later), self.node.name + FIRST: opening}
 
-    def answer(self, data: Dataset, rows: Any, openings: Ints, weights: Floats) -> Floats:
+    def answer(self, data: Dataset, rows: slice | Ints, openings: Ints, weights: Floats) -> Floats:
         """Its own posterior at some rows: over its states, or its columns' means and then their variances."""
-        name = self.node.name
-        if not self.node.discrete:
-            found = np.hstack(self.cpd.mixture(self._values(data, rows), weights))
-        elif name in data.soft:
-            joint = self.log_table[:-1].T + self._soft(data)
-            likelihood = np.logaddexp.reduce(joint, axis=1, keepdims=True)
-            found = weights @ np.exp(joint - np.where(likelihood > -np.inf, likelihood, 0))
-        else:
-            codes, found = data.column(name)[rows], np.zeros((len(weights), len(self.node.states)))
-            seen = codes >= 0
-            found[np.flatnonzero(seen), codes[seen]] = 1
-            found[~seen] = weights[~seen] @ self.cpd.table.reshape(weights.shape[1], -1)
+        cpd, values = self._given(data, rows)
+        found = (
+            cpd.posterior(values, weights) if self.node.discrete else np.hstack(cpd.mixture(values, weights))
+        )
         if self.first and len(openings):
             at = np.arange(len(data))[rows][openings]
             found[openings] = self.first.answer(data, at, openings[:0], weights[openings][:, self.opening])
-        return found
+        return np.asarray(found)
 
-    def _log_likelihood(self, data: Dataset, rows: Any) -> Floats:
+    def _log_likelihood(self, data: Dataset, rows: slice | Ints) -> Floats:
+        cpd, values = self._given(data, rows)
+        return np.asarray(cpd.log_likelihood(values))
+
+    def _statistics(self, data: Dataset, rows: slice | Ints, weights: Floats) -> Floats:
+        cpd, values = self._given(data, rows)
+        return np.asarray(cpd.statistics(values, weights))
+
+    def _given(self, data: Dataset, rows: slice | Ints) -> tuple[Any, Floats | Ints]:
+        """Its evidence at some rows, and the form of its CPD that takes such evidence."""
+        name = self.node.name
         if not self.node.discrete:
-            return np.asarray(self.cpd.log_likelihood(self._values(data, rows)))
-        if self.node.name in data.soft:
-            return np.asarray(np.logaddexp.reduce(self.log_table[:-1].T + self._soft(data), axis=1)[None])
-        return np.asarray(self.log_table.take(data.column(self.node.name)[rows], axis=0, mode="wrap"))
-
-    def _statistics(self, data: Dataset, rows: Any, weights: Floats) -> Floats:
-        if not self.node.discrete:
-            return np.asarray(self.cpd.statistics(self._values(data, rows), weights))
-        return Lookup(self.cpd.table).statistics(data.column(self.node.name)[rows], weights)
-
-    def _values(self, data: Dataset, rows: Any) -> Floats:
-        unseen = np.broadcast_to(np.nan, (len(data), len(self.node.data_columns)))
-        return np.asarray(data.values.get(self.node.name, unseen)[rows])
-
-    def _soft(self, data: Dataset) -> Floats:
-        code = data.column(self.node.name)[0]
-        return np.where(
-            (np.arange(len(self.node.states)) == code) | (code < 0), data.soft[self.node.name][0], -np.inf
-        )
+            unseen = np.broadcast_to(np.nan, (len(data), len(self.node.data_columns)))
+            return self.cpd, data.values.get(name, unseen)[rows]
+        codes = data.column(name)[rows]
+        if name not in data.soft:
+            return self._lookup, codes
+        allowed = (np.arange(len(self.node.states)) == codes[:, None]) | (codes[:, None] < 0)
+        return SoftLookup(self.cpd.table), np.where(allowed, data.soft[name][rows], -np.inf)

@@ -168,7 +168,7 @@ class FlatEngine(SequenceEngine):
             codes = data.column(name)[block.rows, None]
             np.copyto(logs, -np.inf, where=(codes != view.codes) & (codes >= 0))
             if name in data.soft:
-                logs += data.soft[name][:, view.codes]
+                logs += data.soft[name][block.rows].take(view.codes, axis=1)
         found = from_logs(ring, block, logs)
         return found._replace(shifts=found.shifts + shifts)
 

@@ -179,7 +179,7 @@ class LayeredEngine(SequenceEngine):
         if STATE in data.columns:
             data = data.with_column(STATE, np.append(self.cells, MISSING)[data.column(STATE)])
         if STATE in data.soft:
-            weights = np.full((1, math.prod(self.shape)), -np.inf)
+            weights = np.full((len(data), math.prod(self.shape)), -np.inf)
             weights[:, self.cells] = data.soft[STATE]
             data = replace(data, soft=data.soft | {STATE: weights})
         return closed(self.network, data) if whole else data

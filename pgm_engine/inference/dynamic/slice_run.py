@@ -123,7 +123,7 @@ class SliceRun:
     def _evidence(self, block: Block) -> tuple[Ints, Floats]:
         data, leaves = self.data, self.engine.leaves
         parts = [
-            leaves[name].log_likelihood(data, block) if name in leaves else data.soft[name]
+            leaves[name].log_likelihood(data, block) if name in leaves else data.soft[name][block.rows]
             for name in self.softened
         ]
         soft = np.ascontiguousarray(np.hstack([*parts, np.empty((block.size, 0))]))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from pgm_engine.arrays import MISSING, Floats, Ints
@@ -51,4 +53,8 @@ def as_ordinary_leaves(model: Model, data: Dataset) -> tuple[Model, Dataset, dic
         seen, column = np.maximum.reduceat(data.column(name), bounds[:-1]), np.full(len(data), MISSING)
         column[bounds[:-1]], codes[name] = seen, np.repeat(seen, np.diff(bounds))[None]
         data = data.with_column(name, column)
+        if name in data.soft:
+            logs = np.zeros(data.soft[name].shape)
+            logs[bounds[:-1]] = np.add.reduceat(data.soft[name], bounds[:-1])
+            data = replace(data, soft=data.soft | {name: logs})
     return model.with_nodes({name: {"static": None} for name in codes}), data, codes

@@ -51,7 +51,7 @@ class Job:
         model.require_labels(memory_limit)
         self.model, self._engine, self.memory_limit = model, engine, memory_limit
         self.reader = Reader(data, model.nodes, reading, sequential=True)
-        self.memory_limit = beside_data(model, len(self.reader), memory_limit)
+        self.memory_limit = beside_data(model, len(self.reader), memory_limit, self.reader.likelihood_bytes)
         self.data = self.reader.code(model.derived(Vocabulary), borrow)
         self._known: dict[str, Ints] = {}
 

@@ -42,7 +42,7 @@ def row_groups(
 
     With `counts`, each group will keep expected statistics of its own.
     """
-    copies = 2 * (data.codes.nbytes + sum(values.nbytes for values in data.values.values()))
+    copies = 2 * (data.codes.nbytes + sum(x.nbytes for x in (data.values | data.soft).values()))
     memory_limit = require_memory(copies + 24 * len(data), memory_limit, f"a table of {len(data):,} rows")
     pending: list[Ints | slice] = [slice(None)]
     if data.gappy and len(data) > 500:
@@ -89,10 +89,12 @@ class Rows:
         self.factors, self.data = factors, data
         self.columns = {factors.index[name]: column for name, column in data.columns.items()}
         self.values = {factors.index[name]: values for name, values in data.values.items()}
-        certain = frozenset(self.columns).difference(factors.index[name] for name in data.gappy)
+        self.soft = {factors.index[name]: logs for name, logs in data.soft.items()}
+        hard = self.columns.keys() - self.soft
+        certain = frozenset(hard).difference(factors.index[name] for name in data.gappy)
         nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
         self.looked_up = looked_up
-        wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, self.columns, certain)
+        wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, hard, certain)
         self.quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
         """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
         self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
@@ -103,9 +105,10 @@ class Rows:
         self._width = len(factors.nodes) + sum(
             math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
         )
+        self._width += sum(factors.cards[v] for v in self.soft)
         self._shared, self._task = self._bytes()
         self.confine(memory_limit)
-        self.seen = [v for v in plan.open_leaves if v in self.values]
+        self.seen = [v for v in plan.open_leaves if v in self.values] + sorted(self.soft)
         self.closed = plan.closed_families(self.columns)
 
     def confine(self, memory_limit: float | None) -> None:
@@ -198,7 +201,10 @@ class Rows:
         return log(np.concatenate([*(tables[k].ravel() for k in self.plan.closed_tables), np.empty(0)]))
 
     def cases(self, slots: Ints, cpds: Mapping[int, Any], rows: slice) -> Cases:
-        parts = [cpds[v].log_likelihood(self.values[v][rows]) for v in self.seen]
+        parts = [
+            self.soft[v][rows] if v in self.soft else cpds[v].log_likelihood(self.values[v][rows])
+            for v in self.seen
+        ]
         soft = parts[0] if len(parts) == 1 else np.hstack([*parts, np.empty((rows.stop - rows.start, 0))])
         return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
 

@@ -135,13 +135,12 @@ def impute(
     if reader.several:
         raise DataError("impute takes one table, not a list of them")
     filled_size = len(reader) * (24 + 16 * len(reader.matches[0]))
-    memory_limit = beside_data(
-        model, len(reader), require_memory(filled_size, memory_limit, "the filled table")
-    )
+    rest = require_memory(filled_size, memory_limit, "the filled table")
+    memory_limit = beside_data(model, len(reader), rest, reader.likelihood_bytes)
     (source,), (matched,), coded = reader.sources, reader.matches, reader.code(factors.vocabulary)
     possible = ~_ruled_out(model, infer_rows(factors, coded, None, memory_limit)[0], coded, impossible)
 
-    nodes = factors.ancestors(factors.index[name] for name in (*coded.columns, *coded.values))
+    nodes = factors.ancestors(factors.index[name] for name in coded.variables)
     summed = [v for v in nodes if factors.nodes[v].discrete and factors.nodes[v].name not in coded.columns]
     filled = replace(coded, codes=coded.codes.copy())
     for rows, group in row_groups(factors, coded, nodes, memory_limit, summed):
@@ -181,7 +180,7 @@ def infer_rows(
     factors: Factors, data: Dataset, target: int | None, memory_limit: float | None
 ) -> tuple[Floats, Floats]:
     """log P(row) (rows,), and the posterior of one node's states, or of a continuous one's parents."""
-    wanted = [factors.index[name] for name in (*data.columns, *data.values)]
+    wanted = [factors.index[name] for name in data.variables]
     nodes = factors.ancestors(wanted if target is None else [*wanted, target])
     width = 0 if target is None else factors.starts[target + 1] - factors.starts[target]
     rest = require_memory(16 * len(data) * (width + 1), memory_limit, f"answering for {len(data):,} rows")
@@ -198,7 +197,7 @@ def _beside_result(model: Model, reader: Reader, kept: int, working: int, limit:
     """The limit beside a result of `kept` bytes a row, and a slab that is coded and takes `working` a row."""
     slab = len(reader) if reader.several else min(len(reader), SLAB_CELLS // (len(reader.matches[0]) + 8) + 1)
     rest = require_memory(len(reader) * kept + slab * working, limit, f"answering for {len(reader):,} rows")
-    return beside_data(model, slab, rest)
+    return beside_data(model, slab, rest, reader.likelihood_bytes)
 
 
 def _ruled_out(model: Model, log_p: Floats, data: Dataset, impossible: Impossible) -> Flags:
