@@ -36,7 +36,7 @@ def junction(count):
 def sweep(count):
     chain.block_rows = lambda *_: 10**9
     moves = Chain(np.zeros(1500) - np.log(1500), np.zeros((1500, 1500)) - np.log(1500))
-    emissions = lambda ring, block: chain.Weights(np.ones((1, 1500)), np.zeros(block.size, np.int32))
+    emissions = lambda semiring, block: chain.Weights(np.ones((1, 1500)), np.zeros(block.size, np.int32))
     return lambda n: moves.score(emissions, np.array([0, n * count + 1]))[0] / (n * count + 1)
 
 for threads, make in itertools.product([1, 3], [junction, sweep]):

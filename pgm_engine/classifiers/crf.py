@@ -144,11 +144,11 @@ class Loss:
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
         coef, transitions = self.unpack(weights)
 
-        def emissions(ring: Semiring, block: Block) -> Weights:
+        def emissions(semiring: Semiring, block: Block) -> Weights:
             """Worked out on the engine's threads, a block at a time."""
             if block.rows.start not in self._blocks:
                 self._blocks[block.rows.start] = self.x[block.rows]
-            return from_logs(ring, block, self._blocks[block.rows.start] @ coef)
+            return from_logs(semiring, block, self._blocks[block.rows.start] @ coef)
 
         log_z, marginals, moves = _chain(transitions).smooth(
             emissions, self.bounds, np.ones(len(self.bounds) - 1)

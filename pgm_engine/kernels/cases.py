@@ -37,7 +37,7 @@ ADDRESS, CELLS, CODE, SOFT, POSTERIOR = range(5)
 
 @kernel
 def propagate(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     slots: Ints,
@@ -60,21 +60,21 @@ def propagate(
     lost = 0
     for first in range(0, len(log_p), lanes):
         used = min(lanes, len(log_p) - first)
-        load(ring, lanes, v, slots, codes, soft, first, used, scale)
-        collect(ring, program, v)
-        fill(v, root["d_out"], lanes, zero(ring))
+        load(semiring, lanes, v, slots, codes, soft, first, used, scale)
+        collect(semiring, program, v)
+        fill(v, root["d_out"], lanes, zero(semiring))
         for lane in range(used):
             total = v[np.int64(root["out"]) + lane]
-            log_p[first + lane] = _log_total(ring, total, scale[lane])
+            log_p[first + lane] = _log_total(semiring, total, scale[lane])
             if np.isnan(log_p[first + lane]):
                 lost += 1
-            elif total != zero(ring):
-                weight = from_probability(ring, weights[first + lane])
-                v[np.int64(root["d_out"]) + lane] = times(ring, weight, inverse(ring, total))
+            elif total != zero(semiring):
+                weight = from_probability(semiring, weights[first + lane])
+                v[np.int64(root["d_out"]) + lane] = times(semiring, weight, inverse(semiring, total))
         if wanted[-1]:
-            distribute(ring, program, v, wanted, at_zeros)
-            read_posteriors(ring, program, v, slots, posteriors, first, used)
-            add_counts(ring, program, v, counts)
+            distribute(semiring, program, v, wanted, at_zeros)
+            read_posteriors(semiring, program, v, slots, posteriors, first, used)
+            add_counts(semiring, program, v, counts)
             for case in range(first, first + used if not len(counts) else 0):
                 normalise(slots, posteriors, case, weights[case])
     return lost
@@ -82,7 +82,7 @@ def propagate(
 
 @kernel
 def assign(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     slots: Ints,
@@ -101,26 +101,28 @@ def assign(
     lost = 0
     for first in range(0, len(log_p), lanes):
         used = min(lanes, len(log_p) - first)
-        load(ring, lanes, v, slots, codes, soft, first, used, scale)
-        collect(ring, program, v)
+        load(semiring, lanes, v, slots, codes, soft, first, used, scale)
+        collect(semiring, program, v)
         for lane in range(used):
             case = first + lane
-            log_p[case] = _log_total(ring, v[np.int64(root["out"]) + lane], scale[lane])
+            log_p[case] = _log_total(semiring, v[np.int64(root["out"]) + lane], scale[lane])
             lost += np.isnan(log_p[case])
             state[-1] = lane
             for draw in range(states.shape[1] if log_p[case] > -np.inf else 0):
-                trace_back(ring, program, v, state, uniforms[case, draw])
+                trace_back(semiring, program, v, state, uniforms[case, draw])
                 for variable in range(states.shape[2]):
                     states[case, draw, variable] = state[variable]
     return lost
 
 
 @kernel
-def evaluate(ring: Semiring, program: Program, v: Floats, slots: Ints, codes: Ints, soft: Floats) -> float:
+def evaluate(
+    semiring: Semiring, program: Program, v: Floats, slots: Ints, codes: Ints, soft: Floats
+) -> float:
     """Leave one case's result in the arena, and return the logarithm of what it has been divided by."""
     scale = np.empty(program.lanes)
-    load(ring, program.lanes, v, slots, codes, soft, 0, len(soft), scale)
-    collect(ring, program, v)
+    load(semiring, program.lanes, v, slots, codes, soft, 0, len(soft), scale)
+    collect(semiring, program, v)
     return float(scale[0])
 
 
@@ -135,7 +137,7 @@ def wanted_tensors(program: Program, slots: Ints, tables: bool) -> Flags:
 
 @borrowing
 def load(
-    ring: Semiring,
+    semiring: Semiring,
     lanes: int,
     v: Floats,
     slots: Ints,
@@ -154,23 +156,23 @@ def load(
     for k in range(len(slots)):
         address, cells, start = slots[k, ADDRESS], slots[k, CELLS], slots[k, SOFT]
         if start >= 0:
-            _load_soft(ring, lanes, v, address, cells, soft, first, used, start, scale)
+            _load_soft(semiring, lanes, v, address, cells, soft, first, used, start, scale)
         elif slots[k, CODE] < 0:
-            fill(v, address, cells * lanes, one(ring))
+            fill(v, address, cells * lanes, one(semiring))
         elif used < lanes:
-            fill(v, address, cells * lanes, zero(ring))
+            fill(v, address, cells * lanes, zero(semiring))
         if slots[k, CODE] >= 0:
             column, case = np.uint64(slots[k, CODE]), np.uint64(first)
             for cell in range(cells):
                 lane_0 = np.uint64(address + cell * lanes)
                 for lane in range(np.uint64(used)):
                     code, at = codes[column, case + np.uint64(lane)], lane_0 + np.uint64(lane)
-                    kept = v[at] if start >= 0 else one(ring)
-                    v[at] = kept if (code == cell) | (code < 0) else zero(ring)
+                    kept = v[at] if start >= 0 else one(semiring)
+                    v[at] = kept if (code == cell) | (code < 0) else zero(semiring)
 
 
 def _load_soft(
-    ring: Semiring,
+    semiring: Semiring,
     lanes: int,
     v: Floats,
     address: int,
@@ -192,13 +194,13 @@ def _load_soft(
         for cell in range(cells):
             excess = soft[case, np.uint64(start + cell)] - largest if largest > -np.inf else -np.inf
             v[np.uint64(address + cell * lanes + lane)] = excess
-    for at in range(np.uint64(cells * lanes if is_linear(ring) else 0)):
+    for at in range(np.uint64(cells * lanes if is_linear(semiring) else 0)):
         v[np.uint64(address) + np.uint64(at)] = exp_below_one(v[np.uint64(address) + np.uint64(at)])
 
 
 @borrowing
 def read_posteriors(
-    ring: Semiring, program: Program, v: Floats, slots: Ints, posteriors: Floats, first: int, used: int
+    semiring: Semiring, program: Program, v: Floats, slots: Ints, posteriors: Floats, first: int, used: int
 ) -> None:
     """Copy out each likelihood input's value times its derivative."""
     for k in range(len(slots)):
@@ -214,7 +216,7 @@ def read_posteriors(
                         v[np.uint64(lane_0 + lane + program.inputs)],
                     )
                     posteriors[np.uint64(first + lane), column] = to_probability(
-                        ring, times(ring, value, derivative)
+                        semiring, times(semiring, value, derivative)
                     )
 
 
@@ -233,11 +235,13 @@ def normalise(slots: Ints, posteriors: Floats, case: int, weight: float) -> None
 
 
 @borrowing
-def add_counts(ring: Semiring, program: Program, v: Floats, counts: Floats) -> None:
+def add_counts(semiring: Semiring, program: Program, v: Floats, counts: Floats) -> None:
     """Add each table cell's value times its derivative. The tables come first in the arena."""
     for at in range(np.uint64(len(counts))):
-        counts[at] += to_probability(ring, times(ring, v[at], v[np.uint64(at) + np.uint64(program.inputs)]))
+        counts[at] += to_probability(
+            semiring, times(semiring, v[at], v[np.uint64(at) + np.uint64(program.inputs)])
+        )
 
 
-def _log_total(ring: Semiring, total: float, scale: float) -> float:
-    return np.nan if is_linear(ring) and total < SAFE else to_log(ring, total) + scale
+def _log_total(semiring: Semiring, total: float, scale: float) -> float:
+    return np.nan if is_linear(semiring) and total < SAFE else to_log(semiring, total) + scale

@@ -53,7 +53,7 @@ def work_space(moves: Moves, states: int) -> Floats:
 @borrowing
 @short_vectors
 def sweep(
-    ring: Semiring,
+    semiring: Semiring,
     width: Width,
     moves: Moves,
     emissions: Floats,
@@ -91,56 +91,56 @@ def sweep(
             e = np.uint64(row)
             moved, size = n > 0 or not fresh, 1.0
             if moved:
-                advance(ring, width, moves, u, m, x)
-            if is_linear(ring) and moves.floor:
+                advance(semiring, width, moves, u, m, x)
+            if is_linear(semiring) and moves.floor:
                 for j in range(states):
                     m[j] += moves.floor
-            if not is_max(ring):
-                size = _size(ring, m)
+            if not is_max(semiring):
+                size = _size(semiring, m)
                 if (
-                    is_linear(ring)
+                    is_linear(semiring)
                     and _has_small(m, -1.0, SOUND)
                     and (size == 0 or _has_small(u, 0.0, moves.frail))
                 ):
                     return False
 
-            if mode == SMOOTHED and not is_max(ring):
-                total = zero(ring)
+            if mode == SMOOTHED and not is_max(semiring):
+                total = zero(semiring)
                 for j in range(states):
-                    w[j] = times(ring, emissions[e, j], out[t, j])
-                    total = plus(ring, total, times(ring, m[j], w[j]))
-                if is_linear(ring) and total < SOUND:
+                    w[j] = times(semiring, emissions[e, j], out[t, j])
+                    total = plus(semiring, total, times(semiring, m[j], w[j]))
+                if is_linear(semiring) and total < SOUND:
                     return False
-                share = inverse(ring, total)
+                share = inverse(semiring, total)
                 for j in range(states):
-                    w[j] = times(ring, w[j], share)
-                    out[t, j] = _posterior(ring, m[j], w[j])
+                    w[j] = times(semiring, w[j], share)
+                    out[t, j] = _posterior(semiring, m[j], w[j])
                 if moved and len(counts):
-                    weight = from_probability(ring, weights[s])
+                    weight = from_probability(semiring, weights[s])
                     for j in range(states):
-                        w[j] = times(ring, w[j], weight)
-                    count_moves(ring, width, moves, u, w, x, dx, counts)
+                        w[j] = times(semiring, w[j], weight)
+                    count_moves(semiring, width, moves, u, w, x, dx, counts)
 
-            if _has_drifted(ring, size):
-                log_scale[s] += to_log(ring, size)
+            if _has_drifted(semiring, size):
+                log_scale[s] += to_log(semiring, size)
                 for j in range(states):
-                    m[j] = times(ring, m[j], inverse(ring, size))
+                    m[j] = times(semiring, m[j], inverse(semiring, size))
             for j in range(states):
                 emission = emissions[e, j]
-                u[j] = times(ring, m[j], emission)
-                if is_linear(ring):
+                u[j] = times(semiring, m[j], emission)
+                if is_linear(semiring):
                     u[j] += least if (m[j] > 0) & (emission > 0) else 0.0
             if mode == PREDICTIONS:
                 for j in range(states):
                     out[t, j] = m[j]
-            elif mode == FILTERED and not is_max(ring):
-                total = zero(ring)
+            elif mode == FILTERED and not is_max(semiring):
+                total = zero(semiring)
                 for j in range(states):
-                    total = plus(ring, total, u[j])
-                if is_linear(ring) and total < SOUND:
+                    total = plus(semiring, total, u[j])
+                if is_linear(semiring) and total < SOUND:
                     return False
                 for j in range(states):
-                    out[t, j] = _posterior(ring, u[j], inverse(ring, total))
+                    out[t, j] = _posterior(semiring, u[j], inverse(semiring, total))
         for j in range(states):
             beliefs[s, j] = u[j]
     return True
@@ -150,7 +150,7 @@ def sweep(
 @borrowing
 @short_vectors
 def trace(
-    ring: Semiring,
+    semiring: Semiring,
     width: Width,
     moves: Moves,
     emissions: Floats,
@@ -189,15 +189,15 @@ def trace(
                 if n > 0 or not fresh:
                     row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
                     for i in range(states):
-                        u[i] = times(ring, predictions[t, i], emissions[np.uint64(row), i])
-                    uniform = 0.0 if is_max(ring) else uniforms[t]
+                        u[i] = times(semiring, predictions[t, i], emissions[np.uint64(row), i])
+                    uniform = 0.0 if is_max(semiring) else uniforms[t]
                     if len(width) or len(moves.dense):
                         for i in range(states):
-                            u[i] = times(ring, u[i], moves.reverse[np.uint64(state), i])
-                        unrolled = is_max(ring) and len(width) > 0
-                        state = argmax(width, u) if unrolled else choose(ring, u, uniform)[0]
+                            u[i] = times(semiring, u[i], moves.reverse[np.uint64(state), i])
+                        unrolled = is_max(semiring) and len(width) > 0
+                        state = argmax(width, u) if unrolled else choose(semiring, u, uniform)[0]
                     else:
-                        state, tags = _retrace_arcs(ring, moves, x, space[1], states, state, uniform)
+                        state, tags = _retrace_arcs(semiring, moves, x, space[1], states, state, uniform)
                         if len(routes):
                             routes[t] = tags
                 path[t] = state
@@ -228,19 +228,19 @@ def walk(leaving: Moves, start: Floats, state: int, uniforms: Floats, path: Ints
         state = path[t] = entry if entry >= 0 else choose(SUM_PRODUCT, start, uniforms[t, -1])[0]
 
 
-def choose(ring: Semiring, weights: Floats, uniform: float) -> tuple[int, float]:
+def choose(semiring: Semiring, weights: Floats, uniform: float) -> tuple[int, float]:
     """The index of the largest weight, or one drawn in proportion; and a fresh uniform from the rest."""
     chosen, best = 0, weights[0]
     for i in range(1, len(weights)):
-        if is_max(ring):
+        if is_max(semiring):
             chosen = i if weights[i] > best else chosen
-        best = plus(ring, best, weights[i])
-    if is_max(ring):
+        best = plus(semiring, best, weights[i])
+    if is_max(semiring):
         return chosen, 0.0
     share = 1.0
     for i in range(len(weights)):
-        if weights[i] != zero(ring):
-            chosen, share = i, to_probability(ring, times(ring, weights[i], inverse(ring, best)))
+        if weights[i] != zero(semiring):
+            chosen, share = i, to_probability(semiring, times(semiring, weights[i], inverse(semiring, best)))
             if uniform < share:
                 return chosen, uniform / share
             uniform -= share
@@ -248,30 +248,30 @@ def choose(ring: Semiring, weights: Floats, uniform: float) -> tuple[int, float]
 
 
 def _retrace_arcs(
-    ring: Semiring, moves: Moves, x: Floats, spare: Floats, states: int, state: int, uniform: float
+    semiring: Semiring, moves: Moves, x: Floats, spare: Floats, states: int, state: int, uniform: float
 ) -> tuple[int, int]:
     silent = len(moves.pointers) - 1 - states
-    follow_arcs(ring, moves, x, states, silent)
+    follow_arcs(semiring, moves, x, states, silent)
     entry, tags = states + silent + state, 0
     while entry >= states:
         first, end = np.int64(moves.pointers[entry - states]), np.int64(moves.pointers[entry - states + 1])
         terms = spare[: end - first]
         for k in range(end - first):
-            terms[k] = times(ring, x[moves.sources[first + k]], moves.weights[first + k])
-        k, uniform = choose(ring, terms, uniform)
+            terms[k] = times(semiring, x[moves.sources[first + k]], moves.weights[first + k])
+        k, uniform = choose(semiring, terms, uniform)
         entry, tags = np.int64(moves.sources[first + k]), tags + moves.tags[first + k]  # type: ignore[assignment]
     return entry, tags
 
 
-def _posterior(ring: Semiring, x: float, y: float) -> float:
-    p = to_probability(ring, times(ring, x, y))
+def _posterior(semiring: Semiring, x: float, y: float) -> float:
+    p = to_probability(semiring, times(semiring, x, y))
     return 1.0 if p > 1.0 else p  # rounding may overshoot
 
 
-def _size(ring: Semiring, m: Floats) -> float:
-    size = zero(ring)
+def _size(semiring: Semiring, m: Floats) -> float:
+    size = zero(semiring)
     for j in range(len(m)):
-        size = size + m[j] if is_linear(ring) else max(size, m[j])
+        size = size + m[j] if is_linear(semiring) else max(size, m[j])
     return size
 
 
@@ -282,5 +282,5 @@ def _has_small(values: Floats, above: float, below: float) -> bool:
     return found
 
 
-def _has_drifted(ring: Semiring, size: float) -> bool:
-    return not 1e-40 < size < 1e10 if is_linear(ring) else 50 < abs(size) < np.inf
+def _has_drifted(semiring: Semiring, size: float) -> bool:
+    return not 1e-40 < size < 1e10 if is_linear(semiring) else 50 < abs(size) < np.inf

@@ -14,7 +14,7 @@ from pgm_engine.kernels.semiring import Semiring, one, times
 
 @kernel
 def differentiate(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     slots: Ints,
@@ -30,12 +30,12 @@ def differentiate(
     the tables. Returned is the logarithm of what they have been divided by.
     """
     scale = np.empty(1)
-    load(ring, program.lanes, v, slots, codes, soft, 0, len(soft), scale)
+    load(semiring, program.lanes, v, slots, codes, soft, 0, len(soft), scale)
     for cell in range(len(weights)):
-        v[address + cell] = times(ring, v[address + cell], weights[cell])
-    collect(ring, program, v)
-    v[program.steps[-1]["d_out"]] = one(ring)
-    distribute(ring, program, v, wanted_tensors(program, slots, tables), True)
+        v[address + cell] = times(semiring, v[address + cell], weights[cell])
+    collect(semiring, program, v)
+    v[program.steps[-1]["d_out"]] = one(semiring)
+    distribute(semiring, program, v, wanted_tensors(program, slots, tables), True)
     return float(scale[0])
 
 

@@ -31,45 +31,45 @@ from pgm_engine.kernels.stopping import stop_flag
 
 
 @borrowing
-def collect(ring: Semiring, program: Program, v: Floats) -> None:
+def collect(semiring: Semiring, program: Program, v: Floats) -> None:
     """Run the steps in order: out[o] += a[i] * b[j]."""
-    if len(ring) == 2:  # is_max, in the form that lets Numba leave the other branch uncompiled
+    if len(semiring) == 2:  # is_max, in the form that lets Numba leave the other branch uncompiled
         _contract(LOG_SUM, program, v, program.steps[: program.summing])
-        _contract(ring, program, v, program.steps[program.summing :])
+        _contract(semiring, program, v, program.steps[program.summing :])
     else:
-        _contract(ring, program, v, program.steps)
+        _contract(semiring, program, v, program.steps)
 
 
 @borrowing
-def _contract(ring: Semiring, program: Program, v: Floats, steps: Ints) -> None:
+def _contract(semiring: Semiring, program: Program, v: Floats, steps: Ints) -> None:
     at, scratch, stop = program.offsets, np.uint64(program.scratch), stop_flag()
     for step in steps:
         form, row, n = step["form"], step["row"], step["end"] - step["row"]
-        fill(v, step["out"], step["out_size"], zero(ring))
+        fill(v, step["out"], step["out_size"], zero(semiring))
         for p in range(step["outer"], step["middle"]):
             if stop[0]:
                 return
             i = step["a"] + at[p, 1]
             if form == PACKED:
                 i = _pack(v, i, at, row, n, scratch)
-            if form <= PACKED and _all_zero(ring, v, i, n):
+            if form <= PACKED and _all_zero(semiring, v, i, n):
                 continue
             for q in range(step["middle"], row):
                 o, j = step["out"] + at[p, 0] + at[q, 0], step["b"] + at[p, 2] + at[q, 2]
                 if form == SCATTERED:
                     for r in range(row, row + n):
-                        _add(ring, v, o + at[r, 0], v[i + at[r, 1]], v[j + at[r, 2]])
+                        _add(semiring, v, o + at[r, 0], v[i + at[r, 1]], v[j + at[r, 2]])
                 elif form == PAIRED:
                     for m in range(n):
-                        _add(ring, v, o + m, v[i + m], v[j + m])
-                elif v[j] != zero(ring):
+                        _add(semiring, v, o + m, v[i + m], v[j + m])
+                elif v[j] != zero(semiring):
                     b = v[j]
                     for m in range(n):
-                        _add(ring, v, o + m, v[i + m], b)
+                        _add(semiring, v, o + m, v[i + m], b)
 
 
 @borrowing
-def distribute(ring: Semiring, program: Program, v: Floats, wanted: Flags, at_zeros: bool) -> None:
+def distribute(semiring: Semiring, program: Program, v: Floats, wanted: Flags, at_zeros: bool) -> None:
     """Run `collect` backwards, differentiated: d_a[i] += d_out[o] * b[j], and d_b likewise.
 
     The caller sets the derivative of the last result. A cell times its derivative is then its posterior.
@@ -85,19 +85,19 @@ def distribute(ring: Semiring, program: Program, v: Floats, wanted: Flags, at_ze
         form, row, n = step["form"], step["row"], step["end"] - step["row"]
         want_a, want_b = wanted[step["a_id"]], wanted[step["b_id"]]
         if want_a or form == SCATTERED:
-            fill(v, step["d_a"], step["a_size"], zero(ring))
+            fill(v, step["d_a"], step["a_size"], zero(semiring))
         if want_b or form == SCATTERED:
-            fill(v, step["d_b"], step["b_size"], zero(ring))
+            fill(v, step["d_b"], step["b_size"], zero(semiring))
         for p in range(step["outer"], step["middle"]):
             if stop[0]:
                 return
             i, di = step["a"] + at[p, 1], step["d_a"] + at[p, 1]
             if form == PACKED:
                 di = d_scratch
-                fill(v, di, n, zero(ring))
+                fill(v, di, n, zero(semiring))
                 if want_b:
                     i = _pack(v, i, at, row, n, scratch)
-            if form <= PACKED and want_b and not at_zeros and _all_zero(ring, v, i, n):
+            if form <= PACKED and want_b and not at_zeros and _all_zero(semiring, v, i, n):
                 continue
             for q in range(step["middle"], row):
                 do, cell = step["d_out"] + at[p, 0] + at[q, 0], np.uint64(at[p, 2] + at[q, 2])
@@ -105,24 +105,24 @@ def distribute(ring: Semiring, program: Program, v: Floats, wanted: Flags, at_ze
                 if form == SCATTERED:
                     for r in range(row, row + n):
                         d_out = v[do + at[r, 0]]
-                        _add(ring, v, di + at[r, 1], d_out, v[j + at[r, 2]])
-                        _add(ring, v, dj + at[r, 2], d_out, v[i + at[r, 1]])
+                        _add(semiring, v, di + at[r, 1], d_out, v[j + at[r, 2]])
+                        _add(semiring, v, dj + at[r, 2], d_out, v[i + at[r, 1]])
                 elif form == PAIRED:
                     if want_a:
                         for m in range(n):
-                            _add(ring, v, di + m, v[do + m], v[j + m])
+                            _add(semiring, v, di + m, v[do + m], v[j + m])
                     if want_b:
                         for m in range(n):
-                            _add(ring, v, dj + m, v[do + m], v[i + m])
-                elif v[j] != zero(ring) or at_zeros:
+                            _add(semiring, v, dj + m, v[do + m], v[i + m])
+                elif v[j] != zero(semiring) or at_zeros:
                     b = v[j]
                     if want_a:
                         for m in range(n):
-                            _add(ring, v, di + m, v[do + m], b)
+                            _add(semiring, v, di + m, v[do + m], b)
                     if want_b:
                         total = v[dj]
                         for m in range(n):
-                            total = plus(ring, total, times(ring, v[do + m], v[i + m]))
+                            total = plus(semiring, total, times(semiring, v[do + m], v[i + m]))
                         v[dj] = total
             if form == PACKED and want_a:
                 for m in range(n):
@@ -136,7 +136,7 @@ def mark_paths(program: Program, wanted: Flags) -> None:
 
 
 @borrowing
-def trace_back(ring: Semiring, program: Program, v: Floats, state: Ints, uniforms: Floats) -> None:
+def trace_back(semiring: Semiring, program: Program, v: Floats, state: Ints, uniforms: Floats) -> None:
     """After `collect`, choose the state of every variable that a step summed out.
 
     `state` (variables + 1,) comes with the states of the variables that were kept, and the lane last.
@@ -157,16 +157,16 @@ def trace_back(ring: Semiring, program: Program, v: Floats, state: Ints, uniform
                 terms, summed = terms * axes[x, CARD], axes[x, VARIABLE]
         if terms == 1:
             continue
-        chosen, best, remaining = 0, zero(ring), 0.0 if is_max(ring) else uniforms[summed]
+        chosen, best, remaining = 0, zero(semiring), 0.0 if is_max(semiring) else uniforms[summed]
         for term in range(terms):
             di, dj = decode_term(axes, first, end, term, state)
-            value = times(ring, v[i + di], v[j + dj])
-            if is_max(ring):
+            value = times(semiring, v[i + di], v[j + dj])
+            if is_max(semiring):
                 if value > best:
                     chosen, best = term, value
-            elif value != zero(ring):
+            elif value != zero(semiring):
                 chosen = term
-                remaining -= to_probability(ring, times(ring, value, inverse(ring, v[o])))
+                remaining -= to_probability(semiring, times(semiring, value, inverse(semiring, v[o])))
                 if remaining < 0:
                     break
         decode_term(axes, first, end, chosen, state)
@@ -188,8 +188,8 @@ def fill(v: Floats, start: Index, count: Index, value: float) -> None:
         v[np.uint64(start) + np.uint64(m)] = value
 
 
-def _add(ring: Semiring, v: Floats, address: int, x: float, y: float) -> None:
-    v[address] = plus(ring, v[address], times(ring, x, y))
+def _add(semiring: Semiring, v: Floats, address: int, x: float, y: float) -> None:
+    v[address] = plus(semiring, v[address], times(semiring, x, y))
 
 
 def _pack(v: Floats, i: int, at: Ints, row: int, n: int, scratch: np.uint64) -> np.uint64:
@@ -198,10 +198,10 @@ def _pack(v: Floats, i: int, at: Ints, row: int, n: int, scratch: np.uint64) -> 
     return scratch
 
 
-def _all_zero(ring: Semiring, v: Floats, i: int, n: int) -> bool:
-    if v[i] != zero(ring):
+def _all_zero(semiring: Semiring, v: Floats, i: int, n: int) -> bool:
+    if v[i] != zero(semiring):
         return False
     live = False
     for m in range(n):
-        live |= v[i + m] != zero(ring)
+        live |= v[i + m] != zero(semiring)
     return not live

@@ -27,35 +27,35 @@ SOUND = 1e-200
 """Beside a probability above this, what TINY stands for cannot matter."""
 
 
-def is_linear(ring: Semiring) -> bool:
-    return len(ring) == 0
+def is_linear(semiring: Semiring) -> bool:
+    return len(semiring) == 0
 
 
-def is_max(ring: Semiring) -> bool:
-    return len(ring) == 2
+def is_max(semiring: Semiring) -> bool:
+    return len(semiring) == 2
 
 
-def zero(ring: Semiring) -> float:
-    return 0.0 if is_linear(ring) else -np.inf
+def zero(semiring: Semiring) -> float:
+    return 0.0 if is_linear(semiring) else -np.inf
 
 
-def one(ring: Semiring) -> float:
-    return 1.0 if is_linear(ring) else 0.0
+def one(semiring: Semiring) -> float:
+    return 1.0 if is_linear(semiring) else 0.0
 
 
-def times(ring: Semiring, x: float, y: float) -> float:
-    return x * y if is_linear(ring) else x + y
+def times(semiring: Semiring, x: float, y: float) -> float:
+    return x * y if is_linear(semiring) else x + y
 
 
-def inverse(ring: Semiring, x: float) -> float:
-    return 1.0 / x if is_linear(ring) else -x
+def inverse(semiring: Semiring, x: float) -> float:
+    return 1.0 / x if is_linear(semiring) else -x
 
 
-def plus(ring: Semiring, x: float, y: float) -> float:
-    if is_linear(ring):
+def plus(semiring: Semiring, x: float, y: float) -> float:
+    if is_linear(semiring):
         return x + y
     high = x if x > y else y
-    if is_max(ring):
+    if is_max(semiring):
         return high
     low = y if x > y else x
     if low <= high - 40.0:  # the smaller term is below the last bit, or both are zero
@@ -63,13 +63,13 @@ def plus(ring: Semiring, x: float, y: float) -> float:
     return high + math.log1p(math.exp(low - high))
 
 
-def to_log(ring: Semiring, x: float) -> float:
-    return np.log(x) if is_linear(ring) else x
+def to_log(semiring: Semiring, x: float) -> float:
+    return np.log(x) if is_linear(semiring) else x
 
 
-def from_probability(ring: Semiring, x: float) -> float:
-    return x if is_linear(ring) else np.log(x)
+def from_probability(semiring: Semiring, x: float) -> float:
+    return x if is_linear(semiring) else np.log(x)
 
 
-def to_probability(ring: Semiring, x: float) -> float:
-    return x if is_linear(ring) else math.exp(x)
+def to_probability(semiring: Semiring, x: float) -> float:
+    return x if is_linear(semiring) else math.exp(x)

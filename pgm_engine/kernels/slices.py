@@ -40,7 +40,7 @@ from pgm_engine.kernels.semiring import (
 
 @kernel
 def forward(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     tables: Floats,
@@ -67,39 +67,54 @@ def forward(
     wanted = wanted_tensors(program, slots, False)
     for s in range(len(beliefs)):
         for t in range(bounds[s], bounds[s + 1] if log_p[s] > -np.inf else 0):
-            _step(ring, program, v, tables, slots, codes, soft, t, t - bounds[s], opens, 0, beliefs, s, scale)
-            total, small = zero(ring), False
+            _step(
+                semiring,
+                program,
+                v,
+                tables,
+                slots,
+                codes,
+                soft,
+                t,
+                t - bounds[s],
+                opens,
+                0,
+                beliefs,
+                s,
+                scale,
+            )
+            total, small = zero(semiring), False
             for k in range(cells):
                 v[out + k] += floor
-                total = plus(ring, total, v[out + k])
+                total = plus(semiring, total, v[out + k])
                 small |= v[out + k] < SAFE
             if log_least == np.inf and total < SOUND:
                 return False
             if (
-                is_linear(ring)
+                is_linear(semiring)
                 and small
                 and log_least + _log_least(slots, soft, t, beliefs, s) < math.log(SAFE)
             ):
                 return False
-            log_p[s] += to_log(ring, total) + scale[0]
-            if total == zero(ring):
+            log_p[s] += to_log(semiring, total) + scale[0]
+            if total == zero(semiring):
                 break
-            share = inverse(ring, total)
+            share = inverse(semiring, total)
             for k in range(cells if len(history) else 0):
                 history[t, k] = beliefs[s, k]
             for k in range(cells):
-                beliefs[s, k] = times(ring, v[out + k], share)
-            if len(ring) < 2 and len(posteriors):
+                beliefs[s, k] = times(semiring, v[out + k], share)
+            if len(semiring) < 2 and len(posteriors):
                 fill(v, d_out, cells, share)
-                distribute(ring, program, v, wanted, False)
-                read_posteriors(ring, program, v, slots, posteriors, t, 1)
+                distribute(semiring, program, v, wanted, False)
+                read_posteriors(semiring, program, v, slots, posteriors, t, 1)
                 normalise(slots, posteriors, t, 1.0)
     return True
 
 
 @kernel
 def backward(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     tables: Floats,
@@ -108,7 +123,7 @@ def backward(
     soft: Floats,
     bounds: Ints,
     opens: bool,
-    pulls: Floats,
+    beta: Floats,
     history: Floats,
     posteriors: Floats,
     weights: Floats,
@@ -116,7 +131,7 @@ def backward(
 ) -> None:
     """Redo each step from its `history`, last first, and differentiate it.
 
-    `pulls` (sequences, cells) is the likelihood of what follows, up to a factor. Posteriors and `counts`
+    `beta` (sequences, cells) is the likelihood of what follows, up to a factor. Posteriors and `counts`
     (2, cells or 0) are scaled by `weights` (sequences,).
     """
     root, scale = program.steps[-1], np.empty(1)
@@ -124,10 +139,10 @@ def backward(
     wanted = wanted_tensors(program, slots, counts.shape[1] > 0)
     wanted[0] = True
     mark_paths(program, wanted)
-    for s in range(len(pulls)):
+    for s in range(len(beta)):
         for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
             later = _step(
-                ring,
+                semiring,
                 program,
                 v,
                 tables,
@@ -142,23 +157,25 @@ def backward(
                 t,
                 scale,
             )
-            total = zero(ring)
-            for k in range(pulls.shape[1]):
-                total = plus(ring, total, times(ring, v[out + k], pulls[s, k]))
-            share = times(ring, from_probability(ring, weights[s]), inverse(ring, total))
-            for k in range(pulls.shape[1]):
-                v[d_out + k] = times(ring, pulls[s, k], share)
-            distribute(ring, program, v, wanted, False)
-            read_posteriors(ring, program, v, slots, posteriors, t, 1)
+            total = zero(semiring)
+            for k in range(beta.shape[1]):
+                total = plus(semiring, total, times(semiring, v[out + k], beta[s, k]))
+            share = times(semiring, from_probability(semiring, weights[s]), inverse(semiring, total))
+            for k in range(beta.shape[1]):
+                v[d_out + k] = times(semiring, beta[s, k], share)
+            distribute(semiring, program, v, wanted, False)
+            read_posteriors(semiring, program, v, slots, posteriors, t, 1)
             normalise(slots, posteriors, t, weights[s])
-            add_counts(ring, program, v, counts[later])
-            for k in range(pulls.shape[1]):  # where the belief is zero, its derivative is not worked out
-                pulls[s, k] = v[belief + program.inputs + k] if v[belief + k] != zero(ring) else zero(ring)
+            add_counts(semiring, program, v, counts[later])
+            for k in range(beta.shape[1]):  # where the belief is zero, its derivative is not worked out
+                beta[s, k] = (
+                    v[belief + program.inputs + k] if v[belief + k] != zero(semiring) else zero(semiring)
+                )
 
 
 @kernel
 def retrace(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     tables: Floats,
@@ -182,7 +199,7 @@ def retrace(
     for s in range(len(states)):
         for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
             _step(
-                ring,
+                semiring,
                 program,
                 v,
                 tables,
@@ -199,7 +216,7 @@ def retrace(
             )
             for draw in range(len(paths)):
                 state = states[s, draw]
-                trace_back(ring, program, v, state, uniforms[draw, t])
+                trace_back(semiring, program, v, state, uniforms[draw, t])
                 for variable in range(paths.shape[2]):
                     paths[draw, t, variable] = state[variable]
                 for k in range(len(interface)):
@@ -208,7 +225,7 @@ def retrace(
 
 @borrowing
 def _step(
-    ring: Semiring,
+    semiring: Semiring,
     program: Program,
     v: Floats,
     tables: Floats,
@@ -230,11 +247,11 @@ def _step(
     ):  # only near the ends of a stretch can the tables differ from the last ones used
         for cell in range(tables.shape[1]):
             v[cell] = tables[later, cell]
-    load(ring, 1, v, slots[1:], codes, soft, t, 1, scale)
+    load(semiring, 1, v, slots[1:], codes, soft, t, 1, scale)
     address = np.uint64(slots[0, ADDRESS])
     for k in range(beliefs.shape[1]):
         v[address + np.uint64(k)] = beliefs[row, k]
-    collect(ring, program, v)
+    collect(semiring, program, v)
     return later
 
 

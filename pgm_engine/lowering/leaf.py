@@ -31,7 +31,7 @@ class Leaf:
     cpd: Any
     first: Leaf | None = None
     """Its form at step 0, if that has fewer parents."""
-    opening: Ints | None = None
+    initial_index: Ints | None = None
     """Then, which of its configurations those of `first` stand for."""
 
     @cached_property
@@ -42,9 +42,9 @@ class Leaf:
     def log_likelihood(self, data: Dataset, block: Block) -> Floats:
         """(rows, configurations)"""
         logs = self._log_likelihood(data, block.rows)
-        if self.first and len(block.openings):
-            first = self.first._log_likelihood(data, block.rows.start + block.openings)
-            logs[block.openings[:, None], self.opening] = first
+        if self.first and len(block.initial_rows):
+            first = self.first._log_likelihood(data, block.rows.start + block.initial_rows)
+            logs[block.initial_rows[:, None], self.initial_index] = first
         return logs
 
     def statistics(self, data: Dataset, block: Block, weights: Floats) -> dict[str, Floats]:
@@ -52,13 +52,13 @@ class Leaf:
         if not self.first:
             return {self.node.name: self._statistics(data, block.rows, weights)}
         later = weights.copy()
-        later[block.openings] = 0
-        opening = self.first._statistics(
-            data, block.rows.start + block.openings, weights[block.openings][:, self.opening]
+        later[block.initial_rows] = 0
+        initial = self.first._statistics(
+            data, block.rows.start + block.initial_rows, weights[block.initial_rows][:, self.initial_index]
         )
-        return {self.node.name: self._statistics(data, block.rows, later), self.node.name + FIRST: opening}
+        return {self.node.name: self._statistics(data, block.rows, later), self.node.name + FIRST: initial}
 
-    def answer(self, data: Dataset, rows: Any, openings: Ints, weights: Floats) -> Floats:
+    def answer(self, data: Dataset, rows: Any, initial_rows: Ints, weights: Floats) -> Floats:
         """Its own posterior at some rows: over its states, or its columns' means and then their variances."""
         name = self.node.name
         if not self.node.discrete:
@@ -72,9 +72,11 @@ class Leaf:
             seen = codes >= 0
             found[np.flatnonzero(seen), codes[seen]] = 1
             found[~seen] = weights[~seen] @ self.cpd.table.reshape(weights.shape[1], -1)
-        if self.first and len(openings):
-            at = np.arange(len(data))[rows][openings]
-            found[openings] = self.first.answer(data, at, openings[:0], weights[openings][:, self.opening])
+        if self.first and len(initial_rows):
+            at = np.arange(len(data))[rows][initial_rows]
+            found[initial_rows] = self.first.answer(
+                data, at, initial_rows[:0], weights[initial_rows][:, self.initial_index]
+            )
         return found
 
     def _log_likelihood(self, data: Dataset, rows: Any) -> Floats:

@@ -22,7 +22,7 @@ from pgm_engine.model.node import FIRST, Parent
 class Tables(NamedTuple):
     """For each of a step's scopes, its table at step 0 and at the later steps."""
 
-    opening: list[Floats]
+    initial: list[Floats]
     later: list[Floats]
 
 
@@ -58,9 +58,9 @@ class TwoSlice:
         if model.ending:
             self.scopes.append((index[Parent(model.ending.name, 1)],))
 
-    def shape(self, scope: Scope, opening: bool = False) -> list[int]:
+    def shape(self, scope: Scope, initial: bool = False) -> list[int]:
         """Of a table. At step 0 its axes for the step before have length 1."""
-        return [1 if opening and v >= len(self.state) else self.cards[v] for v in scope]
+        return [1 if initial and v >= len(self.state) else self.cards[v] for v in scope]
 
     def tables(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> Tables:
         """From a CPD for each site. The nodes in `do` get tables of ones, to be set by their evidence."""
@@ -75,19 +75,19 @@ class TwoSlice:
                 later = np.expand_dims(same, tuple(range(1, len(scope) - 1)))
             if name in do:
                 first, later = np.ones(first.shape), np.ones(1)
-            found.opening.append(np.broadcast_to(first.reshape(self.shape(scope, True)), self.shape(scope)))
+            found.initial.append(np.broadcast_to(first.reshape(self.shape(scope, True)), self.shape(scope)))
             found.later.append(np.broadcast_to(later, self.shape(scope)))
         if ending := self.model.ending:  # no step follows the one that ends a sequence
-            found.opening.append(np.ones(len(ending.states)))
+            found.initial.append(np.ones(len(ending.states)))
             found.later.append(np.array([label != ending.ends for label in ending.states], dtype=np.float64))
         return found
 
     def statistics(self, counts: Tables) -> dict[str, Floats]:
         """Each state node's sites' expected counts, from those of the tables."""
         found = {}
-        for name, scope, opening, later in zip(self.state, self.scopes, *counts, strict=False):
+        for name, scope, initial, later in zip(self.state, self.scopes, *counts, strict=False):
             node = self.model.nodes[name]
-            first = opening.sum(axis=tuple(k for k, v in enumerate(scope) if v >= len(self.state)))
+            first = initial.sum(axis=tuple(k for k, v in enumerate(scope) if v >= len(self.state)))
             if node.cpd.first:
                 found[name + FIRST], found[name] = first, later
             else:
@@ -101,6 +101,6 @@ class TwoSlice:
             leaves[name] = Leaf(node, cpds[name])
             if node.cpd.first:
                 cells = np.arange(math.prod(self.shape(scope))).reshape(self.shape(scope))
-                opening = cells[tuple(map(slice, self.shape(scope, True)))].ravel()
-                leaves[name] = Leaf(node, cpds[name], Leaf(node, cpds[name + FIRST]), opening)
+                initial = cells[tuple(map(slice, self.shape(scope, True)))].ravel()
+                leaves[name] = Leaf(node, cpds[name], Leaf(node, cpds[name + FIRST]), initial)
         return leaves

@@ -80,8 +80,8 @@ class Chain:
         paths = np.zeros((1 if uniforms is None else len(uniforms), bounds[-1]), dtype=np.int32)
         tagged = self.transitions.arcs is not None and self.transitions.arcs.tags is not None
         routes = np.zeros(bounds[-1] if tagged else 0, dtype=np.int32)
-        ring = MAX_SUM if uniforms is None else SUM_PRODUCT
-        log_p = self._each(emissions, bounds, ring, lambda run: run.retrace(uniforms, paths, routes))
+        semiring = MAX_SUM if uniforms is None else SUM_PRODUCT
+        log_p = self._each(emissions, bounds, semiring, lambda run: run.retrace(uniforms, paths, routes))
         return log_p, paths, routes
 
     def reachable(self, emissions: Emissions, bounds: Ints, whole: bool, log_belief: Floats | None) -> Flags:
@@ -105,8 +105,8 @@ class Chain:
     def advance(self, emissions: Emissions, log_belief: Floats | None) -> tuple[float, Floats]:
         """The step after a normalised log-belief, or after None step 0: its log-weight and its belief."""
         span = one_step(opens=log_belief is None)
-        for ring in (SUM_PRODUCT, LOG_SUM):
-            run = Run(self, Attempt(ring), emissions, span)
+        for semiring in (SUM_PRODUCT, LOG_SUM):
+            run = Run(self, Attempt(semiring), emissions, span)
             ahead = Sweep(
                 run, False, self.log_start if log_belief is None else log_belief, log_belief is None
             )
@@ -114,17 +114,17 @@ class Chain:
                 ahead.over(span.blocks, NOTHING, NO_ROWS)
                 belief = ahead.beliefs[0]
                 # There is no history to go back to, so nothing may be left approximate.
-                if not (is_linear(ring) and ((belief > 0) & (belief < SOUND)).any()):
+                if not (is_linear(semiring) and ((belief > 0) & (belief < SOUND)).any()):
                     total = float(run.total(ahead.beliefs)[0])
                     break
-        logs = log(belief) if is_linear(ring) else belief
+        logs = log(belief) if is_linear(semiring) else belief
         return total + float(ahead.log_scale[0]), logs - total if total > -np.inf else logs
 
     def _each(
         self,
         emissions: Emissions | Floats,
         bounds: Ints,
-        ring: Semiring,
+        semiring: Semiring,
         job: Callable[[Run], tuple[Floats, Floats | None]],
         total: Floats | None = None,
     ) -> Floats:
@@ -134,21 +134,21 @@ class Chain:
             self.transitions.arcs is None and 1 < self.states <= _UNROLLED_STATES and rows >= _UNROLLED_ROWS
         )
 
-        def weights(ring: Semiring, block: Block) -> Weights:
+        def weights(semiring: Semiring, block: Block) -> Weights:
             if callable(emissions):
-                return emissions(ring, block)
-            return from_logs(ring, block, np.array(emissions[block.rows], dtype=np.float64, order="C"))
+                return emissions(semiring, block)
+            return from_logs(semiring, block, np.array(emissions[block.rows], dtype=np.float64, order="C"))
 
         def work(span: Span) -> Floats | None:
             kept: dict[tuple[Semiring, int], Weights] = {}
 
             def run(attempt: Attempt) -> tuple[Floats, Floats | None]:
-                if attempt.ring != ring:
+                if attempt.semiring != semiring:
                     kept.clear()
-                width = (0,) * self.states if unrolled and attempt.ring != LOG_SUM else ()
+                width = (0,) * self.states if unrolled and attempt.semiring != LOG_SUM else ()
                 return job(Run(self, attempt, weights, span, width, kept))
 
-            log_p[span.sequences], found = in_range(ring, run)
+            log_p[span.sequences], found = in_range(semiring, run)
             return found
 
         for counts in in_waves(

@@ -28,7 +28,7 @@ class Block(NamedTuple):
         return int(self.rows.stop - self.rows.start)
 
     @property
-    def openings(self) -> Ints:
+    def initial_rows(self) -> Ints:
         """The rows, counted from its first, that are a step 0."""
         return self.bounds[:-1] if self.opens else self.bounds[:0]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros
 from pgm_engine.engines.chain.spans import Block, Span
-from pgm_engine.engines.chain.transitions import draw_states, in_ring
+from pgm_engine.engines.chain.transitions import draw_states, in_semiring
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.kernels.chain import FILTERED, NOTHING, PREDICTIONS, SMOOTHED, sweep, trace, work_space
 from pgm_engine.kernels.emissions import level
@@ -60,9 +60,9 @@ class Weights(NamedTuple):
 Emissions = Callable[[Semiring, Block], Weights]
 
 
-def from_logs(ring: Semiring, block: Block, logs: Floats) -> Weights:
+def from_logs(semiring: Semiring, block: Block, logs: Floats) -> Weights:
     """A block's weights from its (rows, states) log-weights, which are overwritten."""
-    if not is_linear(ring):
+    if not is_linear(semiring):
         return Weights(logs)
     shifts = np.zeros(len(block.bounds) - 1)
     level.sized(4 * logs.size)(logs, block.bounds, shifts)
@@ -81,7 +81,13 @@ class Run:
         width: Width = (),
         kept: dict[tuple[Semiring, int], Weights] | None = None,
     ) -> None:
-        self.chain, self.attempt, self.ring, self.span, self.width = chain, attempt, attempt.ring, span, width
+        self.chain, self.attempt, self.semiring, self.span, self.width = (
+            chain,
+            attempt,
+            attempt.semiring,
+            span,
+            width,
+        )
         self.count = len(span.blocks[0].bounds) - 1
         self.left, self.right = span.blocks[: len(span.blocks) // 2], span.blocks[len(span.blocks) // 2 :]
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
@@ -89,18 +95,20 @@ class Run:
         self._emissions, self._kept = emissions, {} if kept is None else kept
 
     def weights(self, block: Block, keep: bool) -> Weights:
-        found = self._kept.get((self.ring, block.rows.start)) or self._emissions(self.ring, block)
+        found = self._kept.get((self.semiring, block.rows.start)) or self._emissions(self.semiring, block)
         if keep and (self.stop - self.first) * self.chain.states <= KEPT_CELLS:
-            self._kept[self.ring, block.rows.start] = found
+            self._kept[self.semiring, block.rows.start] = found
         return found
 
     def total(self, beliefs: Floats) -> Floats:
         """(sequences,) the log of each belief's sum, or of its maximum."""
-        if is_linear(self.ring):
+        if is_linear(self.semiring):
             if (totals := beliefs.sum(axis=1)).min() < SOUND:
                 raise OutOfRangeError
             return np.asarray(np.log(totals))
-        return np.asarray(beliefs.max(axis=1) if is_max(self.ring) else np.logaddexp.reduce(beliefs, axis=1))
+        return np.asarray(
+            beliefs.max(axis=1) if is_max(self.semiring) else np.logaddexp.reduce(beliefs, axis=1)
+        )
 
     def meet(self, mode: int, out: Floats, origin: int = 0) -> tuple[Floats, tuple[Sweep, Sweep, Floats]]:
         """Sweep to the middle: the log-weights, both sweeps, and the belief where `right` begins."""
@@ -154,11 +162,11 @@ class Run:
         starts = self.right[0].rows.start + self.right[0].bounds[:-1]
 
         def outward(backward: bool, current: Ints, draw: int) -> None:
-            moves = self.chain.transitions.moves(self.ring, backward)
+            moves = self.chain.transitions.moves(self.semiring, backward)
             space = work_space(moves, self.chain.states)
             for k, block in enumerate(self.right if backward else self.left[::-1]):
                 rows, (table, picks, _) = block.rows, self.weights(block, False)
-                swept = self.ring, self.width, moves, table, picks, block.bounds, backward
+                swept = self.semiring, self.width, moves, table, picks, block.bounds, backward
                 before = predictions[rows.start - self.first : rows.stop - self.first]
                 chances = _NONE if uniforms is None else uniforms[draw, rows]
                 tags, fresh = np.zeros(block.size if len(routes) else 0, dtype=np.int32), backward and not k
@@ -169,7 +177,7 @@ class Run:
                     routes[rows.start + (not backward) : rows.stop + (not backward)] |= tags
 
         for draw in range(len(paths)):
-            state = draw_states(self.ring, middle, None if uniforms is None else uniforms[draw, starts])
+            state = draw_states(self.semiring, middle, None if uniforms is None else uniforms[draw, starts])
             self._both(*(partial(outward, backward, state.copy(), draw) for backward in (False, True)))
         return log_p, None
 
@@ -185,7 +193,7 @@ class Sweep:
     ) -> None:
         self.run, self.backward, self.fresh = run, backward, fresh
         self.beliefs = np.empty((run.count, run.chain.states))
-        self.beliefs[:] = in_ring(run.ring, belief) if in_logs else belief
+        self.beliefs[:] = in_semiring(run.semiring, belief) if in_logs else belief
         self.log_scale = np.zeros(run.count)
         self.counting = _NONE, _NONE
         """The sequences' weights, and the counts to add to."""
@@ -198,11 +206,20 @@ class Sweep:
 
     def step(self, weights: Weights, bounds: Ints, mode: int, out: Floats) -> None:
         run = self.run
-        moves = run.chain.transitions.moves(run.ring, self.backward)
+        moves = run.chain.transitions.moves(run.semiring, self.backward)
         if not run.attempt.strict:
             moves = moves._replace(frail=0.0, floor=run.attempt.floor)
         sound = sweep.sized(run.work)(
-            *(run.ring, run.width, moves, weights.table, weights.picks, bounds, self.backward, self.fresh),
+            *(
+                run.semiring,
+                run.width,
+                moves,
+                weights.table,
+                weights.picks,
+                bounds,
+                self.backward,
+                self.fresh,
+            ),
             *(self.beliefs, self.log_scale, mode, out, *self.counting, work_space(moves, run.chain.states)),
         )
         if not sound:

@@ -32,16 +32,16 @@ def sparse_cost(rows: float, arcs: float) -> float:
     return 4 * _STEP + _SPARSE_ROW * rows + _ARC * arcs
 
 
-def in_ring(ring: Semiring, logs: Floats) -> Floats:
+def in_semiring(semiring: Semiring, logs: Floats) -> Floats:
     """Log-weights in a semiring. As probabilities, those above zero stay above zero."""
-    return np.where(logs > -np.inf, np.maximum(np.exp(logs), TINY), 0.0) if is_linear(ring) else logs
+    return np.where(logs > -np.inf, np.maximum(np.exp(logs), TINY), 0.0) if is_linear(semiring) else logs
 
 
-def draw_states(ring: Semiring, beliefs: Floats, uniforms: Floats | None) -> Ints:
+def draw_states(semiring: Semiring, beliefs: Floats, uniforms: Floats | None) -> Ints:
     """The best state in each row of (sequences, states) weights, or one drawn with a uniform for each."""
     if uniforms is None:
         return np.asarray(beliefs.argmax(axis=1))
-    weights = beliefs if is_linear(ring) else np.exp(beliefs - beliefs.max(axis=1, keepdims=True))
+    weights = beliefs if is_linear(semiring) else np.exp(beliefs - beliefs.max(axis=1, keepdims=True))
     return np.asarray((cumulative(weights) <= uniforms[:, None]).sum(axis=1))
 
 
@@ -83,11 +83,11 @@ class Transitions:
         self._moves: dict[tuple[bool, bool], Moves] = {}
         self._orders: dict[bool, Ints] = {}
 
-    def moves(self, ring: Semiring, backward: bool) -> Moves:
-        key = is_linear(ring), backward
+    def moves(self, semiring: Semiring, backward: bool) -> Moves:
+        key = is_linear(semiring), backward
         if key not in self._moves:
             self._moves[key] = (
-                self._sparse(ring, self.arcs, backward) if self.arcs else self._dense(ring, backward)
+                self._sparse(semiring, self.arcs, backward) if self.arcs else self._dense(semiring, backward)
             )
         return self._moves[key]
 
@@ -101,17 +101,17 @@ class Transitions:
             total[order] += backward if direction else forward
         return total if self._cells is None else sum_by(self._cells, total, shape)
 
-    def _dense(self, ring: Semiring, backward: bool) -> Moves:
+    def _dense(self, semiring: Semiring, backward: bool) -> Moves:
         if backward:
-            ahead = self.moves(ring, False)
+            ahead = self.moves(semiring, False)
             return ahead._replace(dense=ahead.reverse, reverse=ahead.dense)
         assert self.matrix is not None
         matrix, reverse = (aligned_zeros(self.states, self.states) for _ in range(2))
-        matrix[:] = in_ring(ring, self.matrix)
+        matrix[:] = in_semiring(semiring, self.matrix)
         reverse[:] = matrix.T
         return Moves(matrix, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, _frail(self.matrix, 1))
 
-    def _sparse(self, ring: Semiring, arcs: Arcs, backward: bool) -> Moves:
+    def _sparse(self, semiring: Semiring, arcs: Arcs, backward: bool) -> Moves:
         states, entries = arcs.states, 2 * arcs.states + arcs.silent
         sources, targets = arcs.sources, arcs.targets
         if backward:  # the two sets of states change places, and the silent nodes come in reverse
@@ -125,7 +125,7 @@ class Transitions:
             _NO_MATRIX,
             pointers.astype(np.uint32),
             sources[order].astype(np.uint32),
-            in_ring(ring, arcs.log_weights[order]),
+            in_semiring(semiring, arcs.log_weights[order]),
             tags.astype(np.uint32),
             _frail(arcs.log_weights, arcs.longest_route),
         )

@@ -31,7 +31,7 @@ class OutOfRangeError(Exception):
 class Attempt(NamedTuple):
     """How to make one run."""
 
-    ring: Semiring
+    semiring: Semiring
     strict: bool = True
     """Whether to give up at an underflow that might matter."""
     floor: float = 0.0
@@ -42,14 +42,14 @@ class Attempt(NamedTuple):
         return not self.strict and not self.floor
 
 
-def in_range(ring: Semiring, job: Callable[[Attempt], tuple[Floats, T]]) -> tuple[Floats, T]:
+def in_range(semiring: Semiring, job: Callable[[Attempt], tuple[Floats, T]]) -> tuple[Floats, T]:
     """The job's log-probabilities and its other result, from the cheapest run that is exact."""
     with suppress(OutOfRangeError):
-        return job(Attempt(ring))
-    assert is_linear(ring)
+        return job(Attempt(semiring))
+    assert is_linear(semiring)
     with suppress(OutOfRangeError):
-        probed = job(Attempt(ring, False, _FLOOR))[0]
-        log_p, found = job(Attempt(ring, False))
+        probed = job(Attempt(semiring, False, _FLOOR))[0]
+        log_p, found = job(Attempt(semiring, False))
         require_alike(probed, log_p)
         return log_p, found
     return job(Attempt(LOG_SUM))

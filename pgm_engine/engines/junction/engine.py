@@ -44,7 +44,7 @@ class Arenas:
         self.layout = layout
         self._idle: list[tuple[Floats, Floats]] = []
 
-    def take(self, ring: Semiring, tables: Floats) -> Floats:
+    def take(self, semiring: Semiring, tables: Floats) -> Floats:
         """An arena that holds the packed tables."""
         try:
             arena, held = self._idle.pop()
@@ -52,7 +52,7 @@ class Arenas:
             arena, held = aligned_zeros(self.layout.size), None
         if held is not tables:
             arena[: len(tables)] = tables
-            arena[self.layout.unit] = one(ring)
+            arena[self.layout.unit] = one(semiring)
         return arena
 
     def give_back(self, arena: Floats, tables: Floats) -> None:
@@ -78,9 +78,9 @@ class Engine:
         self._log_divisor = math.fsum(log_divisors)
         self._packed: dict[bool, Floats] = {}
 
-    def packed(self, ring: Semiring) -> Floats:
+    def packed(self, semiring: Semiring) -> Floats:
         """The tables as they lie in an arena."""
-        linear = is_linear(ring)
+        linear = is_linear(semiring)
         if linear not in self._packed:
             tables = self._tables
             if linear and self._log_divisors:
@@ -95,7 +95,7 @@ class Engine:
         width: int = 0,
         weights: Floats | None = None,
         counts: Floats = _NO_COUNTS,
-        ring: Semiring = SUM_PRODUCT,
+        semiring: Semiring = SUM_PRODUCT,
     ) -> tuple[Floats, Floats]:
         """log P(evidence) (cases,) and the posteriors that the slots ask for (cases, width).
 
@@ -105,12 +105,12 @@ class Engine:
         count = len(given.soft)
         log_p, posteriors = np.empty(count), np.zeros((count, width))
         weights = np.ones(count) if weights is None else weights
-        tables = self.packed(ring)
-        arena = self.arenas.take(ring, tables)
+        tables = self.packed(semiring)
+        arena = self.arenas.take(semiring, tables)
         run = cases.propagate.sized(self._work(count))
-        lost = run(ring, self.layout.program, arena, *given, weights, log_p, posteriors, counts, False)
+        lost = run(semiring, self.layout.program, arena, *given, weights, log_p, posteriors, counts, False)
         self.arenas.give_back(arena, tables)
-        if self._log_divisor and is_linear(ring):
+        if self._log_divisor and is_linear(semiring):
             log_p += self._log_divisor
         if lost:
             rows = np.flatnonzero(np.isnan(log_p))
@@ -149,21 +149,21 @@ class Engine:
         result /= total
         return scale + math.log(total), result
 
-    def _assign(self, ring: Semiring, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
+    def _assign(self, semiring: Semiring, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
         count, draws, _ = uniforms.shape
         log_p = np.empty(count)
         states = np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32)
-        tables = self.packed(ring)
-        arena = self.arenas.take(ring, tables)
+        tables = self.packed(semiring)
+        arena = self.arenas.take(semiring, tables)
         run = cases.assign.sized(self._work(count) + count * draws * self.layout.trace_work)
-        run(ring, self.layout.program, arena, *given, uniforms, log_p, states)
+        run(semiring, self.layout.program, arena, *given, uniforms, log_p, states)
         self.arenas.give_back(arena, tables)
         return log_p, states
 
-    def _evaluate(self, ring: Semiring, given: Cases) -> tuple[float, Floats]:
-        tables = self.packed(ring)
-        arena = self.arenas.take(ring, tables)
-        scale = cases.evaluate.sized(self._work(1))(ring, self.layout.program, arena, *given)
+    def _evaluate(self, semiring: Semiring, given: Cases) -> tuple[float, Floats]:
+        tables = self.packed(semiring)
+        arena = self.arenas.take(semiring, tables)
+        scale = cases.evaluate.sized(self._work(1))(semiring, self.layout.program, arena, *given)
         result = arena[self.layout.result].copy()
         self.arenas.give_back(arena, tables)
         return scale, result

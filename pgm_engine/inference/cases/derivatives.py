@@ -55,14 +55,16 @@ def withdrawn(question: Question, target: int, chosen: Flags, nodes: list[int]) 
 
 
 def _run(
-    question: Question, ring: Semiring, case: Cases, target: int, weights: Floats, tables: bool
+    question: Question, semiring: Semiring, case: Cases, target: int, weights: Floats, tables: bool
 ) -> tuple[float, float, Floats]:
     """The log of a common divisor, the sum, and its derivatives laid out as the inputs."""
     engine, layout = question.engine, question.plan.layout
-    program, packed = layout.program, engine.packed(ring)
+    program, packed = layout.program, engine.packed(semiring)
     address = int(case.slots[question.plan.positions[target], ADDRESS])
-    arena = engine.arenas.take(ring, packed)
-    scale = differentiate.sized(6 * layout.products)(ring, program, arena, *case, address, weights, tables)
+    arena = engine.arenas.take(semiring, packed)
+    scale = differentiate.sized(6 * layout.products)(
+        semiring, program, arena, *case, address, weights, tables
+    )
     total, found = arena.item(layout.result.start), arena[program.inputs : 2 * program.inputs].copy()
     engine.arenas.give_back(arena, packed)
     return scale, total, found

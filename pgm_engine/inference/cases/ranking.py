@@ -103,4 +103,4 @@ def _log_count(question: Question) -> float:
     tables = question.arrange({k: np.sign(table) for k, table in question.factors.tables.items()}, 1.0)
     case = question.asking(())
     case = case._replace(soft=np.where(case.soft > -np.inf, 0.0, -np.inf))
-    return float(Engine(question.plan.arenas, tables).propagate(case, ring=LOG_SUM)[0][0])
+    return float(Engine(question.plan.arenas, tables).propagate(case, semiring=LOG_SUM)[0][0])

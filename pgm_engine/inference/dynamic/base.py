@@ -86,8 +86,10 @@ def sequence_weights(data: Dataset) -> Floats:
     return np.ones(len(sequence_bounds(data)) - 1) if data.weights is None else data.weights
 
 
-def answers(engine: SequenceEngine, data: Dataset, openings: Ints, marginals: Marginals, name: str) -> Floats:
+def answers(
+    engine: SequenceEngine, data: Dataset, initial_rows: Ints, marginals: Marginals, name: str
+) -> Floats:
     """A variable's own posterior at every row."""
     if name in engine.leaves:
-        return engine.leaves[name].answer(data, slice(None), openings, marginals(name))
+        return engine.leaves[name].answer(data, slice(None), initial_rows, marginals(name))
     return marginals(name)

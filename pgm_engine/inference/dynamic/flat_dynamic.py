@@ -61,8 +61,8 @@ class FlatDynamic:
     def log_weights(self, tables: Tables) -> tuple[Floats, Floats]:
         """Of the first flat state (states,), and of the moves (states, states)."""
         log_start, log_moves = np.zeros(self.states), np.zeros((self.states, self.states))
-        for (rows, columns), opening, later in zip(self._cells, *tables, strict=False):
-            log_start += log(opening).ravel()[columns]
+        for (rows, columns), initial, later in zip(self._cells, *tables, strict=False):
+            log_start += log(initial).ravel()[columns]
             log_moves += log(later).ravel()[rows[:, None] + columns]
         for v in self.remembered:
             log_start[self.codes[v] != 0] = -np.inf
@@ -73,7 +73,7 @@ class FlatDynamic:
         found = Tables([], [])
         for scope, (rows, columns) in zip(self.slice.scopes, self._cells, strict=True):
             shape = self.slice.shape(scope)
-            found.opening.append(sum_by(columns, starts, shape))
+            found.initial.append(sum_by(columns, starts, shape))
             found.later.append(sum_by(rows[:, None] + columns, moves, shape))
         return found
 

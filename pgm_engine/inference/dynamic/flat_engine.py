@@ -14,7 +14,7 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.chain.engine import Chain
 from pgm_engine.engines.chain.spans import Block, block_rows, spans
 from pgm_engine.engines.chain.sweeps import Emissions, Weights, from_logs
-from pgm_engine.engines.chain.transitions import in_ring
+from pgm_engine.engines.chain.transitions import in_semiring
 from pgm_engine.inference.dynamic.base import (
     Marginals,
     SequenceEngine,
@@ -125,8 +125,8 @@ class FlatEngine(SequenceEngine):
             and self._lookup_rows(names[0]) * states <= LOOKUP_CELLS
         ):
             codes = data.column(names[0])
-            return lambda ring, block: Weights(
-                self._lookup(names[0], ring), codes[block.rows].astype(np.int32)
+            return lambda semiring, block: Weights(
+                self._lookup(names[0], semiring), codes[block.rows].astype(np.int32)
             )
 
         plain = partial(self._weights, data, names, None)
@@ -145,7 +145,7 @@ class FlatEngine(SequenceEngine):
         data: Dataset,
         names: list[str],
         reachable: Callable[[], Flags] | None,
-        ring: Semiring,
+        semiring: Semiring,
         block: Block,
     ) -> Weights:
         """Given `reachable`, an outlier is measured against only the states that a path can be in."""
@@ -156,7 +156,12 @@ class FlatEngine(SequenceEngine):
             view = self.views[name]
             if name in self.leaves:
                 own = self.leaves[name].log_likelihood(data, block)
-                if reachable and name in data.values and not (lone and is_linear(ring)) and has_outlier(own):
+                if (
+                    reachable
+                    and name in data.values
+                    and not (lone and is_linear(semiring))
+                    and has_outlier(own)
+                ):
                     shifts += _level(
                         own, view.project(reachable()[block.rows].astype(float)) > 0, block.bounds
                     )
@@ -169,7 +174,7 @@ class FlatEngine(SequenceEngine):
             np.copyto(logs, -np.inf, where=(codes != view.codes) & (codes >= 0))
             if name in data.soft:
                 logs += data.soft[name][:, view.codes]
-        found = from_logs(ring, block, logs)
+        found = from_logs(semiring, block, logs)
         return found._replace(shifts=found.shifts + shifts)
 
     def _lookup_rows(self, name: str) -> float:
@@ -179,15 +184,15 @@ class FlatEngine(SequenceEngine):
             return size if size * self.chain.states <= self.chain.transitions.size + 4096 else np.inf
         return np.inf if leaf.first else len(leaf.node.states)
 
-    def _lookup(self, name: str, ring: Semiring) -> Floats:
+    def _lookup(self, name: str, semiring: Semiring) -> Floats:
         """(states of one variable + 1, flat states), for data that has only that variable."""
-        key, view = (name, is_linear(ring)), self.views[name]
+        key, view = (name, is_linear(semiring)), self.views[name]
         if key not in self._lookups:
             if name in self.leaves:
-                table = in_ring(ring, self.leaves[name].log_table).take(view.codes, axis=1)
+                table = in_semiring(semiring, self.leaves[name].log_table).take(view.codes, axis=1)
             else:
                 indicators = np.arange(view.size)[:, None] == view.codes
-                table = in_ring(ring, log(np.vstack([indicators, np.ones(len(view.codes))])))
+                table = in_semiring(semiring, log(np.vstack([indicators, np.ones(len(view.codes))])))
             self._lookups[key] = np.ascontiguousarray(table)
         return self._lookups[key]
 

@@ -98,9 +98,11 @@ def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
         if name in leaves:
             leaf = leaves[name]
             cpd = first = leaf.cpd.take(len(node.parents), view)
-            if leaf.first and leaf.opening is not None:
+            if leaf.first and leaf.initial_index is not None:
                 now = sum(not parent.lag for parent in node.parents)
-                first = leaf.first.cpd.take(now, np.maximum(leaf.opening.searchsorted(view, "right") - 1, 0))
+                first = leaf.first.cpd.take(
+                    now, np.maximum(leaf.initial_index.searchsorted(view, "right") - 1, 0)
+                )
             nodes[name] = _leaf(node, stack([first, cpd]) if twice else cpd)
         elif node.ends or not node.hidden:
             # It may be in the data, so it stays as a copy of part of the state.

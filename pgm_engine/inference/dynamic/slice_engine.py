@@ -11,7 +11,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.chain.spans import Span, block_rows, one_step, spans
-from pgm_engine.engines.chain.transitions import in_ring
+from pgm_engine.engines.chain.transitions import in_semiring
 from pgm_engine.engines.chain.underflow import OutOfRangeError, in_range
 from pgm_engine.engines.junction.engine import Arenas
 from pgm_engine.engines.junction.layout import Layout, Shapes
@@ -115,9 +115,9 @@ class SliceEngine(SequenceEngine):
             if not run.attempt.strict:  # there is no history to go back to if a loss matters later
                 raise OutOfRangeError
             if log_belief is not None:
-                run.beliefs[0] = in_ring(run.ring, log_belief)
+                run.beliefs[0] = in_semiring(run.semiring, log_belief)
             log_p = run.forward(filtered=out)[0]
-            return log_p, log(run.beliefs[0]) if is_linear(run.ring) else run.beliefs[0]
+            return log_p, log(run.beliefs[0]) if is_linear(run.semiring) else run.beliefs[0]
 
         log_p, belief = self._run(step, span, SUM_PRODUCT, job)
         return float(log_p[0]), belief, lambda name: out[:, self.plan.places[name]]
@@ -125,7 +125,7 @@ class SliceEngine(SequenceEngine):
     def _each(
         self,
         data: Dataset,
-        ring: Semiring,
+        semiring: Semiring,
         job: Callable[[SliceRun], tuple[Floats, dict[str, Floats] | None]],
     ) -> tuple[Floats, dict[str, Floats]]:
         """Run a job on every span, and add up its statistics."""
@@ -133,16 +133,16 @@ class SliceEngine(SequenceEngine):
         log_p = np.zeros(len(bounds) - 1)
 
         def work(span: Span) -> dict[str, Floats]:
-            log_p[span.sequences], found = self._run(data, span, ring, job)
+            log_p[span.sequences], found = self._run(data, span, semiring, job)
             return found or {}
 
         pieces = spans(bounds, block_rows(len(data), self.plan.cost / 4, self.plan.width + 1))
         return log_p, add_up(in_waves(work, pieces, self.room.tasks))
 
     def _run(
-        self, data: Dataset, span: Span, ring: Semiring, job: Callable[[SliceRun], tuple[Floats, T]]
+        self, data: Dataset, span: Span, semiring: Semiring, job: Callable[[SliceRun], tuple[Floats, T]]
     ) -> tuple[Floats, T]:
-        arena = self.plan.arenas.take(ring, np.empty(0))
-        found = in_range(ring, lambda attempt: job(SliceRun(self, attempt, arena, data, span)))
+        arena = self.plan.arenas.take(semiring, np.empty(0))
+        found = in_range(semiring, lambda attempt: job(SliceRun(self, attempt, arena, data, span)))
         self.plan.arenas.give_back(arena, np.empty(0))
         return found

@@ -12,7 +12,7 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.chain.spans import Block, Span
-from pgm_engine.engines.chain.transitions import draw_states, in_ring
+from pgm_engine.engines.chain.transitions import draw_states, in_semiring
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.inference.dynamic.base import add_up, sequence_weights
 from pgm_engine.kernels import slices
@@ -36,13 +36,13 @@ class SliceRun:
         self, engine: SliceEngine, attempt: Attempt, arena: Floats, data: Dataset, span: Span
     ) -> None:
         self.engine, self.attempt, self.arena, self.data, self.span = engine, attempt, arena, data, span
-        ring = self.ring = attempt.ring
+        semiring = self.semiring = attempt.semiring
         plan = self.plan = engine.plan
-        arena[plan.layout.unit] = one(ring)
+        arena[plan.layout.unit] = one(semiring)
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
         self.work = 10 * span.blocks[0].size * plan.layout.products
         self.beliefs = np.empty((len(span.sequences), plan.belief_cells))
-        self.beliefs[:] = in_ring(ring, log(np.arange(plan.belief_cells) == 0))
+        self.beliefs[:] = in_semiring(semiring, log(np.arange(plan.belief_cells) == 0))
         self.slots = np.full((len(plan.scopes) + 1, 5), -1)
         self.slots[:, ADDRESS] = plan.layout.addresses[: len(self.slots)]
         self.slots[:, CELLS] = plan.layout.sizes[: len(self.slots)]
@@ -73,13 +73,13 @@ class SliceRun:
         log_p = self.forward(history)[0]
         if log_p.min() == -np.inf or self.attempt.floor:
             return log_p, {}
-        pulls = np.full(self.beliefs.shape, one(self.ring))
-        weights = sequence_weights(self.data)[self.span.sequences] if out is None else np.ones(len(pulls))
+        beta = np.full(self.beliefs.shape, one(self.semiring))
+        weights = sequence_weights(self.data)[self.span.sequences] if out is None else np.ones(len(beta))
         statistics = {TABLES: np.zeros((2, self.plan.layout.table_cells if out is None else 0))}
         for block in reversed(self.span.blocks):
             rows = np.empty((block.size, self.plan.width)) if out is None else out[block.rows]
             slices.backward.sized(self.work)(
-                *self._inputs(block), pulls, self._rows(history, block), rows, weights, statistics[TABLES]
+                *self._inputs(block), beta, self._rows(history, block), rows, weights, statistics[TABLES]
             )
             if out is None:
                 for name, leaf in self.engine.leaves.items():
@@ -95,7 +95,7 @@ class SliceRun:
         rng = None if seed is None else np.random.default_rng([seed, self.first])
         states = np.zeros((len(self.beliefs), len(paths), len(step.cards) + 1), dtype=np.int64)
         for draw in range(len(paths)):
-            last = draw_states(self.ring, self.beliefs, rng.random(len(self.beliefs)) if rng else None)
+            last = draw_states(self.semiring, self.beliefs, rng.random(len(self.beliefs)) if rng else None)
             for v in reversed(step.interface):
                 last, states[:, draw, v] = np.divmod(last, step.cards[v])
         for block in reversed(self.span.blocks):
@@ -114,10 +114,15 @@ class SliceRun:
 
     def _inputs(self, block: Block) -> tuple[Semiring, Any, Floats, Floats, Ints, Ints, Floats, Ints, bool]:
         codes, soft = self._evidence(block)
-        if self.data.values and not is_linear(self.ring) and has_outlier(soft):
+        if self.data.values and not is_linear(self.semiring) and has_outlier(soft):
             # An outlier keeps its digits only if it is measured against cells that some path goes through.
             soft[self._rows(self._ruled_out, block)] = -np.inf
-        step = self.ring, self.plan.layout.program, self.arena, self.engine.tables[is_linear(self.ring)]
+        step = (
+            self.semiring,
+            self.plan.layout.program,
+            self.arena,
+            self.engine.tables[is_linear(self.semiring)],
+        )
         return *step, self.slots, codes, soft, block.bounds, block.opens
 
     def _evidence(self, block: Block) -> tuple[Ints, Floats]:
@@ -145,14 +150,14 @@ class SliceRun:
         )
         found = np.empty((self.stop - self.first, len(cells)), dtype=bool)
 
-        def count(block: Block, belief: Floats, pulls: Floats | None = None) -> Floats:
+        def count(block: Block, belief: Floats, beta: Floats | None = None) -> Floats:
             (codes, soft), belief = self._evidence(block), _flags(belief)
             given = *step, codes, _flags(soft), block.bounds, block.opens
             history, shares = np.empty((block.size, belief.size)), np.zeros((block.size, plan.width))
             log_p = np.zeros(1)
             slices.forward.sized(self.work)(*given, belief, history, shares, log_p, 0.0, 0.0)
-            if pulls is not None and log_p[0] > -np.inf:
-                slices.backward.sized(self.work)(*given, pulls, history, shares, np.ones(1), np.empty((2, 0)))
+            if beta is not None and log_p[0] > -np.inf:
+                slices.backward.sized(self.work)(*given, beta, history, shares, np.ones(1), np.empty((2, 0)))
             self._rows(found, block)[:] = shares[:, cells] == 0
             return belief
 
@@ -161,13 +166,13 @@ class SliceRun:
             blocks = [
                 Block(slice(a, b), np.array([0, b - a]), opens and a == start) for a, b in pairwise(cuts)
             ]
-            entering, pulls = [belief], np.zeros(belief.shape)
+            entering, beta = [belief], np.zeros(belief.shape)
             for block in blocks:
                 entering.append(count(block, entering[-1]))
             if whole:
                 for block, before in reversed(list(zip(blocks, entering, strict=False))):
-                    pulls = _flags(pulls)
-                    count(block, before, pulls)
+                    beta = _flags(beta)
+                    count(block, before, beta)
         return found
 
 

@@ -70,13 +70,13 @@ class OnlineFilter:
             raise ImpossibleEvidenceError(
                 f"step {self.steps} has probability zero, given the steps before it: {described}"
             )
-        openings = np.arange(1 if self.steps == 0 else 0)
+        initial_rows = np.arange(1 if self.steps == 0 else 0)
         self._log_belief = belief
         self.steps += 1
         self.log_likelihood += log_p
         return _StepPosterior(
             self.model,
-            lambda name: answers(engine, step, openings, marginals, name)[0],
+            lambda name: answers(engine, step, initial_rows, marginals, name)[0],
             self.log_likelihood,
             findings,
         )
