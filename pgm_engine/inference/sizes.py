@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgm_engine.model import Model, Node
-from pgm_engine.resources import thread_count, require_memory
+from pgm_engine.resources import require_memory, thread_count
 
 
 def beside_data(model: Model, rows: int, memory_limit: float | None, more: int = 0) -> float:

@@ -31,7 +31,7 @@ class Leaf:
     cpd: Any
     first: Leaf | None = None
     """Its form at step 0, if that has fewer parents."""
-    opening: Ints | None = None
+    initial_index: Ints | None = None
     """Then, which of its configurations those of `first` stand for."""
 
     @cached_property
@@ -46,9 +46,9 @@ class Leaf:
     def log_likelihood(self, data: Dataset, block: Block) -> Floats:
         """(rows, configurations)"""
         logs = self._log_likelihood(data, block.rows)
-        if self.first and len(block.openings):
-            first = self.first._log_likelihood(data, block.rows.start + block.openings)
-            logs[block.openings[:, None], self.opening] = first
+        if self.first and len(block.initial_rows):
+            first = self.first._log_likelihood(data, block.rows.start + block.initial_rows)
+            logs[block.initial_rows[:, None], self.initial_index] = first
         return logs
 
     def statistics(self, data: Dataset, block: Block, weights: Floats) -> dict[str, Floats]:
@@ -56,22 +56,24 @@ class Leaf:
         if not self.first:
             return {self.node.name: self._statistics(data, block.rows, weights)}
         later = weights.copy()
-        later[block.openings] = 0
-        opening = self.first._statistics(
-            data, block.rows.start + block.openings, weights[block.openings][:, self.opening]
+        later[block.initial_rows] = 0
+        initial = self.first._statistics(
+            data, block.rows.start + block.initial_rows, weights[block.initial_rows][:, self.initial_index]
         )
-        return {self.node.name: self._statistics(data, block.rows, later), self.node.name + FIRST: opening}
+        return {self.node.name: self._statistics(data, block.rows, later), self.node.name + FIRST: initial}
 
-    def answer(self, data: Dataset, rows: slice | Ints, openings: Ints, weights: Floats) -> Floats:
+    def answer(self, data: Dataset, rows: slice | Ints, initial_rows: Ints, weights: Floats) -> Floats:
         """Its own posterior at some rows: over its states, or its columns' means and then their variances."""
         cpd, values = self._given(data, rows)
-        found = (
+        answer = (
             cpd.posterior(values, weights) if self.node.discrete else np.hstack(cpd.mixture(values, weights))
         )
-        if self.first and len(openings):
-            at = np.arange(len(data))[rows][openings]
-            found[openings] = self.first.answer(data, at, openings[:0], weights[openings][:, self.opening])
-        return np.asarray(found)
+        if self.first and len(initial_rows):
+            at = np.arange(len(data))[rows][initial_rows]
+            answer[initial_rows] = self.first.answer(
+                data, at, initial_rows[:0], weights[initial_rows][:, self.initial_index]
+            )
+        return np.asarray(answer)
 
     def _log_likelihood(self, data: Dataset, rows: slice | Ints) -> Floats:
         cpd, values = self._given(data, rows)
