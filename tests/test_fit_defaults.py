@@ -221,12 +221,13 @@ def test_unroll_and_flatten_keep_learned_zeros_apart():
         assert (later.support == (np.array(moves) > 0)).all()
 
 
-def test_a_flattened_hierarchy_keeps_its_learned_zeros():
+@pytest.mark.parametrize("convert", [pgm.flatten, pgm.to_dbn])
+def test_a_converted_hierarchy_keeps_its_learned_zeros(convert):
     states = {name: {"emit": {"y": row}, "next": ["x", "z"]} for name, row in [("x", [1, 0]), ("z", [0, 1])]}
     model = pgm.HierarchicalHMM(
         root="r", observations={"y": {"states": [0, 1]}}, machines={"r": {"states": states}}
     )
-    flat = pgm.flatten(pgm.fit(model, [0, 1, 0, 1]).model)
+    flat = convert(pgm.fit(model, [0, 1, 0, 1]).model)
     assert pgm.score(flat, [1, 1]) == -np.inf and pgm.fit(flat, [1, 1]).log_likelihood == pytest.approx(0)
 
 

@@ -111,7 +111,7 @@ def update(model, data, memory_limit, engine="auto", **options):
     reader = Reader(data, model.nodes, options, sequential=model.sequential)
     rest = beside_data(model, len(reader), memory_limit)
     step = e_step(model, reader.code(model.derived(Vocabulary)), engine, rest)
-    return step.expect(model.sites)
+    return step.expect(model.keyed_cpds)
 
 
 def online(model, memory_limit, **options):

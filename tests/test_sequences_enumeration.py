@@ -238,7 +238,7 @@ def learned(model, site):
         parents = [p for p in model.parents[name] if not (first and "@" in p)]
         return by_row((model.cpds[name].first if first else model.cpds[name]).parameters, len(parents))
     if "." in site:
-        return {"table": np.atleast_2d(model.sites[site].table)}
+        return {"table": np.atleast_2d(model.keyed_cpds[site].table)}
     parts = [m.emissions[site].parameters for m in model.machines.values() if m.emitters]
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 

@@ -184,18 +184,18 @@ class Family(Numerical):
         weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         weights = weights / weights.sum(axis=1, keepdims=True) + 0.01 / len(rows)
         zero = (x == 0) & self.inflated
-        found = {_INFLATION: (zero @ weights + 0.1) / (weights.sum(axis=0) + 1) / (1 + domain.whole)}
+        guessed = {_INFLATION: (zero @ weights + 0.1) / (weights.sum(axis=0) + 1) / (1 + domain.whole)}
         plain = type(self)(**dict(zip(given, rows.T[2:], strict=True)), fixed=tuple(given))
         if plain.moving:
             kept = ~zero | domain.whole
             if not kept.any():  # nothing was seen, so any values will do
                 x = np.arange(2.0) if domain.whole else type(self).domain.from_line(np.array([0.4, 0.6]))
                 weights, kept = np.ones((2, len(rows))), np.ones(2, dtype=bool)
-            found |= (
+            guessed |= (
                 plain.replace(zero_inflation=None, inflated=False).guess(x[kept], weights[kept]).parameters
             )
         arrays = {
-            name: found[name][places.ravel()].reshape(shape) for name in self.names if name not in given
+            name: guessed[name][places.ravel()].reshape(shape) for name in self.names if name not in given
         }
         return self.replace(
             **{k: np.full(shape, np.median(x)) if k in self.tied else x for k, x in arrays.items()}

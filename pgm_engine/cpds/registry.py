@@ -32,8 +32,8 @@ def find_family(name: str) -> type[CPD] | None:
 
 def own_families(names: Iterable[str]) -> list[type[CPD]]:
     """Those of the named families that a user has defined."""
-    found = (_known[name] for name in sorted(_known.keys() & names))
-    return [family for family in found if not family.__module__.startswith(_BUILT_IN)]
+    named = (_known[name] for name in sorted(_known.keys() & names))
+    return [family for family in named if not family.__module__.startswith(_BUILT_IN)]
 
 
 @functools.cache

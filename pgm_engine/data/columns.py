@@ -37,8 +37,12 @@ def factorize(column: Any) -> tuple[Ints, Sequence[Any]]:
     if isinstance(column, pd.Categorical):
         return column.codes, [*column.categories.tolist(), None]
     quick = len(column) > _FEW_ROWS and not is_one_off()
-    if quick and hasattr(column, "__arrow_array__") and (found := _factorize_text(column.__arrow_array__())):
-        return found
+    if (
+        quick
+        and hasattr(column, "__arrow_array__")
+        and (factorized := _factorize_text(column.__arrow_array__()))
+    ):
+        return factorized
     if isinstance(column, np.ndarray | pd.arrays.NumpyExtensionArray):
         column = np.asarray(column)
         if column.dtype.kind in "iu" and column.dtype.isnative:
@@ -80,11 +84,11 @@ def encode(
     def code(value: Any) -> int:
         if markers.lists(value):
             return MISSING
-        found = states.code(value, name)
-        if symbols and found == MISSING and len(as_text(value)) == 1:
+        state = states.code(value, name)
+        if symbols and state == MISSING and len(as_text(value)) == 1:
             fault = unknown("state", as_text(value), states.labels)
             raise DataError(f"{name!r} has an {fault}. If it marks a gap, pass missing=[{as_text(value)!r}]")
-        return found
+        return state
 
     for k, value in enumerate(values):
         try:
@@ -101,7 +105,7 @@ def encode(
     if errors and (wrong := out < MISSING).any():
         row = int(wrong.argmax())
         raise DataError(f"{where(row)}: {errors[int(numbers[row]) % len(values)]}")
-    markers.count(numbers, values, [k for k, found in enumerate(codes) if found == MISSING])
+    markers.count(numbers, values, [k for k, state in enumerate(codes) if state == MISSING])
 
 
 def to_floats(
@@ -140,8 +144,8 @@ def held_labels(column: Any, is_gap: Callable[[Any], bool] = is_missing) -> list
     numbers, values = factorize(column)
     held = np.zeros(len(values), dtype=bool)
     held[numbers] = True
-    found = (values[k] for k in np.flatnonzero(held).tolist())
-    return list(dict.fromkeys(plain_label(value) for value in found if not is_gap(value)))
+    present = (values[k] for k in np.flatnonzero(held).tolist())
+    return list(dict.fromkeys(plain_label(value) for value in present if not is_gap(value)))
 
 
 def _factorize_text(array: Any) -> tuple[Ints, list[str]] | None:
@@ -171,11 +175,11 @@ def _number(data: Ints, offsets: Ints, valid: Ints) -> tuple[Ints, Ints] | None:
     if len(data) < 16:
         return None
     words = np.ndarray(len(data) - 7, dtype="<u8", buffer=data, strides=(1,))
-    numbers, found = np.empty(len(offsets) - 1, np.intp), np.empty((MAX_DISTINCT, 3), np.int64)
+    numbers, distinct = np.empty(len(offsets) - 1, np.intp), np.empty((MAX_DISTINCT, 3), np.int64)
     for array in (words, offsets, valid):
         array.flags.writeable = False  # one signature, and so one compilation, serves all
-    count = number_distinct(words, offsets, valid, numbers, found)
-    return None if count < 0 else (numbers, found[:count])
+    count = number_distinct(words, offsets, valid, numbers, distinct)
+    return None if count < 0 else (numbers, distinct[:count])
 
 
 def map_columns(function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:

@@ -101,12 +101,12 @@ class Matcher:
 
     def code(self, value: Any, name: str) -> int:
         """The code of a value of the variable `name`, or MISSING."""
-        found = self.candidates(value)
-        if len(found) == 1:
-            return found[0]
-        if found:
+        codes = self.candidates(value)
+        if len(codes) == 1:
+            return codes[0]
+        if codes:
             raise DataError(
-                f"{value!r} could be any of the states {listing(self.labels[k] for k in found)} of {name!r}"
+                f"{value!r} could be any of the states {listing(self.labels[k] for k in codes)} of {name!r}"
             )
         if is_missing(value):
             return MISSING
@@ -115,10 +115,10 @@ class Matcher:
 
     def name(self, value: Any, what: str = "variable") -> str:
         """The name that a value stands for."""
-        found = self.candidates(value)
-        if len(found) != 1:
+        codes = self.candidates(value)
+        if len(codes) != 1:
             raise DataError(unknown(what, value, self.labels))
-        return self.labels[found[0]]
+        return self.labels[codes[0]]
 
     def _by(self, key: Callable[[str], Hashable | None]) -> dict[Hashable | None, list[int]]:
         codes: dict[Hashable | None, list[int]] = {}

@@ -82,9 +82,9 @@ def answer_now(
     def work(part: Partition) -> tuple[T, tuple[str, pd.Index] | None, Omissions]:
         return verb(part.model, part.tables, **reading), sequence_ids(part), part.reader.omissions
 
-    found = gather(Partitions(data, reading, spare=spare).map(work, model))
-    Omissions.total([omissions for *_, omissions in found]).log()
-    return [answer for answer, *_ in found], require_whole([ids for _, ids, _ in found])
+    results = gather(Partitions(data, reading, spare=spare).map(work, model))
+    Omissions.total([omissions for *_, omissions in results]).log()
+    return [answer for answer, *_ in results], require_whole([ids for _, ids, _ in results])
 
 
 def score_whole_sequences(
@@ -105,9 +105,9 @@ def sequence_ids(part: Partition) -> tuple[str, pd.Index] | None:
     return None if part.reader.ids is None else (part.title, pd.Index(part.reader.ids, tupleize_cols=False))
 
 
-def require_whole(found: Sequence[tuple[str, pd.Index] | None]) -> pd.Index | None:
+def require_whole(partitions_ids: Sequence[tuple[str, pd.Index] | None]) -> pd.Index | None:
     """All sequences' ids, in order. Refuses an id that two partitions hold."""
-    parts = [part for part in found if part is not None and len(part[1])]
+    parts = [part for part in partitions_ids if part is not None and len(part[1])]
     if not parts:
         return None
     ids = parts[0][1].append([ids for _, ids in parts[1:]])
@@ -180,9 +180,11 @@ def _answer(
     source = open_table(table, model.nodes, reading)
     if partition_info and not source.title:  # Dask fills in an argument of this name
         source.title = f"partition {partition_info['number']}: "
-    found = verb(model, source, **reading)
+    answer = verb(model, source, **reading)
     return (
-        found if isinstance(found, pd.DataFrame) else pd.Series(found, source.index, name="log_probability")
+        answer
+        if isinstance(answer, pd.DataFrame)
+        else pd.Series(answer, source.index, name="log_probability")
     )
 
 

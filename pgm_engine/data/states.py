@@ -40,15 +40,19 @@ def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tup
     declared = columns[0].declared
     if not ordered or any(column.declared != declared for column in columns):
         declared = None
-    found = declared or [label for column in columns for label in column.labels]
-    if not found:
+    seen_labels = declared or [label for column in columns for label in column.labels]
+    if not seen_labels:
         cause = f"the column {name!r} is empty"
         raise StatesError(f"{cause}, so it cannot give the node's states; list them in the model", cause)
-    if not declared and all(column.bare for column in columns) and all(len(label) == 1 for label in found):
-        return tuple(sorted(set(found)))  # the characters of a text
+    if (
+        not declared
+        and all(column.bare for column in columns)
+        and all(len(label) == 1 for label in seen_labels)
+    ):
+        return tuple(sorted(set(seen_labels)))  # the characters of a text
     if not declared:  # some systems save an accent as a character of its own
-        found = [unicodedata.normalize("NFC", label) for label in found]
-    sizes = {label: as_number(label) for label in found}
+        seen_labels = [unicodedata.normalize("NFC", label) for label in seen_labels]
+    sizes = {label: as_number(label) for label in seen_labels}
     numeric = None not in sizes.values()
     fractional = numeric and any("." in label for label in sizes)
     if len(sizes) > 20 and (fractional or len(sizes) > 0.9 * sum(column.cells for column in columns)):
@@ -61,7 +65,7 @@ def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tup
     for label, size in sorted(sizes.items()):
         other = spellings.setdefault(fold(label) or label if size is None else size, label)
         if other != label and fold(label) not in ("true", "false"):
-            first, second = sorted((other, label), key=found.index)
+            first, second = sorted((other, label), key=seen_labels.index)
             cause = f"the column {name!r} has both {first!r} and {second!r}"
             advice = "If they are one value, spell them alike; if they are two, list the states in the model"
             raise SpellingError(f"{cause}. {advice}", cause)

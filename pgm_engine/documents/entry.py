@@ -105,10 +105,10 @@ class Entry(NamedTuple):
         return number
 
     def _expected(self, what: str) -> NoReturn:
-        found = "a mapping" if self.is_mapping else "a list" if self.is_list else repr(self.value)[:80]
+        given = "a mapping" if self.is_mapping else "a list" if self.is_list else repr(self.value)[:80]
         key = next((key for key in reversed(self.place) if isinstance(key, str)), None)
         under = f" under {key!r}" if key else ""
-        self.refuse(f"expected {what}{under}, found {'nothing' if self.value is None else found}")
+        self.refuse(f"expected {what}{under}, found {'nothing' if self.value is None else given}")
 
 
 def _nested(labelled: Any) -> Any:

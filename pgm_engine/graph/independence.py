@@ -42,8 +42,8 @@ def markov_blanket(dag: nx.DiGraph, node: Hashable) -> set[Any]:
 def _nodes(dag: nx.DiGraph, names: Any) -> set[Any]:
     require_graph(dag, directed=True)
     several = isinstance(names, Iterable) and not isinstance(names, str) and names not in dag
-    found = set(names) if several else {names}
-    for name in found:
+    members = set(names) if several else {names}
+    for name in members:
         if name not in dag:
             raise DataError(unknown("node", name, map(str, dag)))
-    return found
+    return members

@@ -60,10 +60,10 @@ class Distribution(Mapping[str, float], Displayed):
     def __getitem__(self, label: Any) -> float:
         code = self._states.exact.get(label, MISSING)
         if code == MISSING:
-            found = self._states.candidates(label)
-            if len(found) != 1:
+            codes = self._states.candidates(label)
+            if len(codes) != 1:
                 raise UnknownKeyError(f"{self.name!r} has an {unknown('state', label, self.states)}")
-            code = found[0]
+            code = codes[0]
         return self.probabilities.item(code)
 
     def __iter__(self) -> Iterator[str]:

@@ -18,7 +18,7 @@ from pgm_engine.learning.acceleration import Anderson
 from pgm_engine.model.parameter_sets import ParameterSet
 
 Expect = Callable[[Mapping[str, CPD]], tuple[float, Mapping[str, Floats]]]
-"""An E-step: from a CPD for each site, to the log-likelihood and each site's statistics."""
+"""An E-step: from the CPDs by key, to the log-likelihood and each CPD's statistics."""
 
 HELD_UPDATES = 60
 _PLAIN_UPDATES = 3
@@ -82,12 +82,12 @@ class Run:
 
 
 def evaluate(problem: Problem, cpds: dict[str, CPD]) -> Point:
-    """The E-step, with the statistics of tied sites pooled."""
-    log_likelihood, by_site = problem.expect({site: cpds[p.key] for p in problem.sets for site in p.sites})
+    """The E-step, with the statistics of tied CPDs pooled."""
+    log_likelihood, by_key = problem.expect({key: cpds[p.key] for p in problem.sets for key in p.cpd_keys})
     if not log_likelihood > -np.inf:  # a square that overflows gives NaN
         return Point(cpds, {}, -np.inf, -np.inf)
     statistics = {
-        p.key: sum((by_site[site] for site in p.sites[1:]), by_site[p.sites[0]])
+        p.key: sum((by_key[key] for key in p.cpd_keys[1:]), by_key[p.cpd_keys[0]])
         for p in problem.sets
         if not p.fixed
     }
@@ -172,11 +172,15 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
     least = point.objective - _rounding(problem, point.objective)
     after = evaluate(problem, refit)
     if after.objective < least and rough:
-        back = -_step(point, refit, rough).change
+        step = _step(point, refit, rough)
         for share in (1 / 2, 3 / 4, 15 / 16, 255 / 256):
-            if (after := evaluate(problem, _moved(problem, refit, rough, share * back))).objective >= least:
+            after = evaluate(problem, _moved(problem, refit, rough, -share * step.change))
+            if after.objective >= least:
                 return after
         after = evaluate(problem, refit | {key: point.cpds[key] for key in rough})
+        # To stand still where a step promised more than a nat is a fault, and not convergence.
+        if after.objective <= point.objective and np.square(step.weights * step.change).sum() > 1:
+            return None
     return after if after.objective >= point.objective - 1000 * _rounding(problem, point.objective) else None
 
 

@@ -32,7 +32,7 @@ class EStep(Protocol):
     """Coded data and a plan. Its statistics add up over any split of the rows or sequences."""
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
-        """The log-likelihood, which may be -inf, and each site's expected statistics."""
+        """The log-likelihood, which may be -inf, and each CPD's expected statistics."""
 
     def first_impossible(self, model: Any) -> str | None:
         """A message that names the first row that a model with all its parameters rules out."""
@@ -119,7 +119,7 @@ class SequenceStep:
         return float((log_p * sequence_weights(self.data)).sum()), self.lowered.gather(statistics)
 
     def first_impossible(self, model: Any) -> str | None:
-        engine = self.form.bind(self.lowered.lower(model.sites))
+        engine = self.form.bind(self.lowered.lower(model.keyed_cpds))
         place = first_impossible(engine, self.lowered.data, engine.score(self.whole))
         if place and model.kind == "hierarchical":
             return f"{place} (a machine keeps its arcs even with fresh=True; only its numbers are forgotten)"

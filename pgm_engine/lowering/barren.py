@@ -90,13 +90,13 @@ class BarrenFlag:
         return [replace(node, parents=(Parent(flag.name), *node.parents), cpd=blank, prior=None), flag]
 
     def lower(self, cpds: dict[str, CPD]) -> None:
-        for site in cpds.keys() & {self.name, self.name + FIRST}:
-            cpds[site] = Table([cpds[site].parameters["table"]] * 2)
+        for key in cpds.keys() & {self.name, self.name + FIRST}:
+            cpds[key] = Table([cpds[key].parameters["table"]] * 2)
 
     def gather(self, statistics: dict[str, Floats]) -> None:
         statistics.pop(self.name + _BARREN, None)
-        for site in statistics.keys() & {self.name, self.name + FIRST}:
-            statistics[site] = statistics[site][0]
+        for key in statistics.keys() & {self.name, self.name + FIRST}:
+            statistics[key] = statistics[key][0]
 
 
 def _is_whole(data: Dataset, name: str) -> bool:

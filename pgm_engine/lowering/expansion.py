@@ -28,24 +28,24 @@ class Cells:
 
     def __init__(self, model: HierarchicalHMM) -> None:
         self.of: dict[str, Ints] = {}
-        """Each site's cells, shaped as its table."""
+        """Each CPD's cells, shaped as its table."""
         self.unit = 0
         for name, machine in model.machines.items():
-            for site, allowed in ((f"{name}.start", machine.may_start), (f"{name}.next", machine.may_move)):
-                self.of[site] = self.unit + np.arange(allowed.size).reshape(allowed.shape)
+            for key, allowed in ((f"{name}.start", machine.may_start), (f"{name}.next", machine.may_move)):
+                self.of[key] = self.unit + np.arange(allowed.size).reshape(allowed.shape)
                 self.unit += allowed.size
 
     def logs(self, cpds: Mapping[str, Any]) -> Floats:
-        return log(np.concatenate([*(cpds[site].table.ravel() for site in self.of), [1]]))
+        return log(np.concatenate([*(cpds[key].table.ravel() for key in self.of), [1]]))
 
     def statistics(self, *counted: tuple[Ints, Floats]) -> dict[str, Floats]:
-        """Each site's counts, pooled from pairs of cells and their counts."""
+        """Each CPD's counts, pooled from pairs of cells and their counts."""
         pairs = [np.broadcast_arrays(cells, counts) for cells, counts in counted]
         cells, counts = (
             np.concatenate([part.ravel() for part in parts]) for parts in zip(*pairs, strict=True)
         )
         total = sum_by(cells, counts, [self.unit + 1])
-        return {site: total[cells] for site, cells in self.of.items()}
+        return {key: total[cells] for key, cells in self.of.items()}
 
 
 class Expansion:

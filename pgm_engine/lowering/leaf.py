@@ -52,7 +52,7 @@ class Leaf:
         return logs
 
     def statistics(self, data: Dataset, block: Block, weights: Floats) -> dict[str, Floats]:
-        """The expected statistics of each of its sites."""
+        """The expected statistics of each of its CPDs."""
         if not self.first:
             return {self.node.name: self._statistics(data, block.rows, weights)}
         later = weights.copy()

@@ -30,10 +30,10 @@ class Rewrite(Hashable, Protocol):
         """Those that take its place, without their numbers."""
 
     def lower(self, cpds: dict[str, CPD]) -> None:
-        """Replace its CPDs, by site, with those of the new nodes."""
+        """Replace its CPDs, by key, with those of the new nodes."""
 
     def gather(self, statistics: dict[str, Floats]) -> None:
-        """Replace the new nodes' statistics, by site, with its own."""
+        """Replace the new nodes' statistics, by key, with its own."""
 
 
 class Lowered:
@@ -54,7 +54,7 @@ class Lowered:
             self.data = replace(data, columns=rows, codes=np.stack(list(every.values())))
 
     def lower(self, cpds: Mapping[str, CPD]) -> dict[str, CPD]:
-        """The new model's CPDs, by site, from the old one's."""
+        """The new model's CPDs, by key, from the old one's."""
         lowered = dict(cpds)
         for rewrite in self._rewrites:
             rewrite.lower(lowered)

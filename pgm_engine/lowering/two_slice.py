@@ -63,8 +63,8 @@ class TwoSlice:
         return [1 if initial and v >= len(self.state) else self.cards[v] for v in scope]
 
     def tables(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> Tables:
-        """From a CPD for each site. The nodes in `do` get tables of ones, to be set by their evidence."""
-        found = Tables([], [])
+        """From the CPDs by key. The nodes in `do` get tables of ones, to be set by their evidence."""
+        tables = Tables([], [])
         for name, scope in zip(self.state, self.scopes, strict=False):
             if self.model.nodes[name].role == "input":
                 first = later = np.ones(self.shape(scope)[-1])
@@ -75,24 +75,24 @@ class TwoSlice:
                 later = np.expand_dims(same, tuple(range(1, len(scope) - 1)))
             if name in do:
                 first, later = np.ones(first.shape), np.ones(1)
-            found.initial.append(np.broadcast_to(first.reshape(self.shape(scope, True)), self.shape(scope)))
-            found.later.append(np.broadcast_to(later, self.shape(scope)))
+            tables.initial.append(np.broadcast_to(first.reshape(self.shape(scope, True)), self.shape(scope)))
+            tables.later.append(np.broadcast_to(later, self.shape(scope)))
         if ending := self.model.ending:  # no step follows the one that ends a sequence
-            found.initial.append(np.ones(len(ending.states)))
-            found.later.append(np.array([label != ending.ends for label in ending.states], dtype=np.float64))
-        return found
+            tables.initial.append(np.ones(len(ending.states)))
+            tables.later.append(np.array([label != ending.ends for label in ending.states], dtype=np.float64))
+        return tables
 
     def statistics(self, counts: Tables) -> dict[str, Floats]:
-        """Each state node's sites' expected counts, from those of the tables."""
-        found = {}
+        """Each state node's CPDs' expected counts, from those of the tables."""
+        statistics = {}
         for name, scope, initial, later in zip(self.state, self.scopes, *counts, strict=False):
             node = self.model.nodes[name]
             first = initial.sum(axis=tuple(k for k, v in enumerate(scope) if v >= len(self.state)))
             if node.cpd.first:
-                found[name + FIRST], found[name] = first, later
+                statistics[name + FIRST], statistics[name] = first, later
             else:
-                found[name] = first if node.static else first + later
-        return found
+                statistics[name] = first if node.static else first + later
+        return statistics
 
     def bind_leaves(self, cpds: Mapping[str, Any]) -> dict[str, Leaf]:
         leaves = {}

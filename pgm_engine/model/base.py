@@ -76,9 +76,9 @@ class Model(ABC, Displayed):
         """Refuse a model that still has something to learn."""
 
     @property
-    def sites(self) -> dict[str, CPD]:
+    def keyed_cpds(self) -> dict[str, CPD]:
         """Every CPD, under the name by which the engines know it."""
-        return {site: p.given for p in self.parameter_sets() for site in p.sites}
+        return {key: p.given for p in self.parameter_sets() for key in p.cpd_keys}
 
     def derived(self, make: Callable[[Any], T]) -> T:
         """`make(self)`, worked out once and kept for as long as the model lives."""

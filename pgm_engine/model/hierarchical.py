@@ -210,7 +210,7 @@ class HierarchicalHMM(Model):
                     p = ParameterSet(f"{name}.{key}", name, cpd, [emitters], self._own_axis(key), [key])
                 else:
                     continue
-                p.sites, p.fixed = [p.key], machine.fixed or not cpd.free
+                p.cpd_keys, p.fixed = [p.key], machine.fixed or not cpd.free
                 sets.append(p)
         for key in (key for key, node in self.observations.items() if node.cpd.tied):
             labels = tuple(f"{name}.{self.machines[name].states[k]}" for name, k, _ in self.emitters)

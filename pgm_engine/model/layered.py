@@ -20,6 +20,7 @@ from pgm_engine.model.base import Model, require_model
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import HierarchicalHMM, Position
 from pgm_engine.model.node import Parent
+from pgm_engine.model.support import keeping_support
 
 NO, YES = 0, 1
 
@@ -33,6 +34,11 @@ def to_dbn(model: Model) -> DynamicNetwork:
     if not isinstance(model, HierarchicalHMM):
         raise wrong_kind("to_dbn", "a hierarchical model", model.kind)
     model.require_parameters()
+    return keeping_support(layered_network, model)
+
+
+def layered_network(model: HierarchicalHMM) -> DynamicNetwork:
+    """As `to_dbn`, for an engine, to which all zeros are alike."""
     nodes = layered_outline(model)
     for d, name in enumerate(model.level_labels):
         entry, table, finish = _level_tables(model, d)

@@ -126,7 +126,7 @@ class DirectedModel(Model):
                     )
                     check_size(f"node {source.name!r}", [*sets[key].shape, len(own.labels)])
                 sets[key].variables.append(node.name)
-                sets[key].sites.append(node.name + suffix)
+                sets[key].cpd_keys.append(node.name + suffix)
                 sets[key].fixed |= node.fixed or not cpd.free
         check_size("the model", [sum(math.prod(p.shape) * len(p.own.labels) for p in sets.values())])
         return list(sets.values())

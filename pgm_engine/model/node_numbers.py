@@ -20,7 +20,7 @@ def read_cpd(
 ) -> CPD:
     """`own` is a table's states or a vector's columns. `first` is step 0's parents, if it has fewer."""
     cpd = family.read(fields, parents, own)
-    opening = None
+    initial = None
     if first is not None:
         given = as_entries(options_of(cpd), fields.get(INITIAL, Entry(None)))
         if INITIAL in fields:
@@ -31,18 +31,18 @@ def read_cpd(
             )
         if INITIAL_SUPPORT in fields:
             given["support"] = fields[INITIAL_SUPPORT]
-        opening = family.read(given, first, own)
+        initial = family.read(given, first, own)
         if INITIAL in fields:
-            check_values(opening, cpd, fields[INITIAL], "the node")
+            check_values(initial, cpd, fields[INITIAL], "the node")
     for key in ("fixed", "tied"):
-        names = listed_parameters(fields, key, (*cpd.names, *([INITIAL] if opening else [])))
+        names = listed_parameters(fields, key, (*cpd.names, *([INITIAL] if initial else [])))
         if names:
             cpd = _restricted(cpd, key, tuple(n for n in names if n != INITIAL), len(parents), fields[key])
-        if opening and first is not None and INITIAL in names:
-            if key == "fixed" and not opening.complete:
+        if initial and first is not None and INITIAL in names:
+            if key == "fixed" and not initial.complete:
                 fields[key].refuse(f"{INITIAL!r} is fixed, so the model must give all of it")
-            opening = _restricted(opening, key, opening.names, len(first), fields[key])
-    return cpd.replace(first=opening) if opening else cpd
+            initial = _restricted(initial, key, initial.names, len(first), fields[key])
+    return cpd.replace(first=initial) if initial else cpd
 
 
 def write_cpd(cpd: CPD, parents: Axes | None, first: Axes | None) -> dict[str, object]:
@@ -52,9 +52,9 @@ def write_cpd(cpd: CPD, parents: Axes | None, first: Axes | None) -> dict[str, o
         if names := [*getattr(cpd, key), *([INITIAL] if cpd.first and getattr(cpd.first, key) else [])]:
             fields[key] = names
     if cpd.first:
-        opening = cpd.first.write(first)
-        fields[INITIAL_SUPPORT] = opening.pop("support", None)
-        fields[INITIAL] = opening.get("table", opening if says_more(cpd.first, cpd) else None)
+        initial = cpd.first.write(first)
+        fields[INITIAL_SUPPORT] = initial.pop("support", None)
+        fields[INITIAL] = initial.get("table", initial if says_more(cpd.first, cpd) else None)
     return {key: value for key, value in fields.items() if value is not None} | cpd.write(parents)
 
 

@@ -13,7 +13,7 @@ from pgm_engine.model.node import Parent
 
 @dataclass
 class ParameterSet:
-    """One CPD to learn. An engine knows it under each of its `sites`, whose statistics are pooled."""
+    """One CPD to learn. An engine knows it under each of its `cpd_keys`, whose statistics are pooled."""
 
     key: str
     owner: str
@@ -24,7 +24,7 @@ class ParameterSet:
     """A table's states, or a numeric node's columns."""
     variables: list[str]
     """The variables whose values it describes."""
-    sites: list[str] = field(default_factory=list)
+    cpd_keys: list[str] = field(default_factory=list)
     fixed: bool = False
     own_prior: float | Floats | None = None
     keeps_arcs: bool = False

@@ -43,7 +43,7 @@ class SequenceEngine(ABC):
         """Each step's posteriors, given the whole sequence or only the steps so far."""
 
     def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
-        """The E-step, if its form `learns`: each site's expected statistics, under the sequences' weights."""
+        """The E-step, if its form `learns`: each CPD's expected statistics, under the sequences' weights."""
         raise NotImplementedError
 
     @abstractmethod
@@ -58,11 +58,11 @@ class SequenceEngine(ABC):
 
 
 def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
-    """Statistics, summed by site in the order given."""
+    """Statistics, summed by key in the order given."""
     total: dict[str, Floats] = {}
     for part in parts:
-        for site, statistics in part.items():
-            total[site] = total[site] + statistics if site in total else statistics
+        for key, statistics in part.items():
+            total[key] = total[key] + statistics if key in total else statistics
     return total
 
 

@@ -129,7 +129,7 @@ def bound_engine(model: Model, name: str) -> SequenceEngine:
     engines = model.derived(_engines)
     if name not in engines:
         model.require_parameters()
-        engines[name] = _form(model, name).bind(model.sites)
+        engines[name] = _form(model, name).bind(model.keyed_cpds)
     return engines[name]
 
 

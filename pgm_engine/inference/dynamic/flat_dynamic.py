@@ -70,20 +70,20 @@ class FlatDynamic:
         return log_start, log_moves
 
     def table_counts(self, starts: Floats, moves: Floats) -> Tables:
-        found = Tables([], [])
+        tables = Tables([], [])
         for scope, (rows, columns) in zip(self.slice.scopes, self._cells, strict=True):
             shape = self.slice.shape(scope)
-            found.initial.append(sum_by(columns, starts, shape))
-            found.later.append(sum_by(rows[:, None] + columns, moves, shape))
-        return found
+            tables.initial.append(sum_by(columns, starts, shape))
+            tables.later.append(sum_by(rows[:, None] + columns, moves, shape))
+        return tables
 
     @cached_property
     def codes(self) -> dict[int, Ints]:
         """(states,) each variable's code in each flat state. The first variable changes slowest."""
-        rest, found = np.arange(self.states), {}
+        rest, views = np.arange(self.states), {}
         for v in reversed(self.variables):
-            rest, found[v] = np.divmod(rest, self.slice.cards[v])
-        return found
+            rest, views[v] = np.divmod(rest, self.slice.cards[v])
+        return views
 
     @cached_property
     def views(self) -> dict[str, View]:

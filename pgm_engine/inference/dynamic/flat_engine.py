@@ -174,8 +174,8 @@ class FlatEngine(SequenceEngine):
             np.copyto(logs, -np.inf, where=(codes != view.codes) & (codes >= 0))
             if name in data.soft:
                 logs += data.soft[name][block.rows].take(view.codes, axis=1)
-        found = from_logs(semiring, block, logs)
-        return found._replace(shifts=found.shifts + shifts)
+        weights = from_logs(semiring, block, logs)
+        return weights._replace(shifts=weights.shifts + shifts)
 
     def _lookup_rows(self, name: str) -> float:
         leaf = self.leaves.get(name)

@@ -17,13 +17,13 @@ from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.sizes import parameter_cells
-from pgm_engine.inference.zeros import keeping_support
 from pgm_engine.lowering.expansion import PAIR_BYTES
 from pgm_engine.lowering.two_slice import Tables
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.model.base import require_model
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.node import Parent
+from pgm_engine.model.support import keeping_support
 from pgm_engine.resources import require_memory
 
 
@@ -53,7 +53,7 @@ def _flatten(model: Model, memory_limit: float | None) -> DynamicNetwork:
     leaves = sum(parameter_cells(node) for node in own if not node.hidden)
     require_memory(states * (cell * states + 48 * leaves), memory_limit, f"a flat model of {states:,} states")
     model.require_parameters()
-    cpds = model.sites
+    cpds = model.keyed_cpds
     nodes = _from_network(form, cpds) if isinstance(form, FlatDynamic) else _from_hierarchy(form.bind(cpds))
     return DynamicNetwork(nodes, name=model.name, description=model.description)
 

@@ -1,6 +1,6 @@
 """A hierarchical HMM on each engine: flat on the chain, or layered on the junction tree.
 
-Its sites are `MACHINE.start`, `MACHINE.next` (with the exits in the last column) and `MACHINE.OBSERVATION`.
+Its CPDs are `MACHINE.start`, `MACHINE.next` (with the exits in the last column) and `MACHINE.OBSERVATION`.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from pgm_engine.lowering.leaf import Leaf
 from pgm_engine.lowering.two_slice import TwoSlice
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM
 from pgm_engine.model.hierarchical import BYTES_PER_FLAT_STATE, STATE
-from pgm_engine.model.layered import emitter_rows, layered_outline, to_dbn
+from pgm_engine.model.layered import emitter_rows, layered_network, layered_outline
 
 
 class FlatHierarchy:
@@ -141,8 +141,8 @@ class LayeredEngine(SequenceEngine):
 
     def __init__(self, form: LayeredPlan, cpds: Mapping[str, Any]) -> None:
         model = self.model = form.model.with_parameters(cpds)
-        self.network = to_dbn(model)
-        self.inner = form.plan.bind(self.network.sites)
+        self.network = layered_network(model)
+        self.inner = form.plan.bind(self.network.keyed_cpds)
         self.leaves, self.shape = self.inner.leaves, [len(level) for level in model.levels]
         positions = form.model.derived(Expansion).positions
         self.cells = np.asarray(np.ravel_multi_index(tuple(positions), self.shape))

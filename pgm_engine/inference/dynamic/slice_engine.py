@@ -133,8 +133,8 @@ class SliceEngine(SequenceEngine):
         log_p = np.zeros(len(bounds) - 1)
 
         def work(span: Span) -> dict[str, Floats]:
-            log_p[span.sequences], found = self._run(data, span, semiring, job)
-            return found or {}
+            log_p[span.sequences], outcome = self._run(data, span, semiring, job)
+            return outcome or {}
 
         pieces = spans(bounds, block_rows(len(data), self.plan.cost / 4, self.plan.width + 1))
         return log_p, add_up(in_waves(work, pieces, self.room.tasks))
@@ -143,6 +143,6 @@ class SliceEngine(SequenceEngine):
         self, data: Dataset, span: Span, semiring: Semiring, job: Callable[[SliceRun], tuple[Floats, T]]
     ) -> tuple[Floats, T]:
         arena = self.plan.arenas.take(semiring, np.empty(0))
-        found = in_range(semiring, lambda attempt: job(SliceRun(self, attempt, arena, data, span)))
+        outcome = in_range(semiring, lambda attempt: job(SliceRun(self, attempt, arena, data, span)))
         self.plan.arenas.give_back(arena, np.empty(0))
-        return found
+        return outcome

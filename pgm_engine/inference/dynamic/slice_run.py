@@ -83,8 +83,8 @@ class SliceRun:
             )
             if out is None:
                 for name, leaf in self.engine.leaves.items():
-                    found = leaf.statistics(self.data, block, rows[:, self.plan.places[name]])
-                    statistics = add_up([statistics, found])
+                    counts = leaf.statistics(self.data, block, rows[:, self.plan.places[name]])
+                    statistics = add_up([statistics, counts])
         return log_p, statistics
 
     def retrace(self, paths: Ints, seed: int | None) -> tuple[Floats, None]:
@@ -101,12 +101,12 @@ class SliceRun:
         for block in reversed(self.span.blocks):
             shape = len(paths), block.size
             uniforms = rng.random((*shape, len(step.cards))) if rng else np.empty((*shape, 0))
-            found = np.empty((*shape, len(step.state)), dtype=np.int32)
+            traced = np.empty((*shape, len(step.state)), dtype=np.int32)
             interface = np.array(step.interface, dtype=np.int64)
-            slices.retrace.sized(self.work + 10 * found.size * max(step.cards, default=1))(
-                *self._inputs(block), states, self._rows(history, block), uniforms, interface, found
+            slices.retrace.sized(self.work + 10 * traced.size * max(step.cards, default=1))(
+                *self._inputs(block), states, self._rows(history, block), uniforms, interface, traced
             )
-            paths[:, block.rows] = found
+            paths[:, block.rows] = traced
         return log_p, None
 
     def _rows(self, history: Any, block: Block) -> Any:
@@ -148,7 +148,7 @@ class SliceRun:
             self.engine.room.spare,
             "weighing an extreme outlier",
         )
-        found = np.empty((self.stop - self.first, len(cells)), dtype=bool)
+        ruled_out = np.empty((self.stop - self.first, len(cells)), dtype=bool)
 
         def count(block: Block, belief: Floats, beta: Floats | None = None) -> Floats:
             (codes, soft), belief = self._evidence(block), _flags(belief)
@@ -158,7 +158,7 @@ class SliceRun:
             slices.forward.sized(self.work)(*given, belief, history, shares, log_p, 0.0, 0.0)
             if beta is not None and log_p[0] > -np.inf:
                 slices.backward.sized(self.work)(*given, beta, history, shares, np.ones(1), np.empty((2, 0)))
-            self._rows(found, block)[:] = shares[:, cells] == 0
+            self._rows(ruled_out, block)[:] = shares[:, cells] == 0
             return belief
 
         for belief, start, stop in zip(beliefs[:, None], edges, edges[1:], strict=False):
@@ -173,7 +173,7 @@ class SliceRun:
                 for block, before in reversed(list(zip(blocks, entering, strict=False))):
                     beta = _flags(beta)
                     count(block, before, beta)
-        return found
+        return ruled_out
 
 
 def _flags(logs: Floats) -> Floats:

@@ -92,8 +92,8 @@ class Job:
         }
         shape = draws, len(self.data)
         columns = {
-            name: self.reader.in_input_order(np.broadcast_to(found, shape).T).T.flatten()
-            for name, found in (seen | self._known | codes).items()
+            name: self.reader.in_input_order(np.broadcast_to(column, shape).T).T.flatten()
+            for name, column in (seen | self._known | codes).items()
         }
         return labelled(self.model.nodes, columns, {}, self.reader.index if index is None else index)
 

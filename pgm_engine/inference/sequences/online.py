@@ -90,7 +90,7 @@ class OnlineFilter:
         if self.model.kind == "hierarchical":
             raise DataError("a hierarchical model's hidden state cannot be set by an intervention")
         return choose_form(self.model, self.engine, Load(), self.memory_limit).bind(
-            self.model.sites, findings.do
+            self.model.keyed_cpds, findings.do
         )
 
     def __repr__(self) -> str:

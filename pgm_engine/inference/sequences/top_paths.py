@@ -51,7 +51,7 @@ def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> li
     engine, whole = job.engine(7), closed(model, job.data)
     assert isinstance(engine, FlatEngine)
     job.check(engine, engine.score(whole))
-    found: list[tuple[float, Ints]] = [(0.0, _NO_INDEX)]
+    ranked: list[tuple[float, Ints]] = [(0.0, _NO_INDEX)]
     if steps := len(whole):
         states = engine.chain.states
         cell = PAIR_BYTES if isinstance(engine, FlatHierarchyEngine) else 40
@@ -60,11 +60,11 @@ def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> li
         table, index, shifts = engine.emissions(whole)(MAX_SUM, block)
         start, emissions = engine.chain.log_start, table[index] if len(index) else table
         best = _search(start, matrix, engine.chain.log_end, emissions, k, steps * path_row(model), rest)
-        found = [(log_p + np.sum(shifts), path) for log_p, path in best]
+        ranked = [(log_p + np.sum(shifts), path) for log_p, path in best]
     seen = job.observations
     return [
         Path(job.states(engine.decode(path[None])), np.array([log_p]), engine.name, observations=seen)
-        for log_p, path in found
+        for log_p, path in ranked
     ]
 
 
@@ -102,27 +102,27 @@ def _search(
     offers: list[Any] = [
         (-float(best[-1, last] + end[last]), 0, np.zeros(steps, dtype=np.int32), steps - 1, last)
     ]
-    found: list[tuple[float, Ints]] = []
-    while offers and len(found) < k:
+    ranked: list[tuple[float, Ints]] = []
+    while offers and len(ranked) < k:
         require_memory(
-            (len(found) + 1) * (path_bytes + 8000) + 250 * (len(offers) + min(k, best.size)),
+            (len(ranked) + 1) * (path_bytes + 8000) + 250 * (len(offers) + min(k, best.size)),
             memory_limit,
             f"keeping {k:,} paths",
         )
         loss, _, path, step, state = heapq.heappop(offers)
         path, rows = path.copy(), np.array([0, step + 1])
         trace(*chain, rows, False, True, np.array([state]), before, _NONE, path, _NO_INDEX, space)
-        found.append((-loss, path))
-        free = step if len(found) > 1 else steps
+        ranked.append((-loss, path))
+        free = step if len(ranked) > 1 else steps
         rows = np.arange(free)
         through = best[:free] + np.vstack([matrix.T[path[1 : free + 1]], end])[:free]
         costs = through[rows, path[:free], None] - through
         costs[rows, path[:free]] = np.inf
-        wanted = min(k - len(found), costs.size)
+        wanted = min(k - len(ranked), costs.size)
         if not wanted:
             continue
         for cell in np.argpartition(costs, wanted - 1, axis=None)[:wanted].tolist():
             if costs.flat[cell] < np.inf:
-                offer = loss + costs.flat[cell], len(found) * best.size + cell, path, *divmod(cell, states)
+                offer = loss + costs.flat[cell], len(ranked) * best.size + cell, path, *divmod(cell, states)
                 heapq.heappush(offers, offer)
-    return found
+    return ranked

@@ -197,8 +197,8 @@ def _beliefs(job: Job, smooth: bool) -> Beliefs:
     def answer(name: str) -> Floats:
         assert marginals is not None
         bounds = sequence_bounds(data)
-        found = answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
-        return np.asarray(job.reader.in_input_order(found))
+        posteriors = answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
+        return np.asarray(job.reader.in_input_order(posteriors))
 
     metered = _metered(job.model, engine, len(data), answer)
     return Beliefs(job.model, metered, job.reader.index, log_p, engine.name, job.observations)

@@ -13,7 +13,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import Continuous, Summary
 from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.engines.junction.engine import Engine
-from pgm_engine.inference.tables.rows import Rows
+from pgm_engine.inference.tables.rows import RowGroup
 from pgm_engine.kernels.families import add_counts
 from pgm_engine.resources import parallel_map
 
@@ -27,7 +27,7 @@ _TABLES = -1
 class RowStatistics:
     """What does not depend on the parameters is summed once, and the rest at every update."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: RowGroup) -> None:
         self.rows = rows = rows.quicker or rows
         self._slots, self._places = rows.plan.slots(rows.columns, rows.seen, rows.plan.open_leaves)
         self._groups: dict[int, list[Summary]] | None = None
@@ -46,8 +46,8 @@ class RowStatistics:
             log_likelihood, statistics[v] = log_likelihood + sum(scores), sum(sums)
         leaves = {v: cpds[v] for v in (*plan.open_leaves, *plan.closed_leaves) if v not in grouped}
         if plan.uncertain or leaves:
-            totals, found = zip(*rows.run(partial(self._task, rows.engine(tables), leaves)), strict=True)
-            statistics |= {key: sum(part[key] for part in found) for key in found[0]}
+            totals, by_task = zip(*rows.run(partial(self._task, rows.engine(tables), leaves)), strict=True)
+            statistics |= {key: sum(part[key] for part in by_task) for key in by_task[0]}
             statistics.update(zip(plan.open_tables, plan.layout.unpack(statistics.pop(_TABLES)), strict=True))
             log_likelihood += sum(totals)
         return log_likelihood, statistics

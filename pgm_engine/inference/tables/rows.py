@@ -37,7 +37,7 @@ def row_groups(
     memory_limit: float | None,
     summed: Collection[int] = (),
     counts: bool = False,
-) -> list[tuple[Ints | slice, Rows]]:
+) -> list[tuple[Ints | slice, RowGroup]]:
     """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands.
 
     With `counts`, each group will keep expected statistics of its own.
@@ -54,7 +54,7 @@ def row_groups(
         rows = pending.pop()
         part = data if isinstance(rows, slice) else data.take(rows)
         try:
-            groups.append((rows, Rows(factors, part, nodes, memory_limit, summed)))
+            groups.append((rows, RowGroup(factors, part, nodes, memory_limit, summed)))
         except TooLargeError:
             if len(part) < 2 or not part.gappy:
                 raise
@@ -74,7 +74,7 @@ def row_groups(
     return groups
 
 
-class Rows:
+class RowGroup:
     """Rows that share a plan. Nodes go by their numbers in `factors`."""
 
     def __init__(
@@ -95,7 +95,7 @@ class Rows:
         nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
         self.looked_up = looked_up
         wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, hard, certain)
-        self.quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
+        self.quicker = RowGroup(factors, data, nodes, memory_limit, summed, wide) if wide else None
         """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
         self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
         shape = nodes, certain, summed, many, self.looked_up
@@ -136,9 +136,9 @@ class Rows:
             for rows in chunks:
                 cases = self.cases(slots, cpds, rows)
                 if plan.uncertain:
-                    log_p[rows], found = engine.propagate(cases, width if places else 0)
+                    log_p[rows], chunk_posteriors = engine.propagate(cases, width if places else 0)
                     if places:
-                        posteriors[rows] = found
+                        posteriors[rows] = chunk_posteriors
                 add_scores.sized(cases.codes.size * 4)(self.closed, cases.codes, closed, log_p[rows])
                 for v in plan.closed_leaves:
                     chosen = np.arange(len(cases.soft)), self.configurations(v, cases.codes)

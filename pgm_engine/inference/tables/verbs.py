@@ -102,11 +102,13 @@ def predict_proba(
     memory_limit = _beside_result(model, reader, 8 * len(columns), working, memory_limit)
     answers = np.empty((len(reader), len(columns)))
     for rows, coded in reader.slabs(factors.vocabulary):
-        log_p, found = infer_rows(factors, coded, factors.index[node.name], memory_limit)
+        log_p, posteriors = infer_rows(factors, coded, factors.index[node.name], memory_limit)
         if isinstance(node.cpd, Continuous):
-            found = np.hstack(node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), found))
-        found[_ruled_out(model, log_p, coded, impossible)] = np.nan
-        answers[rows] = found
+            posteriors = np.hstack(
+                node.cpd.mixture(np.full((len(coded), len(node.data_columns)), np.nan), posteriors)
+            )
+        posteriors[_ruled_out(model, log_p, coded, impossible)] = np.nan
+        answers[rows] = posteriors
     return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
 
 
