@@ -1,7 +1,8 @@
 """Running a program on independent cases, a block of lanes at a time.
 
 Evidence comes as `codes` (columns, cases), with MISSING for an unseen value, and as `soft`
-(cases, width) log-likelihoods. `slots` (likelihood inputs, 5) says what each input is made from.
+(cases, width) log-likelihoods. `slots` (likelihood inputs, 5) says what each input is made from. With
+λ_k for a case's likelihood inputs and θ_f for the tables, P(e) = Σ_x Π_f θ_f(x) Π_k λ_k(x).
 
 Tables and scaled likelihoods are at most 1, and so is every message and derivative. Underflow can
 therefore cost P(evidence) only about 1e-308 an operation: no message needs rescaling, and one look
@@ -39,7 +40,7 @@ ADDRESS, CELLS, CODE, SOFT, POSTERIOR = range(5)
 def propagate(
     semiring: Semiring,
     program: Program,
-    v: Floats,
+    arena: Floats,
     slots: Ints,
     codes: Ints,
     soft: Floats,
@@ -49,9 +50,13 @@ def propagate(
     counts: Floats,
     at_zeros: bool,
 ) -> int:
-    """Fill `log_p` (cases,) and `posteriors` (cases, width), and add to the tables' expected `counts`.
+    """Sum-product, as the derivatives of P(e). For each case n, with w = `weights[n]`:
 
-    Posteriors and counts are scaled by `weights` (cases,), and either may be empty. A case that is out
+        log_p[n] = log P(e)
+        posteriors[n, cell of λ] = w λ (∂P(e) / ∂λ) / P(e)
+        counts[cell of θ] += w θ (∂P(e) / ∂θ) / P(e)
+
+    `posteriors` is (cases, width) and `counts` (table cells,), and either may be empty. A case that is out
     of the semiring's range gets NaN in `log_p` and adds nothing; the number of those is returned.
     """
     lanes, root = program.lanes, program.steps[-1]
@@ -60,21 +65,21 @@ def propagate(
     lost = 0
     for first in range(0, len(log_p), lanes):
         used = min(lanes, len(log_p) - first)
-        load(semiring, lanes, v, slots, codes, soft, first, used, scale)
-        collect(semiring, program, v)
-        fill(v, root["d_out"], lanes, zero(semiring))
+        load(semiring, lanes, arena, slots, codes, soft, first, used, scale)
+        collect(semiring, program, arena)
+        fill(arena, root["d_out"], lanes, zero(semiring))
         for lane in range(used):
-            total = v[np.int64(root["out"]) + lane]
+            total = arena[np.int64(root["out"]) + lane]
             log_p[first + lane] = _log_total(semiring, total, scale[lane])
             if np.isnan(log_p[first + lane]):
                 lost += 1
             elif total != zero(semiring):
                 weight = from_probability(semiring, weights[first + lane])
-                v[np.int64(root["d_out"]) + lane] = times(semiring, weight, inverse(semiring, total))
+                arena[np.int64(root["d_out"]) + lane] = times(semiring, weight, inverse(semiring, total))
         if wanted[-1]:
-            distribute(semiring, program, v, wanted, at_zeros)
-            read_posteriors(semiring, program, v, slots, posteriors, first, used)
-            add_counts(semiring, program, v, counts)
+            distribute(semiring, program, arena, wanted, at_zeros)
+            read_posteriors(semiring, program, arena, slots, posteriors, first, used)
+            add_counts(semiring, program, arena, counts)
             for case in range(first, first + used if not len(counts) else 0):
                 normalise(slots, posteriors, case, weights[case])
     return lost
@@ -84,7 +89,7 @@ def propagate(
 def assign(
     semiring: Semiring,
     program: Program,
-    v: Floats,
+    arena: Floats,
     slots: Ints,
     codes: Ints,
     soft: Floats,
@@ -92,24 +97,25 @@ def assign(
     log_p: Floats,
     states: Ints,
 ) -> int:
-    """Fill `states` (cases, draws, variables) with best explanations, or with draws from the posterior.
+    """Fill `states` (cases, draws, variables) with draws x ~ P(x | e), or under MAX_SUM argmax_x P(x, e).
 
-    `uniforms` is shaped as `states`. The rest is as for `propagate`.
+    Under MAX_SUM, `log_p` (cases,) gets that maximum's log. Otherwise `uniforms` is shaped as `states`.
+    The rest is as for `propagate`.
     """
     lanes, root = program.lanes, program.steps[-1]
     scale, state = np.empty(lanes), np.zeros(states.shape[2] + 1, np.int64)
     lost = 0
     for first in range(0, len(log_p), lanes):
         used = min(lanes, len(log_p) - first)
-        load(semiring, lanes, v, slots, codes, soft, first, used, scale)
-        collect(semiring, program, v)
+        load(semiring, lanes, arena, slots, codes, soft, first, used, scale)
+        collect(semiring, program, arena)
         for lane in range(used):
             case = first + lane
-            log_p[case] = _log_total(semiring, v[np.int64(root["out"]) + lane], scale[lane])
+            log_p[case] = _log_total(semiring, arena[np.int64(root["out"]) + lane], scale[lane])
             lost += np.isnan(log_p[case])
             state[-1] = lane
             for draw in range(states.shape[1] if log_p[case] > -np.inf else 0):
-                trace_back(semiring, program, v, state, uniforms[case, draw])
+                trace_back(semiring, program, arena, state, uniforms[case, draw])
                 for variable in range(states.shape[2]):
                     states[case, draw, variable] = state[variable]
     return lost
@@ -117,12 +123,12 @@ def assign(
 
 @kernel
 def evaluate(
-    semiring: Semiring, program: Program, v: Floats, slots: Ints, codes: Ints, soft: Floats
+    semiring: Semiring, program: Program, arena: Floats, slots: Ints, codes: Ints, soft: Floats
 ) -> float:
-    """Leave one case's result in the arena, and return the logarithm of what it has been divided by."""
+    """For one case, leave P(kept variables, e) / c in the arena as the last result, and return log c."""
     scale = np.empty(program.lanes)
-    load(semiring, program.lanes, v, slots, codes, soft, 0, len(soft), scale)
-    collect(semiring, program, v)
+    load(semiring, program.lanes, arena, slots, codes, soft, 0, len(soft), scale)
+    collect(semiring, program, arena)
     return float(scale[0])
 
 
@@ -139,7 +145,7 @@ def wanted_tensors(program: Program, slots: Ints, tables: bool) -> Flags:
 def load(
     semiring: Semiring,
     lanes: int,
-    v: Floats,
+    arena: Floats,
     slots: Ints,
     codes: Ints,
     soft: Floats,
@@ -156,25 +162,25 @@ def load(
     for k in range(len(slots)):
         address, cells, start = slots[k, ADDRESS], slots[k, CELLS], slots[k, SOFT]
         if start >= 0:
-            _load_soft(semiring, lanes, v, address, cells, soft, first, used, start, scale)
+            _load_soft(semiring, lanes, arena, address, cells, soft, first, used, start, scale)
         elif slots[k, CODE] < 0:
-            fill(v, address, cells * lanes, one(semiring))
+            fill(arena, address, cells * lanes, one(semiring))
         elif used < lanes:
-            fill(v, address, cells * lanes, zero(semiring))
+            fill(arena, address, cells * lanes, zero(semiring))
         if slots[k, CODE] >= 0:
             column, case = np.uint64(slots[k, CODE]), np.uint64(first)
             for cell in range(cells):
                 lane_0 = np.uint64(address + cell * lanes)
                 for lane in range(np.uint64(used)):
                     code, at = codes[column, case + np.uint64(lane)], lane_0 + np.uint64(lane)
-                    kept = v[at] if start >= 0 else one(semiring)
-                    v[at] = kept if (code == cell) | (code < 0) else zero(semiring)
+                    kept = arena[at] if start >= 0 else one(semiring)
+                    arena[at] = kept if (code == cell) | (code < 0) else zero(semiring)
 
 
 def _load_soft(
     semiring: Semiring,
     lanes: int,
-    v: Floats,
+    arena: Floats,
     address: int,
     cells: int,
     soft: Floats,
@@ -184,7 +190,7 @@ def _load_soft(
     scale: Floats,
 ) -> None:
     """The logarithms are laid out first, so that their exponentials can be taken in one vectorised loop."""
-    fill(v, address, cells * lanes if used < lanes else 0, 0.0)
+    fill(arena, address, cells * lanes if used < lanes else 0, 0.0)
     for lane in range(used):
         case, largest = np.uint64(first + lane), -np.inf
         for cell in range(cells):
@@ -193,14 +199,20 @@ def _load_soft(
         scale[lane] += largest
         for cell in range(cells):
             excess = soft[case, np.uint64(start + cell)] - largest if largest > -np.inf else -np.inf
-            v[np.uint64(address + cell * lanes + lane)] = excess
+            arena[np.uint64(address + cell * lanes + lane)] = excess
     for at in range(np.uint64(cells * lanes if is_linear(semiring) else 0)):
-        v[np.uint64(address) + np.uint64(at)] = exp_below_one(v[np.uint64(address) + np.uint64(at)])
+        arena[np.uint64(address) + np.uint64(at)] = exp_below_one(arena[np.uint64(address) + np.uint64(at)])
 
 
 @borrowing
 def read_posteriors(
-    semiring: Semiring, program: Program, v: Floats, slots: Ints, posteriors: Floats, first: int, used: int
+    semiring: Semiring,
+    program: Program,
+    arena: Floats,
+    slots: Ints,
+    posteriors: Floats,
+    first: int,
+    used: int,
 ) -> None:
     """Copy out each likelihood input's value times its derivative."""
     for k in range(len(slots)):
@@ -212,8 +224,8 @@ def read_posteriors(
                 )
                 for lane in range(used):
                     value, derivative = (
-                        v[np.uint64(lane_0 + lane)],
-                        v[np.uint64(lane_0 + lane + program.inputs)],
+                        arena[np.uint64(lane_0 + lane)],
+                        arena[np.uint64(lane_0 + lane + program.inputs)],
                     )
                     posteriors[np.uint64(first + lane), column] = to_probability(
                         semiring, times(semiring, value, derivative)
@@ -235,11 +247,11 @@ def normalise(slots: Ints, posteriors: Floats, case: int, weight: float) -> None
 
 
 @borrowing
-def add_counts(semiring: Semiring, program: Program, v: Floats, counts: Floats) -> None:
+def add_counts(semiring: Semiring, program: Program, arena: Floats, counts: Floats) -> None:
     """Add each table cell's value times its derivative. The tables come first in the arena."""
     for at in range(np.uint64(len(counts))):
         counts[at] += to_probability(
-            semiring, times(semiring, v[at], v[np.uint64(at) + np.uint64(program.inputs)])
+            semiring, times(semiring, arena[at], arena[np.uint64(at) + np.uint64(program.inputs)])
         )
 
 

@@ -1,12 +1,12 @@
 """The chain kernel: forward, backward and Viterbi are all one sweep, in either direction of time.
 
-A sweep carries a belief u. At each step it forms the prediction m = u A, and then u = m * e, where e is
-the step's row of `emissions`: row index[t], or row t if `index` is empty. The posterior of a step is the
-product of its two predictions, one from each side, and e.
+A[i, j] is the probability of a move from state i to state j, and B[t, j] is the likelihood of step t's
+data in state j. B[t] is row index[t] of `emissions` (any, states), with -1 for the last; or row t, if
+`index` (rows,) is empty. Sequence s is the rows from bounds[s] to bounds[s + 1].
 
 Probabilities are rescaled only when they drift. One that would underflow is held at TINY instead, which
 is harmless while every state's prediction is far larger. When that is not so the sweep gives up;
-`inference.chain.underflow` says what follows.
+`engines.chain.underflow` says what follows.
 """
 
 from __future__ import annotations
@@ -37,9 +37,11 @@ from pgm_engine.kernels.stopping import stop_flag
 # What a sweep leaves in `out`.
 NOTHING = 0
 PREDICTIONS = 1
+"""predicted[t], up to a factor."""
 FILTERED = 2
+"""alpha[t], normalised."""
 SMOOTHED = 3
-"""Needs the other direction's PREDICTIONS to be there already."""
+"""gamma[t] ∝ alpha[t] beta[t]. The other direction's PREDICTIONS must be there already, as beta."""
 
 _TURNS = 8
 
@@ -69,80 +71,89 @@ def sweep(
     counts: Floats,
     space: Floats,
 ) -> bool:
-    """Carry `beliefs` (sequences, states) over the rows between `bounds`, and return whether that was sound.
+    """The forward recursion, or under MAX_SUM Viterbi's. Returns whether underflow did no harm.
 
-    If `fresh`, a belief is the first step's prediction. `log_scale` (sequences,) grows by what has been
-    divided out. `out` is (rows, states). With SMOOTHED, each move's expected count times `weights`
-    (sequences,) is added to `counts`, unless that is empty. `space` comes from `work_space`.
+        predicted[t, j] = Σ_i alpha[t-1, i] A[i, j]
+        alpha[t, j] ∝ B[t, j] predicted[t, j]
+
+    If `backward`, time runs the other way and `moves` holds A transposed, so that predicted[t] is the
+    backward message beta[t], and alpha[t] is B[t] beta[t].
+
+    `beliefs` (sequences, states) brings the alpha before the first row, or if `fresh` that row's prediction,
+    and takes the last alpha. `log_scale` (sequences,) grows by the log of what has been divided out.
+    `mode` says what `out` (rows, states) gets. With SMOOTHED, `counts` (moves,), unless it is empty, grows by
+    weights[s] xi[t], where xi[t, i, j] ∝ alpha[t-1, i] A[i, j] B[t, j] beta[t, j] sums to 1.
+    `space` comes from `work_space`.
     """
     states = len(width) if len(width) else beliefs.shape[1]
     size_of_x = states + max(len(moves.pointers) - 1, states)
     x, dx = space[0, :size_of_x], space[1]
-    u, m, w = local(width, x[:states]), local(width, x[size_of_x - states :]), local(width, space[2, :states])
+    alpha, predicted = local(width, x[:states]), local(width, x[size_of_x - states :])
+    beta = local(width, space[2, :states])  # the other direction's message, with this step's emission
     least, stop = max(TINY, moves.floor), stop_flag()
     for s in range(len(beliefs)):
         for j in range(states):
-            u[j] = m[j] = beliefs[s, j]
+            alpha[j] = predicted[j] = beliefs[s, j]
         for n in range(bounds[s + 1] - bounds[s]):
             if not len(width) and stop[0]:
                 return False
             t = np.uint64(bounds[s + 1] - 1 - n if backward else bounds[s] + n)
-            row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
-            e = np.uint64(row)
+            pick = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
+            row = np.uint64(pick)
             moved, size = n > 0 or not fresh, 1.0
             if moved:
-                advance(semiring, width, moves, u, m, x)
+                advance(semiring, width, moves, alpha, predicted, x)
             if is_linear(semiring) and moves.floor:
                 for j in range(states):
-                    m[j] += moves.floor
+                    predicted[j] += moves.floor
             if not is_max(semiring):
-                size = _size(semiring, m)
+                size = _size(semiring, predicted)
                 if (
                     is_linear(semiring)
-                    and _has_small(m, -1.0, SOUND)
-                    and (size == 0 or _has_small(u, 0.0, moves.frail))
+                    and _has_small(predicted, -1.0, SOUND)
+                    and (size == 0 or _has_small(alpha, 0.0, moves.underflow_bound))
                 ):
                     return False
 
             if mode == SMOOTHED and not is_max(semiring):
                 total = zero(semiring)
                 for j in range(states):
-                    w[j] = times(semiring, emissions[e, j], out[t, j])
-                    total = plus(semiring, total, times(semiring, m[j], w[j]))
+                    beta[j] = times(semiring, emissions[row, j], out[t, j])
+                    total = plus(semiring, total, times(semiring, predicted[j], beta[j]))
                 if is_linear(semiring) and total < SOUND:
                     return False
                 share = inverse(semiring, total)
                 for j in range(states):
-                    w[j] = times(semiring, w[j], share)
-                    out[t, j] = _posterior(semiring, m[j], w[j])
+                    beta[j] = times(semiring, beta[j], share)
+                    out[t, j] = _posterior(semiring, predicted[j], beta[j])
                 if moved and len(counts):
                     weight = from_probability(semiring, weights[s])
                     for j in range(states):
-                        w[j] = times(semiring, w[j], weight)
-                    count_moves(semiring, width, moves, u, w, x, dx, counts)
+                        beta[j] = times(semiring, beta[j], weight)
+                    count_moves(semiring, width, moves, alpha, beta, x, dx, counts)
 
             if _has_drifted(semiring, size):
                 log_scale[s] += to_log(semiring, size)
                 for j in range(states):
-                    m[j] = times(semiring, m[j], inverse(semiring, size))
+                    predicted[j] = times(semiring, predicted[j], inverse(semiring, size))
             for j in range(states):
-                emission = emissions[e, j]
-                u[j] = times(semiring, m[j], emission)
+                emission = emissions[row, j]
+                alpha[j] = times(semiring, predicted[j], emission)
                 if is_linear(semiring):
-                    u[j] += least if (m[j] > 0) & (emission > 0) else 0.0
+                    alpha[j] += least if (predicted[j] > 0) & (emission > 0) else 0.0
             if mode == PREDICTIONS:
                 for j in range(states):
-                    out[t, j] = m[j]
+                    out[t, j] = predicted[j]
             elif mode == FILTERED and not is_max(semiring):
                 total = zero(semiring)
                 for j in range(states):
-                    total = plus(semiring, total, u[j])
+                    total = plus(semiring, total, alpha[j])
                 if is_linear(semiring) and total < SOUND:
                     return False
                 for j in range(states):
-                    out[t, j] = _posterior(semiring, u[j], inverse(semiring, total))
+                    out[t, j] = _posterior(semiring, alpha[j], inverse(semiring, total))
         for j in range(states):
-            beliefs[s, j] = u[j]
+            beliefs[s, j] = alpha[j]
     return True
 
 
@@ -165,15 +176,18 @@ def trace(
     routes: Ints,
     space: Floats,
 ) -> None:
-    """Retrace a sweep that left `predictions`, choosing each step's state given the one chosen before.
+    """Retrace a sweep, against its direction: Viterbi's trace back, or backward sampling.
 
-    `current` (sequences,) is that state, or if `fresh` is the state of the first row to be visited. Under
-    MAX_SUM the choice is the best; otherwise it is drawn, with `uniforms` (rows,). `path` (rows,) gets the
-    states, and `routes` (rows,), unless it is empty, the tags of the arcs from a row to the one before it.
+        P(path[t] = i | path[t+1] = j) ∝ predictions[t, i] B[t, i] A[i, j]
+
+    Under MAX_SUM the choice is the best; otherwise it is drawn, with `uniforms` (rows,). `predictions` is
+    (rows, states). `current` (sequences,) is the state chosen before, or if `fresh` is the state of the
+    first row to be visited, and takes the last choice. `path` (rows,) gets the states, and `routes` (rows,),
+    unless it is empty, the tags of the arcs between a row and the one visited before it.
     """
     states = len(width) if len(width) else predictions.shape[1]
     x = space[0]
-    u = local(width, x[:states])
+    alpha = local(width, x[:states])
     # Each choice waits for the one before it, so a few sequences take turns and fill each other's waits.
     for first in range(0, len(current), _TURNS):
         stop, longest = min(first + _TURNS, len(current)), 0
@@ -189,13 +203,13 @@ def trace(
                 if n > 0 or not fresh:
                     row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
                     for i in range(states):
-                        u[i] = times(semiring, predictions[t, i], emissions[np.uint64(row), i])
+                        alpha[i] = times(semiring, predictions[t, i], emissions[np.uint64(row), i])
                     uniform = 0.0 if is_max(semiring) else uniforms[t]
                     if len(width) or len(moves.dense):
                         for i in range(states):
-                            u[i] = times(semiring, u[i], moves.reverse[np.uint64(state), i])
+                            alpha[i] = times(semiring, alpha[i], moves.reverse[np.uint64(state), i])
                         unrolled = is_max(semiring) and len(width) > 0
-                        state = argmax(width, u) if unrolled else choose(semiring, u, uniform)[0]
+                        state = argmax(width, alpha) if unrolled else choose(semiring, alpha, uniform)[0]
                     else:
                         state, tags = _retrace_arcs(semiring, moves, x, space[1], states, state, uniform)
                         if len(routes):
@@ -207,16 +221,17 @@ def trace(
 
 @kernel
 @borrowing
-def walk(leaving: Moves, start: Floats, state: int, uniforms: Floats, path: Ints, opening: Flags) -> None:
-    """Draw a run of a chain of arcs, from the backward sweep's moves, which list the arcs out of each entry.
+def walk(leaving: Moves, start: Floats, state: int, uniforms: Floats, path: Ints, initial: Flags) -> None:
+    """Draw a run of a chain of arcs: P(path[t] = j | path[t-1] = i) = A[i, j].
 
-    The run goes on from `state`. At a row marked in `opening` a new one begins from `start` (states,), as
-    it does, marking the row, where no arc takes the probability. `uniforms` is (rows, longest route + 1).
+    `leaving` is the backward sweep's moves, which list the arcs out of each entry. The run goes on from
+    `state`. At a row marked in `initial` (rows,) a new one begins from `start` (states,), as it does,
+    marking the row, where no arc takes the probability. `uniforms` is (rows, longest route + 1).
     """
     states = len(start)
     silent = len(leaving.pointers) - 1 - states
     for t in range(len(path)):
-        entry, turn = states + silent + state if state >= 0 and not opening[t] else -1, 0
+        entry, turn = states + silent + state if state >= 0 and not initial[t] else -1, 0
         while entry >= states:
             remaining, row, entry, turn = uniforms[t, turn], entry - states, -1, turn + 1
             for arc in range(leaving.pointers[row], leaving.pointers[row + 1]):
@@ -224,7 +239,7 @@ def walk(leaving: Moves, start: Floats, state: int, uniforms: Floats, path: Ints
                 if remaining < 1e-11 and leaving.weights[arc] > 0:  # a row's sum may fall short by rounding
                     entry = np.int64(leaving.sources[arc])  # type: ignore[assignment]
                     break
-        opening[t] = entry < 0
+        initial[t] = entry < 0
         state = path[t] = entry if entry >= 0 else choose(SUM_PRODUCT, start, uniforms[t, -1])[0]
 
 
@@ -268,18 +283,18 @@ def _posterior(semiring: Semiring, x: float, y: float) -> float:
     return 1.0 if p > 1.0 else p  # rounding may overshoot
 
 
-def _size(semiring: Semiring, m: Floats) -> float:
+def _size(semiring: Semiring, message: Floats) -> float:
     size = zero(semiring)
-    for j in range(len(m)):
-        size = size + m[j] if is_linear(semiring) else max(size, m[j])
+    for j in range(len(message)):
+        size = size + message[j] if is_linear(semiring) else max(size, message[j])
     return size
 
 
 def _has_small(values: Floats, above: float, below: float) -> bool:
-    found = False
+    small = False
     for j in range(len(values)):
-        found |= (values[j] > above) & (values[j] < below)
-    return found
+        small |= (values[j] > above) & (values[j] < below)
+    return small
 
 
 def _has_drifted(semiring: Semiring, size: float) -> bool:

@@ -43,7 +43,10 @@ def strided(x: Floats) -> Strided:
 def gaussian_log_density(x: Strided, mean: Floats, whitening: Floats, out: Floats) -> None:
     """out[n, k] = log N(x[n]; mean[k], covariance[k]), with missing columns left out.
 
-    `whitening` (k, columns, columns or 1) is the inverse of the covariance's lower Cholesky factor.
+        out[n, k] = Σ_i (log W[i, i] - log(2π) / 2 - z[i]² / 2), where z = W (x[n] - mean[k])
+
+    `mean` is (k, columns). W = whitening[k] (columns, columns or 1) is the inverse of the covariance's
+    lower Cholesky factor.
     """
     columns, full = x.columns, whitening.shape[2] > 1
     block, z, total = np.empty((columns, _BLOCK)), np.empty(_BLOCK), np.empty(_BLOCK)
@@ -73,9 +76,10 @@ def gaussian_log_density(x: Strided, mean: Floats, whitening: Floats, out: Float
 
 @kernel
 def gaussian_sums(x: Strided, mean: Floats, weights: Strided, sums: Floats) -> None:
-    """With z = x[n] - mean[k], add to sums[k, i] the weighted sums of 1, z[i] and z[i] * z[j].
+    """With z = x[n] - mean[k], sums[k, i] += Σ_n weights[n, k] (1, z[i], z[i] z[0], z[i] z[1], ...).
 
-    `weights` is (cases, k), and `sums` is (k, columns, 2 + columns or 1). Missing values add nothing.
+    `weights` is (cases, k), and `sums` is (k, columns, 2 + columns), or (k, columns, 3) for a diagonal,
+    whose only product is z[i]². Missing values add nothing.
     """
     columns, full = x.columns, sums.shape[2] > 3
     block, z, seen = np.empty((columns, _BLOCK)), np.empty((columns, _BLOCK)), np.empty(_BLOCK)

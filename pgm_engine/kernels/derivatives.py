@@ -16,7 +16,7 @@ from pgm_engine.kernels.semiring import Semiring, one, times
 def differentiate(
     semiring: Semiring,
     program: Program,
-    v: Floats,
+    arena: Floats,
     slots: Ints,
     codes: Ints,
     soft: Floats,
@@ -24,18 +24,18 @@ def differentiate(
     weights: Floats,
     tables: bool,
 ) -> float:
-    """Run both passes for one case, with the likelihood at `address` multiplied by `weights`.
+    """For one case, f = Σ_k weights[k] P(X = k, e), where X is the variable of the likelihood at `address`.
 
-    The arena is left with the total, and its derivatives by the asked likelihoods and, if `tables`, by
-    the tables. Returned is the logarithm of what they have been divided by.
+    `weights` is (X's states,). The arena is left with f, with its derivatives by the asked likelihoods as
+    they lie there and, if `tables`, with ∂f/∂θ. Returned is the logarithm of what all have been divided by.
     """
     scale = np.empty(1)
-    load(semiring, program.lanes, v, slots, codes, soft, 0, len(soft), scale)
+    load(semiring, program.lanes, arena, slots, codes, soft, 0, len(soft), scale)
     for cell in range(len(weights)):
-        v[address + cell] = times(semiring, v[address + cell], weights[cell])
-    collect(semiring, program, v)
-    v[program.steps[-1]["d_out"]] = one(semiring)
-    distribute(semiring, program, v, wanted_tensors(program, slots, tables), True)
+        arena[address + cell] = times(semiring, arena[address + cell], weights[cell])
+    collect(semiring, program, arena)
+    arena[program.steps[-1]["d_out"]] = one(semiring)
+    distribute(semiring, program, arena, wanted_tensors(program, slots, tables), True)
     return float(scale[0])
 
 
@@ -43,7 +43,10 @@ def differentiate(
 def covary(bounds: Ints, entries: Floats, free: Floats, slopes: Floats) -> None:
     """From derivatives by `free` entries, the `slopes` when the rest of a row keeps its sum at 1.
 
-    The rest moves in proportion, or equally where it is all 0. `bounds` (rows + 1,) cuts the flat arrays.
+        slopes[i] = free[i] - Σ_{j≠i} entries[j] free[j] / Σ_{j≠i} entries[j]
+
+    The rest moves in proportion, or equally where it is all 0. `bounds` (rows + 1,) cuts the other arrays,
+    which are (entries,).
     """
     for row in range(len(bounds) - 1):
         first, end = np.uint64(bounds[row]), np.uint64(bounds[row + 1])

@@ -12,11 +12,11 @@ _SLOT_BITS = 11
 
 
 @kernel
-def number_distinct(words: Ints, offsets: Ints, valid: Ints, numbers: Ints, found: Ints) -> int:
+def number_distinct(words: Ints, offsets: Ints, valid: Ints, numbers: Ints, distinct: Ints) -> int:
     """Give equal cells equal `numbers` (cells,), and return how many there are, or -1 if too many.
 
     Cell n is the bytes from offsets[n] to offsets[n + 1], or empty if bit n of a non-empty `valid` is
-    clear. words[i] is the eight bytes from byte i on. `found` (MAX_DISTINCT, 3) gets each value's first
+    clear. words[i] is the eight bytes from byte i on. `distinct` (MAX_DISTINCT, 3) gets each value's first
     cell, start and length.
     """
     slots = np.full(1 << _SLOT_BITS, -1, np.int16)
@@ -34,10 +34,10 @@ def number_distinct(words: Ints, offsets: Ints, valid: Ints, numbers: Ints, foun
         slot = mixed >> np.uint64(64 - _SLOT_BITS)
         while slots[slot] >= 0:
             k = np.uint64(slots[slot])
-            same = (heads[k] == head) & (tails[k] == tail) & (found[k, 2] == length)
+            same = (heads[k] == head) & (tails[k] == tail) & (distinct[k, 2] == length)
             if same and length > 16:
                 for i in range(8, length - 8, 8):
-                    same &= words[start + i] == words[found[k, 1] + i]
+                    same &= words[start + i] == words[distinct[k, 1] + i]
             if same:
                 break
             slot = (slot + np.uint64(1)) & np.uint64((1 << _SLOT_BITS) - 1)
@@ -45,7 +45,7 @@ def number_distinct(words: Ints, offsets: Ints, valid: Ints, numbers: Ints, foun
             if count == MAX_DISTINCT:
                 return -1
             slots[slot], heads[count], tails[count] = count, head, tail
-            found[count, 0], found[count, 1], found[count, 2] = n, start, length
+            distinct[count, 0], distinct[count, 1], distinct[count, 2] = n, start, length
             count += 1
         numbers[n] = slots[slot]
     return count

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import heapq
 import math
-from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Floats, Index, Ints
 from pgm_engine.kernels.jit import kernel
 from pgm_engine.kernels.stopping import stop_flag
 
@@ -32,7 +31,7 @@ def greedy_order(
     vertices went before the first fill-in; and the work done.
     """
     n = len(cards)
-    joined: set[Any] = {np.int64(-1)}  # a * n + b for each edge, with a < b
+    joined: set[Index] = {np.int64(-1)}  # a * n + b for each edge, with a < b
     latest, links = np.full(n, -1), [(0, 0)][:0]  # adjacency lists, as (neighbour, earlier link)
     gone, covered = np.zeros(n, np.bool_), np.zeros(n, np.bool_)  # covered: inside an earlier clique
     degree, around, fill = np.zeros(n, np.int64), np.zeros(n), np.zeros(n)  # around: the neighbours' weight

@@ -16,7 +16,7 @@ from pgm_engine.kernels.semiring import TINY
 
 @kernel
 def spread(values: Floats, view: Ints, out: Floats) -> None:
-    """out[t, s] += values[t, view[s]]"""
+    """out[t, s] += values[t, view[s]], from (rows, the variable's states) to (rows, states)."""
     for t in range(len(out)):
         for s in range(len(view)):
             out[t, s] += values[t, np.uint64(view[s])]
@@ -24,7 +24,7 @@ def spread(values: Floats, view: Ints, out: Floats) -> None:
 
 @kernel
 def project(posteriors: Floats, view: Ints, out: Floats) -> None:
-    """out[t, view[s]] += posteriors[t, s]"""
+    """out[t, view[s]] += posteriors[t, s], from (rows, states) to (rows, the variable's states)."""
     for t in range(len(out)):
         for s in range(len(view)):
             out[t, np.uint64(view[s])] += posteriors[t, s]
@@ -32,7 +32,7 @@ def project(posteriors: Floats, view: Ints, out: Floats) -> None:
 
 @kernel
 def tally(posteriors: Floats, codes: Ints, out: Floats) -> None:
-    """out[codes[t], s] += posteriors[t, s], where a missing code means the last row."""
+    """out[codes[t], s] += posteriors[t, s]. `out` is (codes + 1, states), with a last row for missing."""
     for t in range(len(codes)):
         row = np.uint64(codes[t] if codes[t] >= 0 else len(out) - 1)
         for s in range(posteriors.shape[1]):
@@ -41,7 +41,10 @@ def tally(posteriors: Floats, codes: Ints, out: Floats) -> None:
 
 @kernel
 def level(logs: Floats, bounds: Ints, shifts: Floats) -> None:
-    """Lower each row to a maximum of 0, adding that to its sequence's shift. Raise what exp would lose."""
+    """logs[t, j] -= max_j logs[t, j], and shifts[s] += the sum of those maxima over sequence s.
+
+    `logs` is (rows, states), and `shifts` (sequences,). A finite result is at least log(TINY).
+    """
     least = math.log(TINY)
     for s in range(len(shifts)):
         total = 0.0

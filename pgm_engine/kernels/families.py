@@ -15,7 +15,10 @@ _BLOCK = 1024
 
 
 class Families(NamedTuple):
-    """Where rows of `codes` (columns, rows) point in some row-major tables that lie end to end."""
+    """Where rows of `codes` (columns, rows) point in some row-major tables that lie end to end.
+
+    cell(f, n) below is the cell of family f's table that row n picks.
+    """
 
     bounds: Ints
     """(families + 1,) each family's range of `members`, with the child last."""
@@ -37,7 +40,7 @@ def families(scopes: Iterable[Sequence[tuple[int, int, int]]]) -> Families:
 
 @kernel
 def add_counts(tables: Families, codes: Ints, weights: Floats, counts: Floats) -> None:
-    """Add each row's weight to the cell that it picks in every table. No code may be missing."""
+    """counts[cell(f, n)] += weights[n], for `counts` (cells,) and `weights` (rows,). No code is missing."""
     cells = np.empty(_BLOCK, np.uint64)
     for first in range(0, len(weights), _BLOCK):
         for f in range(len(tables.starts) - 1):
@@ -47,7 +50,7 @@ def add_counts(tables: Families, codes: Ints, weights: Floats, counts: Floats) -
 
 @kernel
 def add_scores(tables: Families, codes: Ints, log_tables: Floats, log_p: Floats) -> None:
-    """Add to `log_p` (rows,) the cell that each row picks in every table. No code may be missing."""
+    """log_p[n] += Σ_f log_tables[cell(f, n)], for `log_p` (rows,). No code may be missing."""
     cells = np.empty(_BLOCK, np.uint64)
     for first in range(0, len(log_p), _BLOCK):
         for f in range(len(tables.starts) - 1):
@@ -60,22 +63,24 @@ def draw_rows(
     tables: Families,
     cumulative: Floats,
     ending: tuple[int, int],
-    opening: Flags,
+    initial: Flags,
     uniforms: Floats,
     codes: Ints,
 ) -> None:
-    """Draw each row's children, parents first, by inverting the tables' cumulative rows.
+    """Draw each row's children, parents first, by inverting the tables' `cumulative` (cells,) rows.
 
-    `uniforms` is (rows, nodes). A row marked in `opening` uses the first `nodes` families, and any
+        codes[child, n] = the least k with uniforms[n, child] < P(child <= k | its parents' codes)
+
+    `uniforms` is (rows, nodes). A row marked in `initial` (rows,) uses the first `nodes` families, and any
     other row the last `nodes`, which may read the row before. A row is also marked if in the row before,
     the column `ending[0]` has the code `ending[1]`; the column may be -1, for none.
     """
     nodes = uniforms.shape[1]
     for n in range(len(uniforms)):
-        if ending[0] >= 0 and not opening[n]:
-            opening[n] = codes[ending[0], n - 1] == ending[1]
+        if ending[0] >= 0 and not initial[n]:
+            initial[n] = codes[ending[0], n - 1] == ending[1]
         for node in range(nodes):
-            f = node if opening[n] else len(tables.starts) - 1 - nodes + node
+            f = node if initial[n] else len(tables.starts) - 1 - nodes + node
             child, row = tables.bounds[f + 1] - 1, 0
             for m in range(tables.bounds[f], child):
                 row = row * tables.members[m, 1] + codes[tables.members[m, 0], n - tables.members[m, 2]]

@@ -150,16 +150,17 @@ def _options(function: object) -> dict[str, Any]:
     return _OPTIONS | getattr(function, "options", {})
 
 
-def _helpers(function: Any) -> set[FunctionType]:
+def _helpers(function: Callable[..., object]) -> set[FunctionType]:
     """The plain functions of this package that `function` calls, directly or not."""
-    found: set[FunctionType] = set()
+    helpers: set[FunctionType] = set()
     callers = [function]
     while callers:
         caller = callers.pop()
         for name in caller.__code__.co_names:
             callee = caller.__globals__.get(name)
-            ours = isinstance(callee, FunctionType) and callee.__module__.startswith("pgm_engine.kernels.")
-            if ours and callee not in found:
-                found.add(callee)
+            if not isinstance(callee, FunctionType) or callee in helpers:
+                continue
+            if callee.__module__.startswith("pgm_engine.kernels."):
+                helpers.add(callee)
                 callers.append(callee)
-    return found
+    return helpers

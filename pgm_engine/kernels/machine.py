@@ -30,7 +30,7 @@ def exp_below_one(x: float) -> float:
 
 @kernel
 def first_largest(values: Floats, out: Ints) -> None:
-    """out[n] = the position of the largest of values[n]."""
+    """out[n] = argmax_k values[n, k], the first of any that tie. `values` is (rows, k)."""
     for n in range(len(out)):
         best, highest = 0, values[n, 0]
         for k in range(1, values.shape[1]):
@@ -39,7 +39,7 @@ def first_largest(values: Floats, out: Ints) -> None:
         out[n] = best
 
 
-def prefetch(array: Any, index: int) -> None:
+def prefetch(array: Floats | Ints, index: int) -> None:
     """Start to bring a contiguous array's cell into the cache, by its flat index. Any index is harmless."""
 
 

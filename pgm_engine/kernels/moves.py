@@ -20,23 +20,25 @@ class Moves(NamedTuple):
     """In one direction of time, and in one semiring."""
 
     dense: Floats
-    """(states, states) from row to column, or empty if there are arcs instead."""
+    """(states, states) A, from row to column, or empty if there are arcs instead."""
     reverse: Floats
     """Its transpose."""
     pointers: Ints
     """(silent + states + 1,) the range of arcs into each entry of x after the first states."""
     sources: Ints
+    """(arcs,) entries of x."""
     weights: Floats
+    """(arcs,)"""
     tags: Ints
     """(arcs,) numbers that are summed along a route, to tell routes apart."""
-    frail: float
+    underflow_bound: float
     """A probability below this may be lost in the step."""
     floor: float = 0.0
     """What a probe adds to every probability, to see whether such losses matter."""
 
 
 def advance(semiring: Semiring, width: Width, moves: Moves, before: Floats, after: Floats, x: Floats) -> None:
-    """after[j] = the sum over i of before[i] * P(i to j). With arcs, those two are the ends of x."""
+    """after[j] = Σ_i before[i] A[i, j], for vectors (states,). With arcs, those two are the ends of x."""
     states, a = len(before), moves.dense
     if not len(width) and not len(a):
         follow_arcs(semiring, moves, x, states, len(moves.pointers) - 1)
@@ -65,7 +67,7 @@ def advance(semiring: Semiring, width: Width, moves: Moves, before: Floats, afte
 
 
 def follow_arcs(semiring: Semiring, moves: Moves, x: Floats, states: int, count: int) -> None:
-    """Work out the first `count` entries of x after the states before the step."""
+    """x[k] = Σ x[source] weight over the arcs into k, for the `count` entries after the first states."""
     for row in range(count):
         total = zero(semiring)
         for arc in range(moves.pointers[row], moves.pointers[row + 1]):
@@ -83,7 +85,10 @@ def count_moves(
     dx: Floats,
     counts: Floats,
 ) -> None:
-    """Add before[i] * P(i to j) * beta[j] to the count of every arc on the way from i to j."""
+    """Add before[i] A[i, j] beta[j] to the count of every arc on the way from i to j.
+
+    `counts` is (arcs,), or for a matrix (states * states,). `dx` is work space for each entry's beta.
+    """
     states, a = len(before), moves.dense
     if len(width) or len(a):
         for i in range(states):

@@ -1,4 +1,4 @@
-"""The three passes over a program: collect, distribute and trace back. `v` is the arena."""
+"""The three passes over a program: collect, distribute and trace back."""
 
 from __future__ import annotations
 
@@ -17,60 +17,51 @@ from pgm_engine.kernels.program import (
     VARIABLE,
     Program,
 )
-from pgm_engine.kernels.semiring import (
-    LOG_SUM,
-    Semiring,
-    inverse,
-    is_max,
-    plus,
-    times,
-    to_probability,
-    zero,
-)
+from pgm_engine.kernels.semiring import LOG_SUM, Semiring, inverse, is_max, plus, times, to_probability, zero
 from pgm_engine.kernels.stopping import stop_flag
 
 
 @borrowing
-def collect(semiring: Semiring, program: Program, v: Floats) -> None:
-    """Run the steps in order: out[o] += a[i] * b[j]."""
+def collect(semiring: Semiring, program: Program, arena: Floats) -> None:
+    """The upward pass, which runs the steps in order: out[o] = Σ a[i] b[j]."""
     if len(semiring) == 2:  # is_max, in the form that lets Numba leave the other branch uncompiled
-        _contract(LOG_SUM, program, v, program.steps[: program.summing])
-        _contract(semiring, program, v, program.steps[program.summing :])
+        _contract(LOG_SUM, program, arena, program.steps[: program.summing])
+        _contract(semiring, program, arena, program.steps[program.summing :])
     else:
-        _contract(semiring, program, v, program.steps)
+        _contract(semiring, program, arena, program.steps)
 
 
 @borrowing
-def _contract(semiring: Semiring, program: Program, v: Floats, steps: Ints) -> None:
+def _contract(semiring: Semiring, program: Program, arena: Floats, steps: Ints) -> None:
     at, scratch, stop = program.offsets, np.uint64(program.scratch), stop_flag()
     for step in steps:
         form, row, n = step["form"], step["row"], step["end"] - step["row"]
-        fill(v, step["out"], step["out_size"], zero(semiring))
+        fill(arena, step["out"], step["out_size"], zero(semiring))
         for p in range(step["outer"], step["middle"]):
             if stop[0]:
                 return
             i = step["a"] + at[p, 1]
             if form == PACKED:
-                i = _pack(v, i, at, row, n, scratch)
-            if form <= PACKED and _all_zero(semiring, v, i, n):
+                i = _pack(arena, i, at, row, n, scratch)
+            if form <= PACKED and _all_zero(semiring, arena, i, n):
                 continue
             for q in range(step["middle"], row):
                 o, j = step["out"] + at[p, 0] + at[q, 0], step["b"] + at[p, 2] + at[q, 2]
                 if form == SCATTERED:
                     for r in range(row, row + n):
-                        _add(semiring, v, o + at[r, 0], v[i + at[r, 1]], v[j + at[r, 2]])
+                        _add(semiring, arena, o + at[r, 0], arena[i + at[r, 1]], arena[j + at[r, 2]])
                 elif form == PAIRED:
                     for m in range(n):
-                        _add(semiring, v, o + m, v[i + m], v[j + m])
-                elif v[j] != zero(semiring):
-                    b = v[j]
+                        _add(semiring, arena, o + m, arena[i + m], arena[j + m])
+                elif arena[j] != zero(semiring):
+                    b = arena[j]
                     for m in range(n):
-                        _add(semiring, v, o + m, v[i + m], b)
+                        _add(semiring, arena, o + m, arena[i + m], b)
 
 
 @borrowing
-def distribute(semiring: Semiring, program: Program, v: Floats, wanted: Flags, at_zeros: bool) -> None:
-    """Run `collect` backwards, differentiated: d_a[i] += d_out[o] * b[j], and d_b likewise.
+def distribute(semiring: Semiring, program: Program, arena: Floats, wanted: Flags, at_zeros: bool) -> None:
+    """The downward pass, which is `collect` differentiated: d_a[i] = Σ d_out[o] b[j], and d_b likewise.
 
     The caller sets the derivative of the last result. A cell times its derivative is then its posterior.
     Only the tensors marked in `wanted` (see `mark_paths`) get their derivatives, and unless `at_zeros`,
@@ -85,48 +76,48 @@ def distribute(semiring: Semiring, program: Program, v: Floats, wanted: Flags, a
         form, row, n = step["form"], step["row"], step["end"] - step["row"]
         want_a, want_b = wanted[step["a_id"]], wanted[step["b_id"]]
         if want_a or form == SCATTERED:
-            fill(v, step["d_a"], step["a_size"], zero(semiring))
+            fill(arena, step["d_a"], step["a_size"], zero(semiring))
         if want_b or form == SCATTERED:
-            fill(v, step["d_b"], step["b_size"], zero(semiring))
+            fill(arena, step["d_b"], step["b_size"], zero(semiring))
         for p in range(step["outer"], step["middle"]):
             if stop[0]:
                 return
             i, di = step["a"] + at[p, 1], step["d_a"] + at[p, 1]
             if form == PACKED:
                 di = d_scratch
-                fill(v, di, n, zero(semiring))
+                fill(arena, di, n, zero(semiring))
                 if want_b:
-                    i = _pack(v, i, at, row, n, scratch)
-            if form <= PACKED and want_b and not at_zeros and _all_zero(semiring, v, i, n):
+                    i = _pack(arena, i, at, row, n, scratch)
+            if form <= PACKED and want_b and not at_zeros and _all_zero(semiring, arena, i, n):
                 continue
             for q in range(step["middle"], row):
                 do, cell = step["d_out"] + at[p, 0] + at[q, 0], np.uint64(at[p, 2] + at[q, 2])
                 j, dj = step["b"] + cell, step["d_b"] + cell
                 if form == SCATTERED:
                     for r in range(row, row + n):
-                        d_out = v[do + at[r, 0]]
-                        _add(semiring, v, di + at[r, 1], d_out, v[j + at[r, 2]])
-                        _add(semiring, v, dj + at[r, 2], d_out, v[i + at[r, 1]])
+                        d_out = arena[do + at[r, 0]]
+                        _add(semiring, arena, di + at[r, 1], d_out, arena[j + at[r, 2]])
+                        _add(semiring, arena, dj + at[r, 2], d_out, arena[i + at[r, 1]])
                 elif form == PAIRED:
                     if want_a:
                         for m in range(n):
-                            _add(semiring, v, di + m, v[do + m], v[j + m])
+                            _add(semiring, arena, di + m, arena[do + m], arena[j + m])
                     if want_b:
                         for m in range(n):
-                            _add(semiring, v, dj + m, v[do + m], v[i + m])
-                elif v[j] != zero(semiring) or at_zeros:
-                    b = v[j]
+                            _add(semiring, arena, dj + m, arena[do + m], arena[i + m])
+                elif arena[j] != zero(semiring) or at_zeros:
+                    b = arena[j]
                     if want_a:
                         for m in range(n):
-                            _add(semiring, v, di + m, v[do + m], b)
+                            _add(semiring, arena, di + m, arena[do + m], b)
                     if want_b:
-                        total = v[dj]
+                        total = arena[dj]
                         for m in range(n):
-                            total = plus(semiring, total, times(semiring, v[do + m], v[i + m]))
-                        v[dj] = total
+                            total = plus(semiring, total, times(semiring, arena[do + m], arena[i + m]))
+                        arena[dj] = total
             if form == PACKED and want_a:
                 for m in range(n):
-                    v[step["d_a"] + at[p, 1] + at[row + m, 1]] = v[di + m]
+                    arena[step["d_a"] + at[p, 1] + at[row + m, 1]] = arena[di + m]
 
 
 def mark_paths(program: Program, wanted: Flags) -> None:
@@ -136,8 +127,10 @@ def mark_paths(program: Program, wanted: Flags) -> None:
 
 
 @borrowing
-def trace_back(semiring: Semiring, program: Program, v: Floats, state: Ints, uniforms: Floats) -> None:
+def trace_back(semiring: Semiring, program: Program, arena: Floats, state: Ints, uniforms: Floats) -> None:
     """After `collect`, choose the state of every variable that a step summed out.
+
+        P(summed variables | kept ones) = a[i] b[j] / out[o]
 
     `state` (variables + 1,) comes with the states of the variables that were kept, and the lane last.
     Under MAX_SUM the choice is the best one. Otherwise it is drawn from the posterior, with one of
@@ -160,13 +153,13 @@ def trace_back(semiring: Semiring, program: Program, v: Floats, state: Ints, uni
         chosen, best, remaining = 0, zero(semiring), 0.0 if is_max(semiring) else uniforms[summed]
         for term in range(terms):
             di, dj = decode_term(axes, first, end, term, state)
-            value = times(semiring, v[i + di], v[j + dj])
+            value = times(semiring, arena[i + di], arena[j + dj])
             if is_max(semiring):
                 if value > best:
                     chosen, best = term, value
             elif value != zero(semiring):
                 chosen = term
-                remaining -= to_probability(semiring, times(semiring, value, inverse(semiring, v[o])))
+                remaining -= to_probability(semiring, times(semiring, value, inverse(semiring, arena[o])))
                 if remaining < 0:
                     break
         decode_term(axes, first, end, chosen, state)
@@ -183,25 +176,25 @@ def decode_term(axes: Ints, first: Index, end: Index, term: int, state: Ints) ->
     return i, j
 
 
-def fill(v: Floats, start: Index, count: Index, value: float) -> None:
+def fill(arena: Floats, start: Index, count: Index, value: float) -> None:
     for m in range(np.uint64(count)):
-        v[np.uint64(start) + np.uint64(m)] = value
+        arena[np.uint64(start) + np.uint64(m)] = value
 
 
-def _add(semiring: Semiring, v: Floats, address: int, x: float, y: float) -> None:
-    v[address] = plus(semiring, v[address], times(semiring, x, y))
+def _add(semiring: Semiring, arena: Floats, address: int, x: float, y: float) -> None:
+    arena[address] = plus(semiring, arena[address], times(semiring, x, y))
 
 
-def _pack(v: Floats, i: int, at: Ints, row: int, n: int, scratch: np.uint64) -> np.uint64:
+def _pack(arena: Floats, i: int, at: Ints, row: int, n: int, scratch: np.uint64) -> np.uint64:
     for m in range(n):
-        v[scratch + m] = v[i + at[row + m, 1]]
+        arena[scratch + m] = arena[i + at[row + m, 1]]
     return scratch
 
 
-def _all_zero(semiring: Semiring, v: Floats, i: int, n: int) -> bool:
-    if v[i] != zero(semiring):
+def _all_zero(semiring: Semiring, arena: Floats, i: int, n: int) -> bool:
+    if arena[i] != zero(semiring):
         return False
     live = False
     for m in range(n):
-        live |= v[i + m] != zero(semiring)
+        live |= arena[i + m] != zero(semiring)
     return not live

@@ -34,7 +34,9 @@ def primal_pass(
 ) -> int:
     """Visit the examples in `order`, and return the number of mistakes.
 
-    An example is a row of `dense`, then a row of a CSR matrix, then `bias`. `theta` and `lag` are
+        scores = theta x, and on a mistake theta[y] += x and theta[the best other class] -= x
+
+    An example x is a row of `dense`, then a row of a CSR matrix, then `bias`. `theta` and `lag` are
     (scores, all those columns), and `steps` examples have been visited before. Empty `cells` stand for
     ones. `scores` is work space.
     """
@@ -85,7 +87,8 @@ def shuffle(order: Ints, uniforms: Floats) -> None:
 def dual_pass(gram: Floats, y: Ints, scores: Floats, updates: Floats) -> None:
     """Visit a block of examples in turn, given their kernel matrix and their (examples, scores) so far.
 
-    `updates`, shaped as `scores`, gets the sign with which each example joins each score.
+    `updates`, shaped as `scores`, gets the sign with which each example joins each score, and
+    scores[later, k] += updates[t, k] gram[later, t].
     """
     for t in range(len(y)):
         rival = _rival(scores[t], y[t])

@@ -68,7 +68,7 @@ class Program(NamedTuple):
 
 @kernel
 def tabulate(steps: Ints, axes: Ints, offsets: Ints) -> None:
-    """Fill in the offset tables, which start as zeros, from the loops' axes."""
+    """offsets[turn] = Σ_axis (its state at that turn) (its strides), for each loop. They start as zeros."""
     for step in steps:
         _tabulate_loop(
             axes[step["outer_axes"] : step["middle_axes"]], offsets[step["outer"] : step["middle"]]

@@ -9,7 +9,6 @@ so its value is known from the messages alone, and each further assignment costs
 from __future__ import annotations
 
 import heapq
-from typing import Any
 
 import numpy as np
 
@@ -21,13 +20,16 @@ from pgm_engine.kernels.stopping import stop_flag
 
 
 @kernel
-def rank(program: Program, v: Floats, log_p: Floats, states: Ints) -> int:
-    """Fill `log_p` (k,) and `states` (k, variables), best first, and return how many assignments exist."""
+def rank(program: Program, arena: Floats, log_p: Floats, states: Ints) -> int:
+    """Fill `states` (k, variables) with the x of largest P(x, e), best first, and return how many exist.
+
+    `log_p` (k,) gets log P(x, e), less the log of the divisor that `cases.evaluate` returned.
+    """
     k, steps = len(log_p), len(program.steps)
     # For each listed assignment and step: the next term there, and what taking it would cost.
     next_terms, losses = np.empty((k, steps), np.int64), np.empty((k, steps))
     state = np.zeros(states.shape[1] + 1, np.int64)
-    heap = [(-v[program.steps[-1]["out"]], -1, steps - 1)]
+    heap = [(-arena[program.steps[-1]["out"]], -1, steps - 1)]
     for n in range(k):
         cost, parent, fork = heapq.heappop(heap)
         if cost == np.inf or stop_flag()[0]:
@@ -40,7 +42,7 @@ def rank(program: Program, v: Floats, log_p: Floats, states: Ints) -> int:
         for s in range(steps - 1, -1, -1):
             losses[n, s] = np.inf
             if program.summing <= s <= fork:
-                next_terms[n, s], losses[n, s] = _choose(program, v, s, term if s == fork else -1, state)
+                next_terms[n, s], losses[n, s] = _choose(program, arena, s, term if s == fork else -1, state)
         for variable in range(states.shape[1]):
             states[n, variable] = state[variable]
         for listed in (n, parent):
@@ -53,11 +55,10 @@ def rank(program: Program, v: Floats, log_p: Floats, states: Ints) -> int:
     return k
 
 
-def _choose(program: Program, v: Floats, s: int, term: int, state: Ints) -> tuple[int, float]:
+def _choose(program: Program, arena: Floats, s: int, term: int, state: Ints) -> tuple[int, float]:
     """Take a term of step `s`, or the best if -1. Return the next in order, and how much less it is worth."""
     step, axes = program.steps[s], program.axes
-    first: Any = np.int64(step["outer_axes"])
-    end: Any = np.int64(step["end_axes"])
+    first, end = np.int64(step["outer_axes"]), np.int64(step["end_axes"])
     i, j, terms = np.int64(step["a"]), np.int64(step["b"]), 1
     for x in range(first, end):
         if axes[x, OUT_STRIDE]:
@@ -70,11 +71,11 @@ def _choose(program: Program, v: Floats, s: int, term: int, state: Ints) -> tupl
     seeking, taken = term < 0, -np.inf
     if not seeking:
         di, dj = decode_term(axes, first, end, term, state)
-        taken = v[i + di] + v[j + dj]
+        taken = arena[i + di] + arena[j + dj]
     following, best = -1, -np.inf
     for other in range(terms):
         di, dj = decode_term(axes, first, end, other, state)
-        value = v[i + di] + v[j + dj]
+        value = arena[i + di] + arena[j + dj]
         if seeking and value > taken:
             following, best, term, taken = term, taken, other, value
         elif value > best and (value < taken or (value == taken and other > term)):

@@ -1,5 +1,7 @@
 """The three arithmetics in which one kernel source runs.
 
+In the kernels' formulas, sums and products stand for the semiring's `plus` and `times`.
+
 A semiring is named by a tuple whose length is part of its Numba type. Each therefore gets its own
 machine code, with no test left in the inner loops, and is compiled only when it is first needed.
 """

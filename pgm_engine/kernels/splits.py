@@ -26,7 +26,8 @@ class Sample(NamedTuple):
     """(categorical features, rows)"""
     slots: Ints
     """(features,) each one's row of `numbers`, or if negative, -1 less its row of `codes`."""
-    y: Ints
+    labels: Ints
+    """(rows,) classes."""
     weights: Floats
     terms: Floats
     """c log2 c for every whole c up to the number of rows. Empty unless all weights are 1."""
@@ -52,14 +53,14 @@ def best_threshold(sample: Sample, x: Floats, rows: Ints, totals: Floats, least:
     left, right, known = np.zeros(len(totals)), totals.copy(), len(rows)
     while known and np.isnan(x[rows[known - 1]]):
         known -= 1
-        right[sample.y[rows[known]]] -= sample.weights[rows[known]]
+        right[sample.labels[rows[known]]] -= sample.weights[rows[known]]
     terms, weight, below = sample.terms, right.sum(), 0.0
     whole = cost(terms, right)
     by_class = term(terms, weight) - whole
     best, at, margin = -1.0, -1, TIE * weight
     for i in range(known - least):
         row = rows[i]
-        c, w = np.uint64(sample.y[row]), sample.weights[row]
+        c, w = np.uint64(sample.labels[row]), sample.weights[row]
         by_class += (term(terms, left[c] + w) - term(terms, left[c])) + (
             term(terms, right[c] - w) - term(terms, right[c])
         )
@@ -92,16 +93,16 @@ def by_category(sample: Sample, x: Ints, rows: Ints, tally: Tally, least: int) -
 
 def count_categories(sample: Sample, x: Ints, rows: Ints, tally: Tally) -> int:
     """Tally the rows that have a value, and return the number of categories that they hold."""
-    found = 0
+    categories = 0
     for row in rows:
         if x[row] >= 0:
             category = np.uint64(x[row])
             if tally.sizes[category] == 0:
-                tally.held[found] = category
-                found += 1
+                tally.held[categories] = category
+                categories += 1
             tally.sizes[category] += 1
-            tally.counts[category, np.uint64(sample.y[row])] += sample.weights[row]
-    return found
+            tally.counts[category, np.uint64(sample.labels[row])] += sample.weights[row]
+    return categories
 
 
 def forget(tally: Tally, category: int) -> None:

@@ -39,8 +39,14 @@ class Sparse(NamedTuple):
 def toggle_scores(data: Sparse, child: int, parents: Ints, penalty: float, cases: float, out: Floats) -> None:
     """Fill `out` (variables,) with the family's score when each variable joins or leaves its parents.
 
-    The child's own place gets the score of the family as it is. That is the log-likelihood, or if `cases`
-    is above 0 the log marginal likelihood under BDeu, less `penalty` for each free parameter.
+    The child's own place gets the score of the family as it is. With counts N[j, k] of q parent
+    configurations and r states, a score is -penalty q (r - 1) plus the log-likelihood,
+
+        Σ_jk N[j, k] log(N[j, k] / N[j])
+
+    or if `cases` is above 0, plus the log marginal likelihood under BDeu, with a = cases / (q r):
+
+        Σ_j (log Γ(r a) - log Γ(r a + N[j]) + Σ_k (log Γ(a + N[j, k]) - log Γ(a)))
     """
     starts, cards = data.starts, data.starts[1:] - data.starts[:-1]
     width, size = cards[child], 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-from typing import Any
 
 import numpy as np
 
@@ -80,9 +79,10 @@ def descend(
 ) -> None:
     """Add to `out` (rows, classes) the class frequencies of each row's leaf, from `counts` (nodes, classes).
 
-    `alpha` more cases are shared among the classes. `numbers` and `codes` are (features, rows). A row with
-    no value for a question goes where such rows went in training, or if there were none, down every branch
-    in proportion to its weight.
+        out[row, c] += (counts[leaf, c] + alpha / classes) / (Σ_c counts[leaf, c] + alpha)
+
+    `numbers` and `codes` are (features, rows). A row with no value for a question goes where such rows went
+    in training, or if there were none, down every branch in proportion to its weight.
     """
     weight = np.zeros(len(nodes))
     for v in range(len(nodes)):
@@ -110,13 +110,15 @@ def descend(
                 out[row, c] += share * ((counts[v, c] + alpha / counts.shape[1]) / (weight[v] + alpha))
 
 
-def _choose(sample: Sample, order: Ints, tally: Tally, least: int, most: int, node: Any) -> tuple[float, int]:
+def _choose(
+    sample: Sample, order: Ints, tally: Tally, least: int, most: int, node: np.void
+) -> tuple[float, int]:
     """Give the node its best question with at most `most` branches. Returns the saving and the branches."""
     rows, totals = order[-1, node["start"] : node["stop"]], np.zeros(tally.counts.shape[1])
     pure = True
     for row in rows:
-        totals[sample.y[row]] += sample.weights[row]
-        pure &= sample.y[row] == sample.y[rows[0]]
+        totals[sample.labels[row]] += sample.weights[row]
+        pure &= sample.labels[row] == sample.labels[rows[0]]
     best, chosen, weight = 0.0, 0, totals.sum()
     for feature in range(0 if pure else len(sample.slots)):
         slot, threshold, branches = sample.slots[feature], 0.0, 2
@@ -132,15 +134,22 @@ def _choose(sample: Sample, order: Ints, tally: Tally, least: int, most: int, no
 
 
 def _split(
-    sample: Sample, order: Ints, tally: Tally, least: int, nodes: Ints, node: Any, answers: Ints, spare: Ints
+    sample: Sample,
+    order: Ints,
+    tally: Tally,
+    least: int,
+    nodes: Ints,
+    node: np.void,
+    answers: Ints,
+    spare: Ints,
 ) -> None:
     """Make the node's children, and share out its rows."""
     start, stop, first = node["start"], node["stop"], node["first"]
     rows = order[-1, start:stop]
     for row in rows:
         answers[row] = _answer(node, sample.slots, sample.numbers, sample.codes, row)
-    found, child = count_categories(sample, answers, rows, tally), first
-    held = [tally.held[k] for k in range(found)]
+    categories, child = count_categories(sample, answers, rows, tally), first
+    held = [tally.held[k] for k in range(categories)]
     heapq.heapify(held)
     while held:
         answer = heapq.heappop(held)
@@ -152,7 +161,7 @@ def _split(
     for row in rows:
         answers[row] = _branch(nodes, node, answers[row])
         if answers[row] < 0:
-            unplaced[sample.y[row]] += sample.weights[row]
+            unplaced[sample.labels[row]] += sample.weights[row]
             gaps += 1
     node["missing"] = _home(sample.terms, tally, nodes, node, unplaced) if gaps else -1
     for row in rows if gaps else rows[:0]:
@@ -163,7 +172,7 @@ def _split(
         size = tally.sizes[nodes[first + branch]["answer"]] + (gaps if branch == node["missing"] else 0)
         nodes[first + branch]["start"] = nodes[first + branch - 1]["stop"] if branch else start
         nodes[first + branch]["stop"] = nodes[first + branch]["start"] + size
-    for k in range(found):
+    for k in range(categories):
         forget(tally, tally.held[k])
     ends = np.empty(node["children"], np.uint32)
     for listing in range(len(order)):
@@ -177,7 +186,7 @@ def _split(
             order[listing, at] = spare[at]
 
 
-def _home(terms: Floats, tally: Tally, nodes: Ints, node: Any, unplaced: Floats) -> int:
+def _home(terms: Floats, tally: Tally, nodes: Ints, node: np.void, unplaced: Floats) -> int:
     """The branch to which rows with the class weights `unplaced` add the least cost."""
     best, lowest, joined = 0, np.inf, np.empty(len(unplaced))
     for branch in range(node["children"]):
@@ -190,7 +199,7 @@ def _home(terms: Floats, tally: Tally, nodes: Ints, node: Any, unplaced: Floats)
     return best
 
 
-def _answer(node: Any, slots: Ints, numbers: Floats, codes: Ints, row: int) -> int:
+def _answer(node: np.void, slots: Ints, numbers: Floats, codes: Ints, row: int) -> int:
     """A row's answer to the node's question, or -1 if it has no value."""
     slot = slots[node["feature"]]
     if slot < 0:
@@ -198,7 +207,7 @@ def _answer(node: Any, slots: Ints, numbers: Floats, codes: Ints, row: int) -> i
     return -1 if np.isnan(numbers[slot, row]) else int(numbers[slot, row] > node["threshold"])
 
 
-def _branch(nodes: Ints, node: Any, answer: int) -> int:
+def _branch(nodes: Ints, node: np.void, answer: int) -> int:
     """Which of the node's children has an answer, or -1 if none has."""
     low, count = np.int64(node["first"]), np.int64(node["children"])
     while count > 1:

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,6 +26,10 @@ T = TypeVar("T")
 MAX_PLANS = 32
 MAX_PLAN_BYTES = 512 << 20
 """A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
+
+
+class _Plan(Protocol):
+    arenas: Arenas
 
 
 class Factors:
@@ -60,8 +64,8 @@ class Factors:
         widths = (math.prod(self.cards[v] for v in scope) for scope in self.likelihoods)
         self.starts = [0, *accumulate(widths)]
         """Where each node's likelihood, and its posterior, lies in a row of all of them."""
-        self._plans: OrderedDict[Hashable, Any] = OrderedDict()
-        self.holding: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
+        self._plans: OrderedDict[Hashable, object] = OrderedDict()
+        self.holding: WeakKeyDictionary[_Plan, float] = WeakKeyDictionary()
         """The bytes of each plan that has run, oldest first."""
         self._lock = threading.RLock()
 
@@ -95,16 +99,16 @@ class Factors:
         """The variables with their ancestors, not passing those in `cut`. All other nodes are barren."""
         if not self.directed:
             return frozenset(range(len(self.nodes)))
-        found = set(variables)
-        pending = list(found)
+        reached = set(variables)
+        pending = list(reached)
         for v in pending:
             if v in cut:
                 continue
             for parent in self.parents[v]:
-                if parent not in found:
-                    found.add(parent)
+                if parent not in reached:
+                    reached.add(parent)
                     pending.append(parent)
-        return frozenset(found)
+        return frozenset(reached)
 
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
         """The plan for a key, made if it is not among the recent ones. A refusal is remembered too."""
@@ -129,7 +133,7 @@ class Factors:
             (keep, summed, lanes), lambda: Compiled(self, keep=keep, summed=summed, lanes=lanes)
         )
 
-    def make_room(self, plan: Any, needed: float, limit: float) -> None:
+    def make_room(self, plan: _Plan, needed: float, limit: float) -> None:
         """Before a plan runs, empty the others until they fit beside it. One call may go through many."""
         with self._lock:
             self.holding.pop(plan, None)

@@ -59,10 +59,7 @@ class Chain:
         return self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.filter(out)), out
 
     def smooth(
-        self,
-        emissions: Emissions | Floats,
-        bounds: Ints,
-        weights: Floats | None = None,
+        self, emissions: Emissions | Floats, bounds: Ints, weights: Floats | None = None
     ) -> tuple[Floats, Floats, Floats | None]:
         """(rows, states) posteriors, and given `weights` (sequences,) the moves' expected counts."""
         posteriors = np.empty((bounds[-1], self.states))
@@ -86,7 +83,7 @@ class Chain:
 
     def reachable(self, emissions: Emissions, bounds: Ints, whole: bool, log_belief: Floats | None) -> Flags:
         """(rows, states) whether a path leads there from the start or a belief, and if `whole` to the end."""
-        found = np.ones((bounds[-1], self.states), dtype=bool)
+        reached = np.ones((bounds[-1], self.states), dtype=bool)
 
         def mark(run: Run) -> tuple[Floats, None]:
             fresh = log_belief is None
@@ -96,11 +93,11 @@ class Chain:
                 for block in run.span.blocks[::-1] if side.backward else run.span.blocks:
                     weights, before = run.weights(block, False), np.empty((block.size, self.states))
                     side.step(weights, block.bounds, PREDICTIONS, before)
-                    found[block.rows] &= before + weights.table > -np.inf
+                    reached[block.rows] &= before + weights.table > -np.inf
             return ahead.log_scale, None
 
         self._each(emissions, bounds, MAX_SUM, mark)
-        return found
+        return reached
 
     def advance(self, emissions: Emissions, log_belief: Floats | None) -> tuple[float, Floats]:
         """The step after a normalised log-belief, or after None step 0: its log-weight and its belief."""
@@ -148,8 +145,8 @@ class Chain:
                 width = (0,) * self.states if unrolled and attempt.semiring != LOG_SUM else ()
                 return job(Run(self, attempt, weights, span, width, kept))
 
-            log_p[span.sequences], found = in_range(semiring, run)
-            return found
+            log_p[span.sequences], counts = in_range(semiring, run)
+            return counts
 
         for counts in in_waves(
             work, spans(bounds, block_rows(rows, self.transitions.cost, self.states)), self.tasks

@@ -45,7 +45,7 @@ def spans(bounds: Ints, rows: int) -> list[Span]:
     """Spans whose blocks have about `rows` rows or fewer."""
     numbers = (bounds[1:] != bounds[:-1]).nonzero()[0]
     edges = bounds if len(numbers) == len(bounds) - 1 else np.append(bounds[numbers], bounds[-1])
-    found, k = [], 0
+    made, k = [], 0
     while k < len(numbers):
         start, stop = int(edges[k]), max(int(edges.searchsorted(edges[k] + rows, "right")) - 1, k + 1)
         length = int(edges[stop]) - start
@@ -55,9 +55,9 @@ def spans(bounds: Ints, rows: int) -> list[Span]:
             pieces = min(2 * -(-length // (2 * rows)), length)  # even, for two sweeps that meet in the middle
             cuts = [start + length * piece // pieces for piece in range(pieces + 1)]
             blocks = [Block(slice(a, b), np.array([0, b - a]), a == start) for a, b in pairwise(cuts)]
-        found.append(Span(numbers[k:stop], blocks))
+        made.append(Span(numbers[k:stop], blocks))
         k = stop
-    return found
+    return made
 
 
 def one_step(opens: bool) -> Span:

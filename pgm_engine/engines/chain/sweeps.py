@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Weights(NamedTuple):
     """(any, states)"""
     picks: Ints = _NO_INDEX
     """(rows,) of int32: each step's row of the table, with -1 for the last. If empty, they are in order."""
-    shifts: Any = 0.0
+    shifts: Floats | float = 0.0
     """(sequences,) the logarithm of what has been divided out."""
 
 
@@ -95,10 +95,10 @@ class Run:
         self._emissions, self._kept = emissions, {} if kept is None else kept
 
     def weights(self, block: Block, keep: bool) -> Weights:
-        found = self._kept.get((self.semiring, block.rows.start)) or self._emissions(self.semiring, block)
+        weights = self._kept.get((self.semiring, block.rows.start)) or self._emissions(self.semiring, block)
         if keep and (self.stop - self.first) * self.chain.states <= KEPT_CELLS:
-            self._kept[self.semiring, block.rows.start] = found
-        return found
+            self._kept[self.semiring, block.rows.start] = weights
+        return weights
 
     def total(self, beliefs: Floats) -> Floats:
         """(sequences,) the log of each belief's sum, or of its maximum."""
@@ -208,7 +208,7 @@ class Sweep:
         run = self.run
         moves = run.chain.transitions.moves(run.semiring, self.backward)
         if not run.attempt.strict:
-            moves = moves._replace(frail=0.0, floor=run.attempt.floor)
+            moves = moves._replace(underflow_bound=0.0, floor=run.attempt.floor)
         sound = sweep.sized(run.work)(
             *(
                 run.semiring,

@@ -109,7 +109,9 @@ class Transitions:
         matrix, reverse = (aligned_zeros(self.states, self.states) for _ in range(2))
         matrix[:] = in_semiring(semiring, self.matrix)
         reverse[:] = matrix.T
-        return Moves(matrix, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, _frail(self.matrix, 1))
+        return Moves(
+            matrix, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, _underflow_bound(self.matrix, 1)
+        )
 
     def _sparse(self, semiring: Semiring, arcs: Arcs, backward: bool) -> Moves:
         states, entries = arcs.states, 2 * arcs.states + arcs.silent
@@ -127,10 +129,10 @@ class Transitions:
             sources[order].astype(np.uint32),
             in_semiring(semiring, arcs.log_weights[order]),
             tags.astype(np.uint32),
-            _frail(arcs.log_weights, arcs.longest_route),
+            _underflow_bound(arcs.log_weights, arcs.longest_route),
         )
 
 
-def _frail(log_weights: Floats, longest_route: int) -> float:
+def _underflow_bound(log_weights: Floats, longest_route: int) -> float:
     least = float(log_weights.min(initial=0, where=log_weights > -np.inf))
     return math.exp(min(math.log(TINY) + 45 - longest_route * least, 700))

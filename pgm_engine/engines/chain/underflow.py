@@ -49,9 +49,9 @@ def in_range(semiring: Semiring, job: Callable[[Attempt], tuple[Floats, T]]) -> 
     assert is_linear(semiring)
     with suppress(OutOfRangeError):
         probed = job(Attempt(semiring, False, _FLOOR))[0]
-        log_p, found = job(Attempt(semiring, False))
+        log_p, result = job(Attempt(semiring, False))
         require_alike(probed, log_p)
-        return log_p, found
+        return log_p, result
     return job(Attempt(LOG_SUM))
 
 

@@ -22,8 +22,8 @@ _FEW = 8
 class Contraction(NamedTuple):
     """The product of two tensors, summed down to `scope`. Results are numbered after the inputs."""
 
-    a: int
-    b: int
+    left: int
+    right: int
     scope: frozenset[int]
 
 
@@ -36,7 +36,7 @@ def schedule(
 ) -> tuple[list[Contraction], int]:
     """Contractions, depth first, that multiply the inputs and sum out all variables but `keep`.
 
-    The variables in `first` are summed out by the opening steps, whose number is also returned, and
+    The variables in `first` are summed out by the leading steps, whose number is also returned, and
     which sum out nothing else.
     """
     scopes = [frozenset(v for v in scope if cards[v] > 1) for scope in inputs]
@@ -45,7 +45,7 @@ def schedule(
     vectors = {t: min(scope) for t, scope in enumerate(scopes) if len(scope) == 1 and shared[min(scope)] > 1}
     tree = _Tree(cards, scopes, [t for t in range(len(scopes)) if t not in vectors])
     tree.eliminate([v for v in order if v in first], keep=set(range(len(cards))).difference(first))
-    opening = [t for t in sorted(tree.live) if t in tree.operands]
+    leading = [t for t in sorted(tree.live) if t in tree.operands]
     tree.eliminate(order, keep)
     root = tree.merge_all(tree.live)
 
@@ -53,9 +53,9 @@ def schedule(
     for t in sorted(range(len(scopes)), key=tree.sizes.__getitem__, reverse=True):
         if t not in vectors:
             smallest.update(dict.fromkeys(scopes[t], t))
-    riders = defaultdict(list)
+    absorbed = defaultdict(list)
     for t, variable in vectors.items():
-        riders[smallest[variable]].append(t)
+        absorbed[smallest[variable]].append(t)
 
     steps: list[Contraction] = []
     numbers: dict[int, int] = {}
@@ -73,11 +73,11 @@ def schedule(
                 numbers[t] = t
                 if operands:
                     add(numbers[operands[0]], numbers[operands[1]], t)
-                for rider in riders.get(t, ()):
-                    add(numbers[t], rider, t)
+                for vector in absorbed.get(t, ()):
+                    add(numbers[t], vector, t)
         return len(steps)
 
-    summing = emit(opening)
+    summing = emit(leading)
     emit([root])
     return steps, summing
 

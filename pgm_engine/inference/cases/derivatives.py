@@ -20,9 +20,9 @@ _LOG_STEEPEST = math.log(1e300)
 def table_gradient(question: Question, target: int, weights: Floats, log_evidence: float) -> Floats:
     """The sum's derivatives by the packed tables, over P(evidence). `weights` (states,) may be negative."""
     case, cells = question.asking(()), question.plan.layout.table_cells
-    scale, _, found = _run(question, SUM_PRODUCT, case, target, weights, tables=True)
+    scale, _, gradient = _run(question, SUM_PRODUCT, case, target, weights, tables=True)
     if log_evidence - scale >= math.log(SAFE):
-        return found[:cells] * math.exp(scale - log_evidence)
+        return gradient[:cells] * math.exp(scale - log_evidence)
     gains, losses = (
         _run(question, LOG_SUM, case, target, log(np.maximum(signed, 0)), tables=True)[2][:cells]
         for signed in (weights, -weights)
@@ -38,16 +38,16 @@ def withdrawn(question: Question, target: int, chosen: Flags, nodes: list[int]) 
     To withdraw a finding is to put ones for its likelihood, which gives the sum of its derivatives.
     """
     case, weights = question.asking(nodes), chosen.astype(np.float64)
-    scale, total, found = _run(question, SUM_PRODUCT, case, target, weights, tables=False)
+    scale, total, gradient = _run(question, SUM_PRODUCT, case, target, weights, tables=False)
     linear = total >= SAFE
     if linear:
         scale, total = scale + math.fsum(question.factors.log_divisors), math.log(total)
     else:
-        scale, total, found = _run(question, LOG_SUM, case, target, log(weights), tables=False)
+        scale, total, gradient = _run(question, LOG_SUM, case, target, log(weights), tables=False)
     without = np.empty(len(nodes))
     for k, v in enumerate(nodes):
         address, cells, start = case.slots[question.plan.positions[v], [ADDRESS, CELLS, SOFT]].tolist()
-        terms = found[address : address + cells][chosen if v == target else slice(None)]
+        terms = gradient[address : address + cells][chosen if v == target else slice(None)]
         without[k] = math.log(terms.sum()) if linear else np.logaddexp.reduce(terms)
         if start >= 0:
             without[k] -= case.soft[0, start : start + cells].max()
@@ -65,6 +65,6 @@ def _run(
     scale = differentiate.sized(6 * layout.products)(
         semiring, program, arena, *case, address, weights, tables
     )
-    total, found = arena.item(layout.result.start), arena[program.inputs : 2 * program.inputs].copy()
+    total, gradient = arena.item(layout.result.start), arena[program.inputs : 2 * program.inputs].copy()
     engine.arenas.give_back(arena, packed)
-    return scale, total, found
+    return scale, total, gradient

@@ -5,12 +5,12 @@ from __future__ import annotations
 from bisect import bisect
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.arrays import Flags, Floats, Ints, sum_by
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.kernels.derivatives import covary
 from pgm_engine.lowering.factors import Compiled
@@ -61,7 +61,7 @@ class Entries:
 
     def slopes(self, question: Question, gradient: Floats) -> Floats:
         """(entries,) derivatives along the rows, from free ones by the question's packed tables."""
-        free: Any = np.bincount(self._packed_numbers(question), gradient, len(self.values) + 1)
+        free = sum_by(self._packed_numbers(question), gradient, [len(self.values) + 1])
         slopes = np.empty(len(self.values))
         covary.sized(5 * len(slopes))(self.bounds, self.values, free, slopes)
         return slopes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class Influence(Mapping[str, Effect], Displayed):
 def explain(
     model: Model,
     target: str,
-    state: Any = None,
+    state: object = None,
     evidence: Given = None,
     *,
     likelihood: Given = None,

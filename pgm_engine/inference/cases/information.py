@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -137,7 +137,7 @@ def _by_drawing(cpd: Continuous, weights: Floats, parents: Floats) -> float:
     return total
 
 
-def _prices(factors: Factors, costs: Any) -> dict[str, float]:
+def _prices(factors: Factors, costs: Mapping[str, float]) -> dict[str, float]:
     if not hasattr(costs, "items"):
         raise DataError(f"costs is a mapping from variable names to numbers, not {costs!r}")
     for name, cost in costs.items():

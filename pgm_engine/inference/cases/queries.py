@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
@@ -131,7 +132,7 @@ def explanations(
     ]
 
 
-def _labels(model: Model) -> tuple[list[str], Ints, Ints, Any]:
+def _labels(model: Model) -> tuple[list[str], Ints, Ints, NDArray[np.object_]]:
     """The discrete variables' names and numbers, where each node's labels start, and all the labels."""
     states = list(model.states.values())
     return (

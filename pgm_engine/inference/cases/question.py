@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NoReturn
+from types import EllipsisType
+from typing import NoReturn
 
 import numpy as np
 
@@ -136,10 +137,10 @@ class Question:
             scope = factors.likelihoods[v]
             if any(u in plan.sliced for u in scope):
                 place = row[factors.starts[v] : factors.starts[v + 1]]
-                found = place[: plan.slots[plan.positions[v], CELLS]].copy()
+                posterior = place[: plan.slots[plan.positions[v], CELLS]].copy()
                 place[:] = 0
                 observed = self._slice(place.reshape([factors.cards[u] for u in scope]), scope)
-                observed[...] = found.reshape(observed.shape)
+                observed[...] = posterior.reshape(observed.shape)
 
     def _choose(
         self, about: Collection[int] | None, keep: Scope, summed: frozenset[int], varied: Scope
@@ -187,8 +188,9 @@ class Question:
     def _slice(self, array: Floats, scope: Scope) -> Floats:
         """The view of an array in which each sliced variable has only its observed state."""
         sliced, codes = self.plan.sliced, self.codes
-        index: Any = [slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope]
-        return array[*index, ...]
+        index = [slice(codes[v, 0], codes[v, 0] + 1) if v in sliced else slice(None) for v in scope]
+        view: tuple[slice | EllipsisType, ...] = (*index, ...)
+        return array[view]
 
 
 def soft_logs(factors: Factors, findings: Findings) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ Derivatives at the present values therefore give the exact effect of a change of
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Sensitivity(Mapping[str, Floats], Displayed):
     """A mapping from each table node to the derivatives of `probability`, shaped as the node's table."""
 
     def __init__(
-        self, model: Model, target: str, state: Any, findings: Findings, memory_limit: float | None
+        self, model: Model, target: str, state: object, findings: Findings, memory_limit: float | None
     ) -> None:
         factors = model.derived(Factors)
         self._variable = v = factors.index[target]
@@ -107,7 +107,7 @@ class Sensitivity(Mapping[str, Floats], Displayed):
         """The least change to one entry that makes another state the most probable, if any does."""
         entries, posterior = self._entries, self._posterior
         leader, units = int(posterior.argmax()), np.eye(len(posterior))
-        evidence, found = self._slopes(np.ones(len(posterior))), []
+        evidence, flips = self._slopes(np.ones(len(posterior))), []
         for rival in set(range(len(posterior))) - {leader}:
             closing = self._slopes(units[rival] - units[leader])
             numbers = np.flatnonzero(np.abs(closing) > _NOISE)
@@ -123,10 +123,10 @@ class Sensitivity(Mapping[str, Floats], Displayed):
             if inside.any():
                 sizes = np.where(inside, np.abs(changes), np.inf)
                 k = np.argmax(sizes <= sizes.min() * (1 + _NOISE))
-                found.append((sizes[k], int(numbers[k]), float(changes[k]), rival))
-        if not found:
+                flips.append((sizes[k], int(numbers[k]), float(changes[k]), rival))
+        if not flips:
             return None
-        _, number, change, rival = min(found)
+        _, number, change, rival = min(flips)
         entry = entries.entry(number)
         return Flip(entry, entry.value + change, entries.model.states[self.target][rival])
 
@@ -172,7 +172,7 @@ class Sensitivity(Mapping[str, Floats], Displayed):
 def sensitivity(
     model: Model,
     target: str,
-    state: Any = None,
+    state: object = None,
     evidence: Given = None,
     *,
     likelihood: Given = None,

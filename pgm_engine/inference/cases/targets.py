@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import DataError, listing
@@ -12,14 +11,14 @@ from pgm_engine.lowering.factors import Factors
 Targets = str | Iterable[str]
 
 
-def read_targets(factors: Factors, targets: Any) -> list[str]:
+def read_targets(factors: Factors, targets: Targets) -> list[str]:
     """The targets' names as the model spells them."""
     if hasattr(targets, "items"):
         raise DataError("the second argument is the targets; pass findings as evidence={...}")
     return factors.vocabulary.targets(targets)
 
 
-def discrete_targets(factors: Factors, targets: Any) -> list[str]:
+def discrete_targets(factors: Factors, targets: Targets) -> list[str]:
     """As `read_targets`, for one or more distinct discrete variables."""
     names = read_targets(factors, targets)
     for k, name in enumerate(names):
@@ -32,7 +31,7 @@ def discrete_targets(factors: Factors, targets: Any) -> list[str]:
     return names
 
 
-def one_target(factors: Factors, target: Any) -> str:
+def one_target(factors: Factors, target: Targets) -> str:
     """As `read_targets`, for exactly one discrete variable."""
     names = discrete_targets(factors, target)
     if len(names) > 1:
@@ -46,7 +45,7 @@ def check_state(state: object) -> None:
         raise DataError("the third argument is the target's state; pass findings as evidence={...}")
 
 
-def target_state(factors: Factors, name: str, state: Any, probabilities: Floats) -> int:
+def target_state(factors: Factors, name: str, state: object, probabilities: Floats) -> int:
     """The code of a target's state; by default, of the most probable."""
     if state is None:
         return int(probabilities.argmax())

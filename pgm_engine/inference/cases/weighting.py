@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,9 +56,9 @@ class Estimate(Posterior):
         """How many unweighted samples would be as good."""
 
     @cached_property
-    def standard_errors(self) -> dict[str, Any]:
+    def standard_errors(self) -> dict[str, Distribution | Floats | float]:
         """By variable: a mapping from label to that probability's standard error, or a continuous mean's."""
-        errors: dict[str, Any] = {}
+        errors: dict[str, Distribution | Floats | float] = {}
         for name, (cells, states, node) in self._places.items():
             p, squares = self._row[cells], self._squares[cells]
             if states is not None:

@@ -24,7 +24,7 @@ from pgm_engine.model.hierarchical import STATE
 from pgm_engine.resources import require_memory
 
 Draw = Callable[[Flags, Ints | None], Ints]
-"""Codes (columns, rows), from marks on the rows that open a sequence (it adds more) and the row before."""
+"""Codes (columns, rows), from marks on the rows that start a sequence (it adds more) and the row before."""
 
 _CHUNK_CELLS = 1 << 18
 
@@ -38,7 +38,7 @@ def draw_sequences(
     row_bytes: int,
     memory_limit: float | None,
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
-    """The codes and values of `count` sequences that lie end to end, and which rows open one."""
+    """The codes and values of `count` sequences that lie end to end, and which rows start one."""
     ends = model.can_end
     if steps is None and not ends:
         raise PGMError("this model runs for ever, so say how many steps to draw")
@@ -53,11 +53,11 @@ def draw_sequences(
     sampler = Sampler(model, findings.do, memory_limit)
     if ends and steps and count:
         every = model.with_nodes({name: {"hidden": True} for name in sampler.columns})
-        paths, opening = _lasting(every, steps, count, rng, sampler.spare)
+        paths, initial = _lasting(every, steps, count, rng, sampler.spare)
         codes = np.stack([paths[name] for name in sampler.columns])
     else:
         kind = code_type(max(map(len, model.states.values())))
-        codes, opening = _run_on(
+        codes, initial = _run_on(
             lambda marks, before: sampler.draw(marks, rng, before).astype(kind),
             len(model.nodes),
             steps,
@@ -65,8 +65,8 @@ def draw_sequences(
             row_bytes,
             sampler.spare,
         )
-    values = sampler.leaves(codes, opening, rng, findings.set_values)
-    return dict(zip(sampler.columns, codes, strict=True)), values, opening
+    values = sampler.leaves(codes, initial, rng, findings.set_values)
+    return dict(zip(sampler.columns, codes, strict=True)), values, initial
 
 
 def _from_hierarchy(
@@ -82,17 +82,17 @@ def _from_hierarchy(
     leaving = engine.chain.transitions.moves(SUM_PRODUCT, backward=True)
     start = np.exp(engine.chain.log_start)
 
-    def draw(opening: Flags, before: Ints | None) -> Ints:
-        path, state = np.empty(len(opening), dtype=np.int32), -1 if before is None else int(before[0])
-        uniforms = rng.random((len(opening), 2 * len(model.levels)))
-        walk.sized(10 * uniforms.size)(leaving, start, state, uniforms, path, opening)
+    def draw(initial: Flags, before: Ints | None) -> Ints:
+        path, state = np.empty(len(initial), dtype=np.int32), -1 if before is None else int(before[0])
+        uniforms = rng.random((len(initial), 2 * len(model.levels)))
+        walk.sized(10 * uniforms.size)(leaving, start, state, uniforms, path, initial)
         return path[None]
 
     if model.finite and steps and count:
-        paths, opening = _lasting(model, steps, count, rng, memory_limit)
+        paths, initial = _lasting(model, steps, count, rng, memory_limit)
         flat = paths[STATE]
     else:
-        (flat,), opening = _run_on(draw, 2 * len(model.levels), steps, count, row_bytes, engine.room.after)
+        (flat,), initial = _run_on(draw, 2 * len(model.levels), steps, count, row_bytes, engine.room.after)
     codes, values = engine.decode(flat), {}
     for name, leaf in engine.leaves.items():
         emitters = engine.views[name].codes[flat]
@@ -102,7 +102,7 @@ def _from_hierarchy(
             values[name] = leaf.cpd.sample(
                 np.full((len(flat), len(leaf.node.data_columns)), np.nan), emitters, rng
             )
-    return codes, values, opening
+    return codes, values, initial
 
 
 def _run_on(
@@ -111,8 +111,8 @@ def _run_on(
     """Draw in chunks: `count` sequences of `steps` steps, or without `steps` until that many have ended."""
     parts: list[Ints] = []
     marks: list[Flags] = []
-    rows = opened = 0
-    while not parts or (opened <= count if steps is None else rows < steps * count):
+    rows = started = 0
+    while not parts or (started <= count if steps is None else rows < steps * count):
         size = max(_CHUNK_CELLS // width, 1)
         size = min(size, rows + 256) if steps is None else min(size, steps * count - rows)
         needed = 16 * size * (width + 1) + (0 if steps is not None else (rows + size) * row_bytes)
@@ -120,14 +120,14 @@ def _run_on(
             needed,
             memory_limit,
             f"drawing {rows + size:,} steps",
-            f"{max(opened - 1, 0):,} sequences have ended.",
+            f"{max(started - 1, 0):,} sequences have ended.",
         )
         marks.append((rows + np.arange(size)) % (steps or 2**62) == 0)
         parts.append(draw(marks[-1], parts[-1][:, -1] if parts else None))
-        rows, opened = rows + size, opened + int(marks[-1].sum())
-    opening = np.concatenate(marks)
-    stop = np.flatnonzero(opening)[count] if steps is None else rows
-    return np.hstack(parts)[:, :stop], opening[:stop]
+        rows, started = rows + size, started + int(marks[-1].sum())
+    initial = np.concatenate(marks)
+    stop = np.flatnonzero(initial)[count] if steps is None else rows
+    return np.hstack(parts)[:, :stop], initial[:stop]
 
 
 def _lasting(

@@ -59,10 +59,10 @@ def sample(
         raise ModelError("sample takes a Bayesian network or a dynamic model, and this is a Markov network")
     if findings.names:
         raise DataError("to draw a dynamic model's hidden paths given data, use sample_paths")
-    codes, values, opening = draw_sequences(model, n, count, findings, generator(seed), width, memory_limit)
+    codes, values, initial = draw_sequences(model, n, count, findings, generator(seed), width, memory_limit)
     frame = labelled(model.nodes, codes, values)
     if sequences is not None:
-        frame.insert(0, "sequence", np.cumsum(opening) - 1, allow_duplicates=True)
+        frame.insert(0, "sequence", np.cumsum(initial) - 1, allow_duplicates=True)
     return frame
 
 
