@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
 from pgm_engine.engines.junction.layout import Layout
-from pgm_engine.kernels import cases
+from pgm_engine.kernels import cases, derivatives, ranking
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SUM_PRODUCT, Semiring, is_linear, one
 
 _IDLE_BYTES = 256 << 20
@@ -78,7 +78,7 @@ class Engine:
         self._log_divisor = math.fsum(log_divisors)
         self._packed: dict[bool, Floats] = {}
 
-    def packed(self, semiring: Semiring) -> Floats:
+    def _pack(self, semiring: Semiring) -> Floats:
         """The tables as they lie in an arena."""
         linear = is_linear(semiring)
         if linear not in self._packed:
@@ -105,7 +105,7 @@ class Engine:
         count = len(given.soft)
         log_p, posteriors = np.empty(count), np.zeros((count, width))
         weights = np.ones(count) if weights is None else weights
-        tables = self.packed(semiring)
+        tables = self._pack(semiring)
         arena = self.arenas.take(semiring, tables)
         run = cases.propagate.sized(self._work(count))
         lost = run(semiring, self.layout.program, arena, *given, weights, log_p, posteriors, counts, False)
@@ -124,6 +124,16 @@ class Engine:
         unused = np.empty((len(given.soft), 1, 0))
         log_p, states = self._assign(MAX_SUM, given, unused)
         return log_p, states[:, 0]
+
+    def k_best(self, given: Cases, k: int) -> tuple[Floats, Ints]:
+        """For one case, the n <= `k` best assignments: log-probabilities (n,) and states (n, variables)."""
+        layout, tables = self.layout, self._pack(MAX_SUM)
+        log_p, states = np.empty(k), np.empty((k, len(layout.shapes.cards)), dtype=np.int32)
+        arena = self.arenas.take(MAX_SUM, tables)
+        scale = cases.evaluate.sized(self._work(1))(MAX_SUM, layout.program, arena, *given)
+        n = ranking.rank.sized(2 * k * layout.trace_work)(layout.program, arena, log_p, states)
+        self.arenas.give_back(arena, tables)
+        return log_p[:n] + scale, states[:n]
 
     def draw(self, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
         """log P(evidence) (cases,), and states drawn from the posterior, shaped as `uniforms`.
@@ -149,11 +159,28 @@ class Engine:
         result /= total
         return scale + math.log(total), result
 
+    def differentiate(
+        self, semiring: Semiring, given: Cases, slot: int, weights: Floats, tables: bool
+    ) -> tuple[float, float, Floats]:
+        """For one case, f = Σ_k weights[k] P(X = k, evidence), where X is the variable of a slot.
+
+        Returns the log of a common divisor, f, and its derivatives laid out as the inputs: by the
+        likelihoods that the slots ask about and, if `tables`, by the tables.
+        """
+        program, packed = self.layout.program, self._pack(semiring)
+        arena, address = self.arenas.take(semiring, packed), int(given.slots[slot, cases.ADDRESS])
+        run = derivatives.differentiate.sized(self._work(1))
+        scale = run(semiring, program, arena, *given, address, weights, tables)
+        total = arena.item(self.layout.result.start)
+        gradient = arena[program.inputs : 2 * program.inputs].copy()
+        self.arenas.give_back(arena, packed)
+        return scale, total, gradient
+
     def _assign(self, semiring: Semiring, given: Cases, uniforms: Floats) -> tuple[Floats, Ints]:
         count, draws, _ = uniforms.shape
         log_p = np.empty(count)
         states = np.zeros((count, draws, len(self.layout.shapes.cards)), dtype=np.int32)
-        tables = self.packed(semiring)
+        tables = self._pack(semiring)
         arena = self.arenas.take(semiring, tables)
         run = cases.assign.sized(self._work(count) + count * draws * self.layout.trace_work)
         run(semiring, self.layout.program, arena, *given, uniforms, log_p, states)
@@ -161,7 +188,7 @@ class Engine:
         return log_p, states
 
     def _evaluate(self, semiring: Semiring, given: Cases) -> tuple[float, Floats]:
-        tables = self.packed(semiring)
+        tables = self._pack(semiring)
         arena = self.arenas.take(semiring, tables)
         scale = cases.evaluate.sized(self._work(1))(semiring, self.layout.program, arena, *given)
         result = arena[self.layout.result].copy()

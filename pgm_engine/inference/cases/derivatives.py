@@ -7,11 +7,9 @@ import math
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, log
-from pgm_engine.engines.junction.engine import Cases
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.kernels.cases import ADDRESS, CELLS, SOFT
-from pgm_engine.kernels.derivatives import differentiate
-from pgm_engine.kernels.semiring import LOG_SUM, SAFE, SUM_PRODUCT, Semiring
+from pgm_engine.kernels.semiring import LOG_SUM, SAFE, SUM_PRODUCT
 
 _LOG_STEEPEST = math.log(1e300)
 """A steeper derivative is cut to this, so that sums of them stay finite."""
@@ -20,11 +18,12 @@ _LOG_STEEPEST = math.log(1e300)
 def table_gradient(question: Question, target: int, weights: Floats, log_evidence: float) -> Floats:
     """The sum's derivatives by the packed tables, over P(evidence). `weights` (states,) may be negative."""
     case, cells = question.asking(()), question.plan.layout.table_cells
-    scale, _, gradient = _run(question, SUM_PRODUCT, case, target, weights, tables=True)
+    differentiate, slot = question.engine.differentiate, question.plan.positions[target]
+    scale, _, gradient = differentiate(SUM_PRODUCT, case, slot, weights, tables=True)
     if log_evidence - scale >= math.log(SAFE):
         return gradient[:cells] * math.exp(scale - log_evidence)
     gains, losses = (
-        _run(question, LOG_SUM, case, target, log(np.maximum(signed, 0)), tables=True)[2][:cells]
+        differentiate(LOG_SUM, case, slot, log(np.maximum(signed, 0)), tables=True)[2][:cells]
         for signed in (weights, -weights)
     )
     larger = np.maximum(np.maximum(gains, losses), -1e300)
@@ -38,12 +37,13 @@ def withdrawn(question: Question, target: int, chosen: Flags, nodes: list[int]) 
     To withdraw a finding is to put ones for its likelihood, which gives the sum of its derivatives.
     """
     case, weights = question.asking(nodes), chosen.astype(np.float64)
-    scale, total, gradient = _run(question, SUM_PRODUCT, case, target, weights, tables=False)
+    differentiate, slot = question.engine.differentiate, question.plan.positions[target]
+    scale, total, gradient = differentiate(SUM_PRODUCT, case, slot, weights, tables=False)
     linear = total >= SAFE
     if linear:
         scale, total = scale + math.fsum(question.factors.log_divisors), math.log(total)
     else:
-        scale, total, gradient = _run(question, LOG_SUM, case, target, log(weights), tables=False)
+        scale, total, gradient = differentiate(LOG_SUM, case, slot, log(weights), tables=False)
     without = np.empty(len(nodes))
     for k, v in enumerate(nodes):
         address, cells, start = case.slots[question.plan.positions[v], [ADDRESS, CELLS, SOFT]].tolist()
@@ -52,19 +52,3 @@ def withdrawn(question: Question, target: int, chosen: Flags, nodes: list[int]) 
         if start >= 0:
             without[k] -= case.soft[0, start : start + cells].max()
     return total + scale, without + scale
-
-
-def _run(
-    question: Question, semiring: Semiring, case: Cases, target: int, weights: Floats, tables: bool
-) -> tuple[float, float, Floats]:
-    """The log of a common divisor, the sum, and its derivatives laid out as the inputs."""
-    engine, layout = question.engine, question.plan.layout
-    program, packed = layout.program, engine.packed(semiring)
-    address = int(case.slots[question.plan.positions[target], ADDRESS])
-    arena = engine.arenas.take(semiring, packed)
-    scale = differentiate.sized(6 * layout.products)(
-        semiring, program, arena, *case, address, weights, tables
-    )
-    total, gradient = arena.item(layout.result.start), arena[program.inputs : 2 * program.inputs].copy()
-    engine.arenas.give_back(arena, packed)
-    return scale, total, gradient

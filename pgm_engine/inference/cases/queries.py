@@ -1,7 +1,8 @@
-"""Exact questions about one case: marginals, a joint, and the best explanation."""
+"""Questions about one case: marginals, a joint, and the best explanation."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -9,14 +10,22 @@ from numpy.typing import NDArray
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import PGMError, TooLargeError, one_of
+from pgm_engine.errors import one_of
+from pgm_engine.inference.cases.exact import junction_tree
 from pgm_engine.inference.cases.joints import joint_posterior
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
-from pgm_engine.inference.results import Explanation, Joint, Place, Posterior, places
+from pgm_engine.inference.cases.weighting import likelihood_weighting
+from pgm_engine.inference.results import Explanation, Joint, Posterior
 from pgm_engine.lowering.factors import Factors
-from pgm_engine.model import Model, Network
+from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
+
+Method = Callable[[Factors, Findings, list[str] | None, int | None, int | None, float | None], Posterior]
+"""A way to answer `query`, given the targets' names (None for all), `samples`, `seed` and `memory_limit`."""
+
+METHODS: dict[str, Method] = {"exact": junction_tree, "sampling": likelihood_weighting}
+_METHOD_NAMES = tuple(METHODS)
 
 
 def query(
@@ -46,25 +55,9 @@ def query(
     """
     factors = require_model(model).derived(Factors)
     findings = read_findings(factors.vocabulary, evidence, likelihood, do)
-    shown, nodes = model.derived(_places), None
-    if targets is not None:
-        shown = {name: shown[name] for name in read_targets(factors, targets)}
-        nodes = [factors.index[name] for name in shown]
-    if method == "sampling":
-        from pgm_engine.inference.cases.weighting import likelihood_weighting
-
-        return likelihood_weighting(factors, findings, shown, samples, seed, memory_limit)
-    one_of(method, "method", ("exact", "sampling"))
-    if samples is not None:
-        raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")
-    try:
-        log_evidence, row = Question(factors, findings, nodes, memory_limit).posteriors(nodes)
-    except TooLargeError:
-        if not isinstance(model, Network):
-            raise
-        upwards = [factors.index[name] for name in reversed(model.order) if name in shown]
-        log_evidence, row = _one_by_one(factors, findings, upwards, memory_limit)
-    return Posterior(shown, row, log_evidence, findings)
+    names = None if targets is None else read_targets(factors, targets)
+    one_of(method, "method", _METHOD_NAMES)
+    return METHODS[method](factors, findings, names, samples, seed, memory_limit)
 
 
 def joint(
@@ -141,26 +134,3 @@ def _labels(model: Model) -> tuple[list[str], Ints, Ints, NDArray[np.object_]]:
         np.cumsum([0, *map(len, states[:-1])]),
         np.array([label for labels in states for label in labels], dtype=object),
     )
-
-
-def _places(model: Model) -> dict[str, Place]:
-    factors = model.derived(Factors)
-    return places(factors.vocabulary, model.nodes, factors.starts)
-
-
-def _one_by_one(
-    factors: Factors, findings: Findings, upwards: list[int], memory_limit: float | None
-) -> tuple[float, Floats]:
-    """Targets that are too wide together may each need only a narrow part of the network."""
-    row, answered, log_evidence = np.zeros(factors.starts[-1]), set[int](), 0.0
-    for about in [[target] for target in upwards] or [[]]:
-        if not about or about[0] not in answered:
-            try:
-                question = Question(factors, findings, about, memory_limit)
-            except TooLargeError as error:
-                advice = "For an estimate with standard errors, use method='sampling'."
-                raise TooLargeError(f"{error} {advice}") from None
-            log_evidence, part = question.posteriors()
-            np.maximum(row, part, out=row)
-            answered.update(question.plan.nodes)
-    return log_evidence, row

@@ -6,17 +6,14 @@ import math
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Given, read_findings
-from pgm_engine.engines.junction.engine import Cases, Engine
+from pgm_engine.engines.junction.engine import Engine
 from pgm_engine.errors import whole_number
 from pgm_engine.inference.cases.queries import explanations
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import Targets, discrete_targets
 from pgm_engine.inference.results import Explanation
-from pgm_engine.kernels.cases import evaluate
-from pgm_engine.kernels.ranking import rank
-from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM
+from pgm_engine.kernels.semiring import LOG_SUM
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
@@ -58,7 +55,7 @@ def top_explanations(
         k = min(k, possible, math.prod(factors.cards[v] for v in about or factors.index.values()))
     each = 600 + 16 * len(question.plan.layout.sizes) + _LABEL_BYTES * len(factors.nodes)
     question.require(k * each, f"a list of {k:,} explanations", "Ask for fewer.")
-    log_p, states = k_best(question.engine, question.cases, k)
+    log_p, states = question.engine.k_best(question.cases, k)
     if not len(log_p):
         question.refuse()
     return explanations(question, log_p, states, names)
@@ -85,17 +82,6 @@ def marginal_map(
     return top_explanations(
         model, 1, evidence, targets=names, likelihood=likelihood, do=do, memory_limit=memory_limit
     )[0]
-
-
-def k_best(engine: Engine, case: Cases, k: int) -> tuple[Floats, Ints]:
-    """For one case, the log-probabilities (found,) and states (found, variables) of up to `k` assignments."""
-    layout, tables = engine.layout, engine.packed(MAX_SUM)
-    log_p, states = np.empty(k), np.empty((k, len(layout.shapes.cards)), dtype=np.int32)
-    arena = engine.arenas.take(MAX_SUM, tables)
-    scale = evaluate.sized(6 * layout.products)(MAX_SUM, layout.program, arena, *case)
-    found = rank.sized(2 * k * layout.trace_work)(layout.program, arena, log_p, states)
-    engine.arenas.give_back(arena, tables)
-    return log_p[:found] + scale, states[:found]
 
 
 def _log_count(question: Question) -> float:

@@ -89,7 +89,7 @@ class Estimate(Posterior):
 def likelihood_weighting(
     factors: Factors,
     findings: Findings,
-    names: Iterable[str],
+    names: list[str] | None,
     samples: int | None,
     seed: int | None,
     memory_limit: float | None,
@@ -100,7 +100,7 @@ def likelihood_weighting(
         raise ModelError("sampling draws parents before children, and a Markov network has no such order")
     samples = DEFAULT_SAMPLES if samples is None else whole_number(samples, "samples", LEAST_EFFECTIVE)
     sampler = Sampler(model, findings.hard | findings.do, memory_limit)
-    rng, names = generator(seed), list(names)
+    rng, names = generator(seed), list(model.nodes if names is None else dict.fromkeys(names))
     if contradicted := contradicted_family(factors, findings):
         advice = learned_zero_advice(model, lambda m: not contradicted_family(m.derived(Factors), findings))
         raise ImpossibleEvidenceError(f"{ruled_out(factors, findings, contradicted)}{advice}")
