@@ -185,18 +185,10 @@ class Compiled:
     @cached_property
     def slots(self) -> Ints:
         """One for each node: fed by that node's row of the codes, and asked for its posterior."""
-        factors, layout = self.factors, self.layout
-        rows = [
-            (
-                address,
-                size // layout.lanes,
-                v if factors.nodes[v].discrete and v not in self.sliced else -1,
-                -1,
-                factors.starts[v],
-            )
-            for v, address, size in zip(self.nodes, layout.addresses, layout.sizes, strict=False)
-        ]
-        return np.array(rows, dtype=np.int64)
+        nodes, starts = self.factors.nodes, self.factors.starts
+        return self.layout.slots(
+            (v if nodes[v].discrete and v not in self.sliced else -1, False, starts[v]) for v in self.nodes
+        )
 
     @cached_property
     def positions(self) -> dict[int, int]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.engines.junction.loops import choose_loops, scattered
 from pgm_engine.engines.junction.schedule import Contraction, Scope, schedule
 from pgm_engine.errors import TooLargeError
@@ -96,6 +96,19 @@ class Layout:
         offsets = np.zeros((self._turns, 3), dtype=np.uint32)
         tabulate.sized(3 * self._turns)(steps, axes, offsets)
         return Program(steps, axes, offsets, self.lanes, self._inputs, self._summing, *self._scratch)
+
+    def slots(self, inputs: Iterable[tuple[int, bool, int]]) -> Ints:
+        """The (inputs, 5) table that tells the kernels what each likelihood is made from.
+
+        Each input is its row of the codes, or -1; whether it has soft evidence, which lies end to end in
+        this order; and where its posterior starts in a row of the output, or -1 if that is not wanted.
+        """
+        rows, start = [], 0
+        for (code, soft, posterior), address, size in zip(inputs, self.addresses, self.sizes, strict=False):
+            cells = size // self.lanes
+            rows.append((address, cells, code, start if soft else -1, posterior))
+            start += cells if soft else 0
+        return np.array(rows, dtype=np.int64).reshape(-1, 5)
 
     def pack(self, tables: Sequence[Floats]) -> Floats:
         """The tables, each with its axes in scope order, as they lie at the start of the arena."""

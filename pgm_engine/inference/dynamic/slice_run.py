@@ -16,7 +16,6 @@ from pgm_engine.engines.chain.transitions import draw_states, in_semiring
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.inference.dynamic.base import add_up, sequence_weights
 from pgm_engine.kernels import slices
-from pgm_engine.kernels.cases import ADDRESS, CELLS, CODE, POSTERIOR, SOFT
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, one
 from pgm_engine.lowering.leaf import has_outlier
 from pgm_engine.resources import require_memory
@@ -43,17 +42,13 @@ class SliceRun:
         self.work = 10 * span.blocks[0].size * plan.layout.products
         self.beliefs = np.empty((len(span.sequences), plan.belief_cells))
         self.beliefs[:] = in_semiring(semiring, log(np.arange(plan.belief_cells) == 0))
-        self.slots = np.full((len(plan.scopes) + 1, 5), -1)
-        self.slots[:, ADDRESS] = plan.layout.addresses[: len(self.slots)]
-        self.slots[:, CELLS] = plan.layout.sizes[: len(self.slots)]
-        self.softened, start = [], 0
-        for slot, (name, place) in zip(self.slots[1:], plan.places.items(), strict=True):
-            slot[POSTERIOR] = place.start
-            if name not in engine.leaves:
-                slot[CODE] = data.columns.get(name, -1)
-            if name in data.soft or (name in engine.leaves and data.has(name)):
+        self.softened, inputs = [], [(-1, False, -1)]  # the first input is the belief
+        for name, place in plan.places.items():
+            leaf = name in engine.leaves
+            if soft := name in data.soft or (leaf and data.has(name)):
                 self.softened.append(name)
-                slot[SOFT], start = start, start + place.stop - place.start
+            inputs.append((-1 if leaf else data.columns.get(name, -1), soft, place.start))
+        self.slots = plan.layout.slots(inputs)
 
     def forward(self, history: Floats = _NO_ROWS, filtered: Floats = _NO_ROWS) -> tuple[Floats, None]:
         log_p, self._outset = np.zeros(len(self.beliefs)), (self.beliefs.copy(), filtered is _NO_ROWS)

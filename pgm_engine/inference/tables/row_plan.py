@@ -9,8 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 
-import numpy as np
-
 from pgm_engine.arrays import Ints
 from pgm_engine.engines.junction.engine import Arenas
 from pgm_engine.engines.junction.layout import Layout, Shapes
@@ -85,17 +83,14 @@ class RowPlan:
 
         `columns` gives discrete nodes' rows of the codes. The leaves in `seen` have likelihoods, in order.
         """
-        layout, rows, places = self.layout, [], {}
-        soft = out = 0
+        layout, inputs, places, out = self.layout, [], {}, 0
         for k, v in enumerate([*self.open_leaves, *self._indicated]):
-            cells = layout.sizes[k] // layout.lanes
             column = columns.get(self._copied[v], -1) if k >= len(self.open_leaves) else -1
-            rows.append([layout.addresses[k], cells, column, -1, -1])
-            if v in seen:
-                rows[-1][3], soft = soft, soft + cells
+            inputs.append((column, v in seen, out if v in asked else -1))
             if v in asked:
-                rows[-1][4], places[v], out = out, slice(out, out + cells), out + cells
-        return np.array(rows, dtype=np.int64).reshape(-1, 5), places
+                places[v] = slice(out, out + layout.sizes[k] // layout.lanes)
+                out = places[v].stop
+        return layout.slots(inputs), places
 
     def closed_families(self, columns: Mapping[int, int]) -> Families:
         factors = self.factors
