@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,9 +56,9 @@ class Estimate(Posterior):
         """How many unweighted samples would be as good."""
 
     @cached_property
-    def standard_errors(self) -> dict[str, Any]:
+    def standard_errors(self) -> dict[str, Distribution | Floats | float]:
         """By variable: a mapping from label to that probability's standard error, or a continuous mean's."""
-        errors: dict[str, Any] = {}
+        errors: dict[str, Distribution | Floats | float] = {}
         for name, (cells, states, node) in self._places.items():
             p, squares = self._row[cells], self._squares[cells]
             if states is not None:
@@ -89,7 +89,7 @@ class Estimate(Posterior):
 def likelihood_weighting(
     factors: Factors,
     findings: Findings,
-    names: Iterable[str],
+    names: list[str] | None,
     samples: int | None,
     seed: int | None,
     memory_limit: float | None,
@@ -100,7 +100,7 @@ def likelihood_weighting(
         raise ModelError("sampling draws parents before children, and a Markov network has no such order")
     samples = DEFAULT_SAMPLES if samples is None else whole_number(samples, "samples", LEAST_EFFECTIVE)
     sampler = Sampler(model, findings.hard | findings.do, memory_limit)
-    rng, names = generator(seed), list(names)
+    rng, names = generator(seed), list(model.nodes if names is None else dict.fromkeys(names))
     if contradicted := contradicted_family(factors, findings):
         advice = learned_zero_advice(model, lambda m: not contradicted_family(m.derived(Factors), findings))
         raise ImpossibleEvidenceError(f"{ruled_out(factors, findings, contradicted)}{advice}")
