@@ -202,6 +202,12 @@ def test_learned_zeros_stay_free(tmp_path, carry, model, seen, unseen):
     assert np.isfinite(pgm.score(pgm.fit(fitted, seen, prior=pgm.Dirichlet(2)).model, unseen))
 
 
+def test_an_unreached_rate_takes_its_prior():
+    model = pgm.Network({"g": {"states": ["a", "b"]}, "k": {"type": "poisson", "parents": ["g"]}})
+    fitted = pgm.fit(model, {"g": ["a"] * 3, "k": [1, 2, 3]}, pgm.Gamma(101, 2)).model
+    assert_allclose(fitted.cpds["k"].rate, [106 / 5, 50])
+
+
 def test_given_zeros_stay_structural_beside_learned_ones():
     fitted = pgm.fit(pgm.Network({"a": table(states=3, table=[0.5, 0.5, 0])}), {"a": [0, 0]}).model
     grown = fitted.with_node("b", states=[0, 1])

@@ -184,7 +184,9 @@ def test_em_recovers_gaussian_machines_under_a_root_that_exits():
     found = pgm.fit(blank(truth), runs, sequence="sequence")
     assert found.log_likelihood == pytest.approx(pgm.score(found.model, runs, sequence="sequence").sum())
     for name in ("easing_in", "interval", "easing_out"):
-        assert_allclose(found.model.keyed_cpds[f"{name}.pulse"].mean, truth.keyed_cpds[f"{name}.pulse"].mean, atol=3)
+        assert_allclose(
+            found.model.keyed_cpds[f"{name}.pulse"].mean, truth.keyed_cpds[f"{name}.pulse"].mean, atol=3
+        )
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, log
-from pgm_engine.cpds.base import Parameter
+from pgm_engine.arrays import Flags, Floats, log
+from pgm_engine.cpds.base import Average, Parameter
 from pgm_engine.cpds.domains import COUNT, NON_NEGATIVE
 from pgm_engine.cpds.family import Family
 from pgm_engine.cpds.priors import Gamma, Prior
@@ -63,6 +63,11 @@ class Poisson(Family):
             base = prior.estimate == "map"
             shape, rate = base + (shape - base) / shape.size, rate / rate.size
         return Gamma(np.asarray(shape), np.asarray(rate), estimate=prior.estimate)
+
+    def backed_off(self, unreached: Flags, average: Average, given: Self, prior: Gamma) -> Self:
+        """A rate that has a prior is already the prior's."""
+        rest = super().backed_off(unreached, average, given, prior)
+        return rest.replace(rate=np.where(prior.rate > 0, self.rate, rest.rate))
 
     def log_prior(self, prior: Gamma) -> float:
         counted = (_added(prior) > 0) & (self.rate > 0)
