@@ -15,7 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from pgm_engine.arrays import Flags
-from pgm_engine.errors import PGMError, TooLargeError, whole_number
+from pgm_engine.errors import Argument, Part, PGMError, TooLargeError, whole_number
 from pgm_engine.interrupts import STOPS, wait_for
 
 T = TypeVar("T")
@@ -64,17 +64,18 @@ def memory_budget(memory_limit: float | None) -> float:
     if memory_limit is None:
         return default_memory_limit()
     if not isinstance(memory_limit, _Rest) and not (isinstance(memory_limit, Real) and memory_limit > 0):
-        raise PGMError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}")
+        raise PGMError(Argument("memory_limit"), f" must be a positive number of bytes, not {memory_limit!r}")
     return memory_limit
 
 
-def require_memory(needed: float, memory_limit: float | None, job: str, advice: str = "") -> float:
+def require_memory(needed: float, memory_limit: float | None, job: str, *advice: Part) -> float:
     """Refuse a job that needs more bytes than the limit, or return the limit for the rest of the job."""
     limit = memory_budget(memory_limit)
     spent = limit.spent if isinstance(limit, _Rest) else 0
     if needed > limit:
-        sizes = f"needs {format_bytes(needed + spent)}, and the limit is {format_bytes(limit + spent)}"
-        raise TooLargeError(f"{job} {sizes}. {advice}".strip())
+        needed, limit = needed + spent, limit + spent
+        message = f"{job} needs {format_bytes(needed)}, and the limit is {format_bytes(limit)}.".lstrip()
+        raise TooLargeError(message + " " * any(advice), *advice, needed=needed, limit=limit)
     rest = _Rest(limit - needed)
     rest.spent = spent + int(needed)
     return rest

@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose
 
 import pgm_engine as pgm
 from pgm_engine.cli import COMMANDS
-from pgm_engine.cli.terminal import shell_wording
 
 ASIA = pgm.example("asia")
 CLINIC = pgm.example("latent_class")
@@ -131,11 +130,6 @@ def test_a_refusal_is_one_message_in_the_shell_s_words(shell, line, message):
     Path("typo.csv").write_text("lung,x ray\nyes,no\n")
     printed = shell(line, 1)
     assert printed.startswith("error: ") and printed.count("\n") == 1 and message in printed
-
-
-def test_the_user_s_own_words_are_not_reworded():
-    message = "max_iter.csv: the model's state 'fresh=True' of \"it's memory_limit\" is odd: "
-    assert shell_wording(message + 'ignore=["it\'s"]') == message + "--ignore " + shlex.quote("it's")
 
 
 def test_labels_cannot_drive_the_terminal(shell):

@@ -106,4 +106,4 @@ def test_errors_pickle():
     fit = pgm.fit(NET, data(NET))
     stopped = pickle.loads(pickle.dumps(pgm.Interrupted(fit)))
     assert stopped.fit.model == fit.model
-    assert pickle.loads(pickle.dumps(pgm.ModelError("bad", ("nodes", "a")))).place == ("nodes", "a")
+    assert pickle.loads(pickle.dumps(pgm.ModelError("bad", place=("nodes", "a")))).place == ("nodes", "a")

@@ -40,7 +40,7 @@ def attribute_matrix(steps: list[Any], bounds: Ints, known: dict[str, int], lear
                         names.append(name)
                         values.append(number)
         except DataError as error:
-            raise DataError(f"{place(bounds, len(ends) - 1)}: {error}") from None
+            raise DataError(f"{place(bounds, len(ends) - 1)}: ", error) from None
         ends.append(len(names))
     cells = np.array(values, dtype=np.float64)
     if not np.isfinite(cells).all():

@@ -16,6 +16,7 @@ from pgm_engine.classifiers.curves import LearningCurves
 from pgm_engine.classifiers.typed_table import typed_table
 from pgm_engine.data.reader import RowReading
 from pgm_engine.errors import DataError, PGMError, unknown, whole_number
+from pgm_engine.options import takes
 
 _MOST_TESTED = 10_000
 """More test rows than this would narrow the intervals very little."""
@@ -33,6 +34,7 @@ NAMED: dict[str, Callable[[], Any]] = {
 }
 
 
+@takes(RowReading, without=["likelihood"])
 def compare(
     data: Any,
     target: str,
@@ -131,4 +133,4 @@ def _error(title: str, estimator: Any, train: tuple[Any, Ints], test: tuple[Any,
         try:
             return float(np.mean(clone(estimator).fit(*train).predict(test[0]) != test[1]))
         except ValueError as error:
-            raise DataError(f"{title}, trained on {len(train[1]):,} rows: {error}") from error
+            raise DataError(f"{title}, trained on {len(train[1]):,} rows: ", error) from error

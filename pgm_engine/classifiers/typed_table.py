@@ -69,7 +69,7 @@ def _typed(source: Source, k: int, declared: bool) -> Any:
     try:
         values = to_floats(column, name, source.where, markers=source.markers)
     except DataError as error:
-        raise DataError(f"{error}. {advice}") from None
+        raise DataError(error, f". {advice}") from None
     if len(values) > MANY_LABELS and (np.diff(values) == 1).all():
         raise DataError(f"the column {name!r} only numbers the rows. {advice}")
     return values

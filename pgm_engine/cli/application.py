@@ -25,9 +25,12 @@ def run(arguments: list[str]) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (PGMError, OSError, ImportError) as error:
+    except PGMError as error:
+        note(f"error: {shell_wording(error)}")
+        sys.exit(1)
+    except (OSError, ImportError) as error:
         file = getattr(error, "filename", None)
-        message = f"{file}: {getattr(error, 'strerror', '')}" if file else shell_wording(str(error))
+        message = f"{file}: {getattr(error, 'strerror', '')}" if file else str(error)
         note(f"error: {message}")
         sys.exit(1)
 

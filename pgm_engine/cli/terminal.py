@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import io
 import json
-import re
 import shlex
 import sys
-from ast import literal_eval
 from collections.abc import Iterable, Sequence
-from typing import Any
+
+from pgm_engine.errors import Part, PGMError, Verb
 
 _BAR_WIDTH = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_PYTHON_WORDS = re.compile(
-    rf"""(?<![\w/.-])(?: {_QUOTED}
-    | (?P<option>decimal|engine|estimate|fresh|ignore|impossible|method|missing|sequence)
-      =(?P<value>True|{_QUOTED}|\[(?:{_QUOTED})\])
-    | (?P<name>max_iter|max_parents|memory_limit|sample_paths)(?![\w/-]|\.\w) )""",
-    re.VERBOSE,
-)
-"""Arguments as a message names them for Python. Quoted text is the user's own, and is passed over."""
 
 
 def prepare_streams() -> None:
@@ -31,18 +20,21 @@ def prepare_streams() -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
-def shell_wording(message: str) -> str:
-    """A message with options in the place of Python's arguments: `--fresh` for `fresh=True`."""
+def shell_wording(error: PGMError) -> str:
+    """An error's message with options in the place of Python's arguments: `--fresh` for `fresh=True`."""
+    return "".join(map(_in_shell, error.parts))
 
-    def option(match: re.Match[str]) -> str:
-        if name := match["name"]:
-            return ("pgm " if name == "sample_paths" else "--") + name.replace("_", "-")
-        if not match["option"]:
-            return match[0]
-        value = literal_eval(match["value"].removeprefix("[").removesuffix("]"))
-        return f"--{match['option']}" + ("" if value is True else f" {shlex.quote(value)}")
 
-    return _PYTHON_WORDS.sub(option, message)
+def _in_shell(part: Part) -> str:
+    if isinstance(part, str):
+        return part
+    name = part.name.replace("_", "-")
+    if isinstance(part, Verb):
+        return f"pgm {name}"
+    if part.value is None or part.value is True:
+        return f"--{name}"
+    values = [part.value] if isinstance(part.value, str) else part.value
+    return " ".join(f"--{name} {shlex.quote(value)}" for value in values)
 
 
 def plain(text: str) -> str:
@@ -78,7 +70,7 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
         print(line.rstrip())
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """JSON has no infinity and no NaN, so a moment that does not exist is null."""
     print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None)))
 

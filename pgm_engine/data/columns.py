@@ -13,7 +13,7 @@ from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds.domains import REAL, Domain
 from pgm_engine.data.labels import Matcher, as_text, is_missing, plain_label, to_number
 from pgm_engine.data.markers import Markers
-from pgm_engine.errors import DataError, unknown
+from pgm_engine.errors import Argument, DataError, unknown
 from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
 from pgm_engine.kernels.jit import is_one_off
 from pgm_engine.resources import parallel_map
@@ -83,7 +83,11 @@ def encode(
         found = states.code(value, name)
         if symbols and found == MISSING and len(as_text(value)) == 1:
             fault = unknown("state", as_text(value), states.labels)
-            raise DataError(f"{name!r} has an {fault}. If it marks a gap, pass missing=[{as_text(value)!r}]")
+            raise DataError(
+                f"{name!r} has an {fault}. If it marks a gap, pass ",
+                Argument("missing", [as_text(value)]),
+                value=value,
+            )
         return found
 
     for k, value in enumerate(values):
@@ -92,7 +96,9 @@ def encode(
         except (DataError, TypeError) as error:
             codes.append(MISSING - 1)
             errors[k] = (
-                error if isinstance(error, DataError) else DataError(f"{name!r} takes labels, not {value!r}")
+                error
+                if isinstance(error, DataError)
+                else DataError(f"{name!r} takes labels, not {value!r}", value=value)
             )
     if isinstance(values, range) and codes == list(values):
         out[:] = numbers
@@ -100,7 +106,9 @@ def encode(
         np.array(codes, dtype=out.dtype).take(numbers, out=out, mode="wrap")
     if errors and (wrong := out < MISSING).any():
         row = int(wrong.argmax())
-        raise DataError(f"{where(row)}: {errors[int(numbers[row]) % len(values)]}")
+        raise DataError(
+            f"{where(row)}: ", errors[int(numbers[row]) % len(values)], where=where(row), column=name
+        )
     markers.count(numbers, values, [k for k, found in enumerate(codes) if found == MISSING])
 
 
@@ -127,7 +135,7 @@ def to_floats(
         try:
             to_number(column[row], name, domain)
         except DataError as error:
-            raise DataError(f"{where(row)}: {error}") from None
+            raise DataError(f"{where(row)}: ", error, where=where(row)) from None
     markers.count_nans(column)
     if (markers.chosen or column.dtype.kind not in "fiub") and (gaps := np.isnan(numbers)).any():
         places, values = factorize(column[gaps])

@@ -14,7 +14,7 @@ import numpy as np
 
 from pgm_engine.arrays import MISSING
 from pgm_engine.cpds.domains import POSITIVE, REAL, Domain
-from pgm_engine.errors import DataError, listing, unknown
+from pgm_engine.errors import Argument, DataError, listing, unknown
 from pgm_engine.model import Model, Node
 
 _MISSING_TEXT = {"", "?", "na", "n/a", "nan"}
@@ -106,12 +106,14 @@ class Matcher:
             return found[0]
         if found:
             raise DataError(
-                f"{value!r} could be any of the states {listing(self.labels[k] for k in found)} of {name!r}"
+                f"{value!r} could be any of the states {listing(self.labels[k] for k in found)} of {name!r}",
+                column=name,
+                value=value,
             )
         if is_missing(value):
             return MISSING
         shown = value.item() if isinstance(value, np.generic) else value
-        raise DataError(f"{name!r} has an {unknown('state', shown, self.labels)}")
+        raise DataError(f"{name!r} has an {unknown('state', shown, self.labels)}", column=name, value=shown)
 
     def name(self, value: Any, what: str = "variable") -> str:
         """The name that a value stands for."""
@@ -163,11 +165,16 @@ def to_number(value: Any, column: str, domain: Domain = REAL) -> float:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         comma = isinstance(value, str) and as_number(value.replace(",", "").replace(".", "")) is not None
-        advice = ": write it with a decimal point, or give a table's mark, as in decimal=','" * comma
-        raise DataError(f"{column!r} takes numbers, and {value!r} is not one{advice}") from None
+        mark = ": write it with a decimal point, or give a table's mark, as in ", Argument("decimal", ",")
+        message = f"{column!r} takes numbers, and {value!r} is not one"
+        raise DataError(message, *(mark if comma else ()), column=column, value=value) from None
     if domain.excludes(np.array(number)):
         advice = "; if zeros belong, give its node 'zero_inflation: true'" * (
             number == 0 and domain is POSITIVE
         )
-        raise DataError(f"{column!r} takes {domain.wording}, and {number:.15g} is not one{advice}")
+        raise DataError(
+            f"{column!r} takes {domain.wording}, and {number:.15g} is not one{advice}",
+            column=column,
+            value=number,
+        )
     return number

@@ -14,7 +14,7 @@ from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_fl
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Matcher, Vocabulary, fold
 from pgm_engine.data.source import Source
-from pgm_engine.errors import DataError, listing, nearest
+from pgm_engine.errors import Argument, DataError, listing, nearest
 from pgm_engine.model import Node
 
 _NEARLY = 0.75
@@ -48,7 +48,8 @@ def match_columns(
         )
         if len(fits) > 1 or (fits and fits[0] in matched):
             raise DataError(
-                f"the column {name!r} is repeated, or fits more than one variable: {listing(fits)}"
+                f"the column {name!r} is repeated, or fits more than one variable: {listing(fits)}",
+                column=name,
             )
         matched.update(dict.fromkeys(fits, k))
     used = set(matched.values())
@@ -60,12 +61,15 @@ def match_columns(
         if absent and (guess := nearest(fold(name), absent, _NEARLY) or _overlapping(name, expected)):
             raise DataError(
                 f"{place}the column {name!r} is not in the model, and the variable {guess!r} has no column. "
-                f"Rename one, or if they differ, ignore the column: ignore=[{name!r}]"
+                "Rename one, or if they differ, ignore the column: ",
+                Argument("ignore", [name]),
+                column=name,
             )
     if extra and absent and matched and matched.keys() <= set(spare):
         raise DataError(
             f"{place}only the target has a column, so there are no findings: none of {listing(extra)} "
-            f"matches a variable ({listing(absent)}). Rename them, or ignore them: ignore=[{extra[0]!r}]"
+            f"matches a variable ({listing(absent)}). Rename them, or ignore them: ",
+            Argument("ignore", extra[:1]),
         )
     if wanted and extra and not matched:
         advice = " Does the file have a header?" if source.file else ""
@@ -128,5 +132,9 @@ def read_weights(column: Any, count: int, where: Where, each: str = "row") -> Fl
     weights = np.array(to_floats(getattr(column, "array", column), "weights", where))
     if not (weights >= 0).all():
         row = int(np.argmin(weights >= 0))
-        raise DataError(f"{where(row)}: a weight must be a number, 0 or more, not {weights[row]:g}")
+        raise DataError(
+            f"{where(row)}: a weight must be a number, 0 or more, not {weights[row]:g}",
+            where=where(row),
+            value=float(weights[row]),
+        )
     return weights

@@ -15,7 +15,7 @@ from pandas.tseries.api import guess_datetime_format
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.columns import Where, factorize
 from pgm_engine.data.labels import fold
-from pgm_engine.errors import DataError
+from pgm_engine.errors import Argument, DataError
 
 _SEQUENCE = re.compile(r"seq(uence)?([ _.-]?(id|no|number))?")
 _CLOCK = re.compile(r"t|step|year|date|datum|ds|(date|time)[ _]?(time|stamp|step)")
@@ -48,9 +48,15 @@ def require_unjoined(name: str, column: Any, sequences: Ints, where: Where) -> N
         cells = pd.Series(column).astype(str) if pd.api.types.is_object_dtype(column) else column
         changes = (np.diff(pd.factorize(cells)[0]) != 0) & (np.diff(sequences) == 0)
         if changes.any():
+            place = where(int(changes.argmax()) + 1)
             raise DataError(
-                f"{where(int(changes.argmax()) + 1)}: the column {name!r} changes here, and yet the rows "
-                f"would be read as one sequence. Pass sequence={name!r}, or else ignore=[{name!r}]"
+                f"{place}: the column {name!r} changes here, and yet the rows "
+                "would be read as one sequence. Pass ",
+                Argument("sequence", name),
+                ", or else ",
+                Argument("ignore", [name]),
+                where=place,
+                column=name,
             )
 
 
@@ -87,13 +93,16 @@ def require_forward(name: str, column: Any, sequences: Ints, where: Where, is_in
     faults = list(map(falls, _written_times(column) if written else [_times(column, dated)]))
     if faults and all(fault.any() for fault in faults):
         row = int(faults[0].argmax()) + 1
-        what, otherwise = f"the column {name!r}", f"ignore=[{name!r}]"
-        if is_index and not name:
-            what, otherwise = "the index", "drop the index"
+        place, unnamed = where(row if rows is None else int(rows[row])), is_index and not name
+        what = "the index" if unnamed else f"the column {name!r}"
         raise DataError(
-            f"{where(row if rows is None else int(rows[row]))}: time runs backward in {what}, from "
+            f"{place}: time runs backward in {what}, from "
             f"{column[row - 1]} to {column[row]}, and steps are read in row order. Sort the rows, oldest "
-            f"first, or tell their sequences apart. If the order is meant, {otherwise}"
+            "first, or tell their sequences apart. If the order is meant, ",
+            "drop the index" if unnamed else Argument("ignore", [name]),
+            where=place,
+            column=None if unnamed else name,
+            value=column[row],
         )
 
 

@@ -167,9 +167,12 @@ def _read_partition(
             )
         return work(Partition(model, tables, title, reader))
     except PGMError as error:
-        if not files:  # a file's messages say where they are
-            error.args = (f"{title}: {error}",)
-        raise
+        if files:  # a file's messages say where they are
+            raise
+        named = type(error)(f"{title}: ", error)
+        if isinstance(named, DataError) and named.where:
+            named.where = f"{title}: {named.where}"
+        raise named from None
 
 
 def _answer(

@@ -11,7 +11,7 @@ from pgm_engine.data.columns import factorize
 from pgm_engine.data.decimals import are_plain, marks, with_point
 from pgm_engine.data.foreign import objects
 from pgm_engine.data.source import Source
-from pgm_engine.errors import DataError
+from pgm_engine.errors import Argument, DataError, Part
 from pgm_engine.model import Node
 
 
@@ -52,9 +52,12 @@ def settle(source: Source, position: int, node: Node | None = None) -> Any:
 def _mark(source: Source, position: int, forms: dict[str, str]) -> str:
     """The decimal mark of a column, whose `forms` are its numbers and the marks that each allows."""
 
-    def refusal(text: str, fault: str) -> DataError:
+    def refusal(text: str, *fault: Part) -> DataError:
         place = source.where(int(np.argmax(np.asarray(source.columns[position], object) == text)))
-        return DataError(f"{place}: {text!r} in the column {source.names[position]!r} {fault}")
+        name = source.names[position]
+        return DataError(
+            f"{place}: {text!r} in the column {name!r} ", *fault, where=place, column=name, value=text
+        )
 
     if mark := source.decimal or next((own for own in forms.values() if len(own) == 1), None):
         if other := next((text for text, own in forms.items() if mark not in own), None):
@@ -66,4 +69,5 @@ def _mark(source: Source, position: int, forms: dict[str, str]) -> str:
     if mark := source.file.mark_of("".join(doubtful)):
         return mark
     text = doubtful.get(".") or doubtful[","]
-    raise refusal(text, "may have decimals or thousands. Give the decimal mark: decimal='.' or decimal=','")
+    marks = Argument("decimal", "."), " or ", Argument("decimal", ",")
+    raise refusal(text, "may have decimals or thousands. Give the decimal mark: ", *marks)

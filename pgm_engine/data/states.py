@@ -14,9 +14,7 @@ from pgm_engine.errors import DataError, listing
 class StatesError(DataError):
     """A column cannot give its variable's states. `cause` says why, without the advice on model files."""
 
-    def __init__(self, message: str, cause: str = "") -> None:
-        super().__init__(message)
-        self.cause = cause
+    cause: str = ""
 
 
 class SpellingError(StatesError):
@@ -43,7 +41,9 @@ def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tup
     found = declared or [label for column in columns for label in column.labels]
     if not found:
         cause = f"the column {name!r} is empty"
-        raise StatesError(f"{cause}, so it cannot give the node's states; list them in the model", cause)
+        raise StatesError(
+            f"{cause}, so it cannot give the node's states; list them in the model", cause=cause, column=name
+        )
     if not declared and all(column.bare for column in columns) and all(len(label) == 1 for label in found):
         return tuple(sorted(set(found)))  # the characters of a text
     if not declared:  # some systems save an accent as a character of its own
@@ -54,7 +54,7 @@ def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tup
     if len(sizes) > 20 and (fractional or len(sizes) > 0.9 * sum(column.cells for column in columns)):
         advice = "a measurement, give its node 'type: gaussian'" if numeric else "an id, leave it out"
         cause = f"the column {name!r} has {len(sizes):,} different values ({listing(sizes, 3)})"
-        raise StatesError(f"{cause}. If it is {advice}", cause)
+        raise StatesError(f"{cause}. If it is {advice}", cause=cause, column=name)
     if declared:
         return tuple(sizes)
     spellings: dict[str | Decimal, str] = {}
@@ -64,5 +64,5 @@ def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tup
             first, second = sorted((other, label), key=found.index)
             cause = f"the column {name!r} has both {first!r} and {second!r}"
             advice = "If they are one value, spell them alike; if they are two, list the states in the model"
-            raise SpellingError(f"{cause}. {advice}", cause)
+            raise SpellingError(f"{cause}. {advice}", cause=cause, column=name)
     return tuple(spellings[size] for size in sorted(spellings)) if numeric else tuple(spellings.values())

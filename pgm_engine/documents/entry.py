@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     subject: str = ""
 
     def refuse(self, message: str) -> NoReturn:
-        raise ModelError(f"{self.subject}: {message}" if self.subject else message, self.place)
+        raise ModelError(f"{self.subject}: {message}" if self.subject else message, place=self.place)
 
     def child(self, key: str | int, value: Any) -> Entry:
         return Entry(value, (*self.place, key), self.subject)

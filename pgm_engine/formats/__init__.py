@@ -45,7 +45,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     try:
         write_text(path, module.write(model))
     except (ModelError, UnicodeEncodeError) as error:
-        raise ModelError(f"{path}: {error}") from None
+        raise ModelError(f"{path}: ", error) from None
 
 
 def format_of(path: Path) -> ModuleType:

@@ -64,7 +64,7 @@ class Draft:
             try:
                 self._settings[name] = read_settings(text)
             except ModelError as error:
-                self.source.refuse(at, str(error))
+                self.source.refuse(at, error)
 
     def axes(self, name: str, parents: Sequence[str], at: int) -> Axes:
         """The labels along each axis of a node's table, its own last. A table too large is refused."""
@@ -87,7 +87,7 @@ class Draft:
         try:
             check_size(subject, [cells])
         except TooLargeError as error:
-            raise TooLargeError(f"{self.source.where(at)}: {error}") from None
+            raise TooLargeError(f"{self.source.where(at)}: ", error) from None
 
     def table(
         self, name: str, parents: Sequence[str], numbers: Floats, at: int, weights: bool = False
@@ -175,7 +175,8 @@ class Draft:
             if self._settings:
                 model = model.with_nodes({str(name): fields for name, fields in self._settings.items()})
         except ModelError as error:
-            self.source.refuse(self._places[str(error.place[1])], str(error))
+            assert error.place
+            self.source.refuse(self._places[str(error.place[1])], error)
         for name, node in model.nodes.items():
             if node.same_as and not _close(node.cpd, nodes[name].cpd):
                 conflict = f"it is marked as the same as {node.same_as!r}, and their tables differ"

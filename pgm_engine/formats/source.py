@@ -26,8 +26,8 @@ class Source:
     def where(self, at: int) -> str:
         return f"{self.file}:{at}"
 
-    def refuse(self, at: int, message: str) -> NoReturn:
-        raise ModelError(f"{self.where(at)}: {message}") from None
+    def refuse(self, at: int, fault: str | ModelError) -> NoReturn:
+        raise ModelError(f"{self.where(at)}: ", fault) from None
 
     def show(self, text: str) -> str:
         """A piece of the file, quoted for a message."""

@@ -114,7 +114,7 @@ def _bayes(draft: Draft, factors: list[_Factor]) -> Model:
             table = draft.table(name, parents, numbers, table_at)
         except ModelError as error:
             raise ModelError(
-                f"{error}. A table in a BAYES file gives its last variable's distribution"
+                error, ". A table in a BAYES file gives its last variable's distribution"
             ) from None
         draft.define(name, parents, table, scope_at)
     return draft.finish()
@@ -125,8 +125,9 @@ def _markov(draft: Draft, factors: list[_Factor]) -> Model:
     try:
         return MarkovNetwork(nodes, [{"scope": factor.scope, "table": factor.table} for factor in factors])
     except ModelError as error:
+        assert error.place
         factor = factors[int(error.place[1])]
-        draft.source.refuse(factor.scope_at if "scope" in error.place else factor.table_at, str(error))
+        draft.source.refuse(factor.scope_at if "scope" in error.place else factor.table_at, error)
 
 
 def read_evidence(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -150,7 +151,7 @@ def read_evidence(path: str | os.PathLike[str]) -> dict[str, str]:
             if evidence.setdefault(variable, state) != state:
                 numbers.refuse(numbers.at - 1, f"variable {variable} is given two different states")
     except ModelError as error:
-        raise DataError(str(error)) from None
+        raise DataError(error) from None
     return evidence
 
 

@@ -33,7 +33,7 @@ def read(content: bytes, file: str) -> Any:
     try:
         return from_dict(document)
     except ModelError as error:
-        raise ModelError(f"{file}:{line_of(text, error.place)}: {error}", error.place) from None
+        raise ModelError(f"{file}:{line_of(text, error.place or ())}: ", error) from None
 
 
 def write(model: Model) -> str:

@@ -12,7 +12,7 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.source import Source
 from pgm_engine.data.states import SpellingError, StatesError
-from pgm_engine.errors import DataError, TooLargeError
+from pgm_engine.errors import Argument, DataError, TooLargeError
 from pgm_engine.model import Network, Node
 from pgm_engine.resources import require_memory
 
@@ -66,7 +66,8 @@ def _states(reader: Reader, name: str) -> tuple[str, ...]:
     except SpellingError as error:  # their own advice is about a model file, and here there is none
         raise DataError(
             f"{error.cause}. If they are one value, spell them alike; if they are two, rename one, or pass "
-            "the column as a categorical"
+            "the column as a categorical",
+            column=name,
         ) from None
     except StatesError as error:
         raise _not_categories(name, error.cause) from None
@@ -75,5 +76,7 @@ def _states(reader: Reader, name: str) -> tuple[str, ...]:
 def _not_categories(name: str, cause: str) -> DataError:
     return DataError(
         f"{cause}, and structure search takes columns of categories. Cut a measurement into a few bins, "
-        f"or leave the column out: ignore=[{name!r}]"
+        "or leave the column out: ",
+        Argument("ignore", [name]),
+        column=name,
     )

@@ -12,7 +12,7 @@ import numpy as np
 from pgm_engine.arrays import Flags
 from pgm_engine.data.labels import Matcher
 from pgm_engine.documents.nesting import MAX_PARENTS
-from pgm_engine.errors import ModelError, TooLargeError, listing, whole_number
+from pgm_engine.errors import Argument, ModelError, TooLargeError, listing, whole_number
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS
 
 Arcs = Iterable[tuple[str, str]]
@@ -33,7 +33,7 @@ def read_constraints(
     labels = names.labels
     most = MAX_PARENTS
     if max_parents is not None:
-        most = min(whole_number(max_parents, "max_parents", 0), MAX_PARENTS)
+        most = min(whole_number(max_parents, Argument("max_parents"), 0), MAX_PARENTS)
     needed, banned = _matrix(names, required, "required"), _matrix(names, forbidden, "forbidden")
     if (needed & banned).any():
         child, parent = np.argwhere(needed & banned)[0]

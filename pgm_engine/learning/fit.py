@@ -19,8 +19,10 @@ from pgm_engine.learning.procedure import (
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
+from pgm_engine.options import takes
 
 
+@takes(Reading)
 def fit(
     model: Model,
     data: Any,

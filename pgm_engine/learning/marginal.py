@@ -21,8 +21,10 @@ from pgm_engine.learning.procedure import fit_coded, summarise, with_states
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 from pgm_engine.model.parameter_sets import ParameterSet
+from pgm_engine.options import takes
 
 
+@takes(Reading, without=["likelihood"])
 def marginal_likelihood(
     model: Model,
     data: Any,

@@ -93,7 +93,7 @@ def bind_priors(
         except DataError:
             raise
         except PGMError as error:
-            raise PGMError(f"the prior of {p.key!r}: {error}") from None
+            raise PGMError(f"the prior of {p.key!r}: ", error) from None
         except ValueError:
             axes = listing(axis.name for axis in p.parents) or "no parents"
             raise PGMError(

@@ -18,7 +18,7 @@ from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.reader import Reader
 from pgm_engine.data.survey import Survey
-from pgm_engine.errors import DataError, ModelError, PGMError, listing, whole_number
+from pgm_engine.errors import Argument, DataError, ModelError, PGMError, listing, whole_number
 from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.learning import acceleration, em
@@ -59,7 +59,7 @@ class Settings:
     memory_limit: float | None = None
 
     def check(self) -> None:
-        whole_number(self.max_iter, "max_iter", 0)
+        whole_number(self.max_iter, Argument("max_iter"), 0)
         if not isinstance(self.tol, Real) or not self.tol >= 0:
             raise PGMError(f"tol must be a number, 0 or more, not {self.tol!r}")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pgm_engine.data.reader import Reading
 from pgm_engine.display import Displayed
 from pgm_engine.errors import PGMError, listing, unknown, whole_number, wrong_kind
 from pgm_engine.learning.fit import fit
@@ -15,6 +16,7 @@ from pgm_engine.learning.result import Fit
 from pgm_engine.model.base import require_model
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, fixed_throughout, options_of
+from pgm_engine.options import takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class StateCounts(Displayed):
         return f"{table}\nlowest BIC: {best}"
 
 
+@takes(Reading, passed_to=fit)
 def compare_states(
     model: Any, data: Any, counts: Iterable[int], node: str | None = None, **options: Any
 ) -> StateCounts:

@@ -12,7 +12,7 @@ import pandas as pd
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.errors import ImpossibleEvidenceError
+from pgm_engine.errors import Argument, ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import add_up, closed, sequence_bounds, sequence_weights
 from pgm_engine.inference.dynamic.choice import choose_form, require_engine
 from pgm_engine.inference.dynamic.memory import Load
@@ -49,7 +49,9 @@ def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None)
 def refuse_start(place: str | None) -> NoReturn:
     raise ImpossibleEvidenceError(
         f"{place or 'the data has probability zero'}. That is under the starting model, whose zeros stay "
-        "zero. Correct the data or the model, or pass fresh=True to forget all that is not fixed"
+        "zero. Correct the data or the model, or pass ",
+        Argument("fresh", True),
+        " to forget all that is not fixed",
     )
 
 
@@ -122,7 +124,7 @@ class SequenceStep:
         engine = self.form.bind(self.lowered.lower(model.sites))
         place = first_impossible(engine, self.lowered.data, engine.score(self.whole))
         if place and model.kind == "hierarchical":
-            return f"{place} (a machine keeps its arcs even with fresh=True; only its numbers are forgotten)"
+            return f"{place} (a machine keeps its arcs even on a fresh start; only its numbers are forgotten)"
         return place
 
 

@@ -11,7 +11,7 @@ from pgm_engine.cpds.priors import BDeu, Dirichlet, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import RowReading
-from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, one_of, whole_number
+from pgm_engine.errors import Argument, ModelError, PGMError, TooLargeError, listing, one_of, whole_number
 from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
@@ -21,10 +21,12 @@ from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
 from pgm_engine.learning.trees import best_tree
 from pgm_engine.model import Network
+from pgm_engine.options import takes
 
 DEFAULT_RESTARTS = 200
 
 
+@takes(RowReading, without=["likelihood"])
 def learn_structure(
     data: Any,
     score: Literal["bic", "bdeu"] = "bic",
@@ -101,7 +103,7 @@ def learn_structure(
     try:
         model = structural_em(coded, rules.required, build, improve, merit, settings, rng)
     except TooLargeError as error:
-        raise TooLargeError(f"{error} A lower max_parents gives a narrower graph.") from None
+        raise TooLargeError(error, " A lower ", Argument("max_parents"), " gives a narrower graph.") from None
     return finish(model)
 
 
@@ -120,7 +122,8 @@ def _check_options(score: str, method: str, target: str | None) -> None:
     one_of(method, "method", ("search", "chow_liu", "tan"))
     if (method == "tan") != (target is not None):
         raise PGMError(
-            "method='tan' needs a target, which is the class column, and no other method takes one"
+            Argument("method", "tan"),
+            " needs a target, which is the class column, and no other method takes one",
         )
 
 

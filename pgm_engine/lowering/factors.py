@@ -114,12 +114,12 @@ class Factors:
                 try:
                     plan = make()
                 except TooLargeError as error:
-                    plan = str(error)
+                    plan = TooLargeError(error)  # a copy, which holds no traceback
                 while len(self._plans) >= MAX_PLANS:
                     self._plans.popitem(last=False)
                 self._plans[key] = plan
             self._plans.move_to_end(key)
-        if isinstance(plan, str):
+        if isinstance(plan, TooLargeError):
             raise TooLargeError(plan)
         return cast(T, plan)
 

@@ -13,6 +13,7 @@ from pgm_engine.errors import ModelError, unknown, whole_number
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.node import Parent
+from pgm_engine.options import unknown_option
 
 Labels = int | Iterable[Any]
 """Labels, or how many there are: 3 stands for "0", "1" and "2"."""
@@ -78,7 +79,7 @@ def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[O
     >>> blank_hmm(3, "gaussian", columns=2, components=2).parents["y"]
     ('state', 'component')
     """
-    return _with_emission({STATE: _chain(STATE, states)}, emission, options)
+    return _with_emission("blank_hmm", {STATE: _chain(STATE, states)}, emission, options)
 
 
 def left_to_right_hmm(
@@ -97,7 +98,7 @@ def left_to_right_hmm(
     stay = np.diag(np.where(ahead.any(axis=1), 0.9, 1))
     table = stay + 0.1 * ahead / np.maximum(ahead.sum(axis=1, keepdims=True), 1)
     chain |= {"initial": np.arange(count) == 0, "table": table}
-    return _with_emission({STATE: chain}, emission, options)
+    return _with_emission("left_to_right_hmm", {STATE: chain}, emission, options)
 
 
 def factorial_hmm(
@@ -115,7 +116,8 @@ def factorial_hmm(
     named = (
         chains if isinstance(chains, Mapping) else {f"{STATE}{k}": states for k, states in enumerate(chains)}
     )
-    return _with_emission({name: _chain(name, states) for name, states in named.items()}, emission, options)
+    nodes = {name: _chain(name, states) for name, states in named.items()}
+    return _with_emission("factorial_hmm", nodes, emission, options)
 
 
 def _chain(name: str, states: Labels) -> dict[str, Any]:
@@ -134,14 +136,15 @@ def _continuous(numbers: dict[str, Any], columns: Labels | None, observed: str) 
     return {"type": "gaussian", **numbers, "columns": _columns(columns, observed)}
 
 
-def _with_emission(chains: dict[str, Any], family: str, options: Options) -> DynamicNetwork:
+def _with_emission(verb: str, chains: dict[str, Any], family: str, options: Options) -> DynamicNetwork:
     family = "table" if family == "categorical" else family
     if not isinstance(family, str) or not find_family(family):
         raise ModelError(unknown("emission", family, ["categorical", *sorted(families().keys() - {"table"})]))
     passed_on = {"tied", "fixed", "trials", "zero_inflation", *families()[family].declared} - {"covariance"}
+    valid = {*Options.__annotations__, *passed_on}  # they depend on the family, so `takes` cannot know them
     for option in options:
-        if option not in {*Options.__annotations__, *passed_on}:
-            raise ModelError(unknown("option", option, Options.__annotations__))
+        if option not in valid:
+            raise ModelError(unknown_option(verb, option, sorted(valid)))
     if (form := options.get("covariance")) not in (None, "full", "diagonal"):
         raise ModelError(unknown("covariance", form, ("full", "diagonal")))
     if form and "covariance" not in families()[family].declared:

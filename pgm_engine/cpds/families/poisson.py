@@ -15,7 +15,7 @@ from pgm_engine.cpds.family import Family
 from pgm_engine.cpds.priors import Gamma, Prior
 from pgm_engine.cpds.special import draw_poisson, log_poisson
 from pgm_engine.documents.nesting import Axes, Axis
-from pgm_engine.errors import PGMError
+from pgm_engine.errors import Argument, PGMError
 
 
 class Poisson(Family):
@@ -56,7 +56,9 @@ class Poisson(Family):
         """A Gamma with full-sized arrays. A tied rate's is shared out among the configurations."""
         prior = prior if isinstance(prior, Gamma) else Gamma(1, 0)
         if prior.estimate == "map" and np.min(prior.shape) < 1:
-            raise PGMError("with a shape below 1 the posterior may have no mode; use estimate='mean'")
+            raise PGMError(
+                "with a shape below 1 the posterior may have no mode; use ", Argument("estimate", "mean")
+            )
         axes = tuple(len(axis.labels) for axis in parents)
         shape, rate = (np.broadcast_to(np.asarray(x, np.float64), axes) for x in (prior.shape, prior.rate))
         if "rate" in self.tied:

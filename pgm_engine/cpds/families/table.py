@@ -14,7 +14,7 @@ from pgm_engine.cpds.domains import CATEGORY, PROBABILITY
 from pgm_engine.cpds.priors import BDeu, Dirichlet, Prior
 from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import Axes, Axis, read_nested, read_rows, refuse_first, write_nested
-from pgm_engine.errors import PGMError
+from pgm_engine.errors import Argument, PGMError
 from pgm_engine.kernels.families import draw_rows, families
 
 NEGLIGIBLE = float(np.finfo(float).tiny)
@@ -115,7 +115,8 @@ class Table(CPD):
         cells = np.where(support, np.maximum(cells, NEGLIGIBLE), 0.0)
         if prior.estimate == "map" and (least := cells[support].min()) < 1 - 1e-12:
             raise PGMError(
-                f"with an alpha below 1 ({least:.3g}) the posterior may have no mode; use estimate='mean'"
+                f"with an alpha below 1 ({least:.3g}) the posterior may have no mode; use ",
+                Argument("estimate", "mean"),
             )
         return Dirichlet(cells, estimate=prior.estimate)
 

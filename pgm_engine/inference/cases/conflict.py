@@ -21,7 +21,7 @@ def impossible_evidence(
     except TooLargeError:  # fewer findings can need a wider plan
         return ruled_out(factors, findings, suspects)
     if not names:
-        return ImpossibleEvidenceError("the factors give every assignment weight zero")
+        return ImpossibleEvidenceError("the factors give every assignment weight zero", findings=())
     return ruled_out(factors, findings, names, minimal=True)
 
 
@@ -36,7 +36,7 @@ def ruled_out(
         message += f" under {Findings(do=findings.do).describe(factors.vocabulary)}"
     if minimal and len(names) > 1:
         message += ". Without any one of these, the rest of them can"
-    return ImpossibleEvidenceError(message)
+    return ImpossibleEvidenceError(message, findings=tuple(names))
 
 
 def contradicted_family(factors: Factors, findings: Findings) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import PGMError, TooLargeError, one_of
+from pgm_engine.errors import Argument, PGMError, TooLargeError, one_of
 from pgm_engine.inference.cases.joints import joint_posterior
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
@@ -55,7 +55,9 @@ def query(
         return likelihood_weighting(factors, findings, shown, samples, seed, memory_limit)
     one_of(method, "method", ("exact", "sampling"))
     if samples is not None:
-        raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")
+        raise PGMError(
+            "an exact query draws no samples; for an estimate, add ", Argument("method", "sampling")
+        )
     try:
         log_evidence, row = Question(factors, findings, nodes, memory_limit).posteriors(nodes)
     except TooLargeError:
@@ -157,8 +159,8 @@ def _one_by_one(
             try:
                 question = Question(factors, findings, about, memory_limit)
             except TooLargeError as error:
-                advice = "For an estimate with standard errors, use method='sampling'."
-                raise TooLargeError(f"{error} {advice}") from None
+                advice = " For an estimate with standard errors, use ", Argument("method", "sampling"), "."
+                raise TooLargeError(error, *advice) from None
             log_evidence, part = question.posteriors()
             np.maximum(row, part, out=row)
             answered.update(question.plan.nodes)

@@ -12,7 +12,7 @@ from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
 from pgm_engine.engines.junction.engine import Cases, Engine
 from pgm_engine.engines.junction.schedule import Scope
-from pgm_engine.errors import ImpossibleEvidenceError, ModelError, TooLargeError
+from pgm_engine.errors import Argument, ImpossibleEvidenceError, ModelError, TooLargeError
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
@@ -127,7 +127,7 @@ class Question:
             )
 
         error = impossible_evidence(self.factors, self.findings, is_impossible)
-        raise ImpossibleEvidenceError(f"{error}{learned_zero_advice(self.factors.model, is_possible)}")
+        raise ImpossibleEvidenceError(error, learned_zero_advice(self.factors.model, is_possible))
 
     def _widen(self, row: Floats, nodes: Iterable[int]) -> None:
         """Move posteriors over sliced variables to the places of their observed states."""
@@ -164,8 +164,8 @@ class Question:
         key = (nodes, sliced, cut, keep, summed)
         try:
             plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed & nodes))
-            advice = "Ask about fewer variables, observe more of them, or raise memory_limit."
-            require_memory(plan.bytes, limit, "exact inference", advice)
+            advice = "Ask about fewer variables, observe more of them, or raise "
+            require_memory(plan.bytes, limit, "exact inference", advice, Argument("memory_limit"), ".")
         except TooLargeError:
             if whole is None:
                 raise

@@ -103,7 +103,7 @@ def likelihood_weighting(
     rng, names = generator(seed), list(names)
     if contradicted := contradicted_family(factors, findings):
         advice = learned_zero_advice(model, lambda m: not contradicted_family(m.derived(Factors), findings))
-        raise ImpossibleEvidenceError(f"{ruled_out(factors, findings, contradicted)}{advice}")
+        raise ImpossibleEvidenceError(ruled_out(factors, findings, contradicted), advice)
 
     def over(scopes: Iterable[Scope]) -> Families:
         return families(

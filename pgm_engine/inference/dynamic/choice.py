@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
-from pgm_engine.errors import PGMError, TooLargeError, unknown, wrong_kind
+from pgm_engine.errors import Argument, Part, PGMError, TooLargeError, unknown, wrong_kind
 from pgm_engine.inference.dynamic.base import SequenceEngine
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
@@ -97,7 +97,9 @@ def require_engine(model: Model, engine: str) -> None:
     if engine not in ("auto", *ENGINES):
         raise PGMError(unknown("engine", engine, ("auto", *ENGINES)))
     if engine == "hmm" and not model.sequential:
-        raise PGMError("engine='hmm' is for sequences; a network always runs on the junction tree")
+        raise PGMError(
+            Argument("engine", "hmm"), " is for sequences; a network always runs on the junction tree"
+        )
 
 
 def choose_form(model: Model, engine: str, load: Load, memory_limit: float | None) -> Choice:
@@ -109,10 +111,10 @@ def choose_form(model: Model, engine: str, load: Load, memory_limit: float | Non
         form = _form(model, "hmm")
     size = f" with {getattr(form, 'states', 0):,} flat states" if form.name == "hmm" else ""
     held, task = _needs(form.footprint, load)
-    advice = "Shorter sequences need less." if form.footprint.bytes < held // 2 else ""
+    advice: list[Part] = ["Shorter sequences need less."] if form.footprint.bytes < held // 2 else []
     if engine != "auto" and load.steps > 1:
-        advice = "engine='auto' may need less."
-    spare = require_memory(held + task, memory_limit, f"the {form.name} engine{size}", advice)
+        advice = [Argument("engine", "auto"), " may need less."]
+    spare = require_memory(held + task, memory_limit, f"the {form.name} engine{size}", *advice)
     tasks = tasks_within(spare / 2, task)
     after = require_memory(held, memory_limit, "")
     return Choice(form, Room(tasks, require_memory(tasks * task, after, ""), after))

@@ -9,7 +9,7 @@ from pgm_engine.chance import generator
 from pgm_engine.data.columns import code_type
 from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.errors import DataError, ModelError, whole_number
+from pgm_engine.errors import DataError, ModelError, Verb, whole_number
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.frames import labelled
@@ -58,7 +58,7 @@ def sample(
     if not model.sequential:
         raise ModelError("sample takes a Bayesian network or a dynamic model, and this is a Markov network")
     if findings.names:
-        raise DataError("to draw a dynamic model's hidden paths given data, use sample_paths")
+        raise DataError("to draw a dynamic model's hidden paths given data, use ", Verb("sample_paths"))
     codes, values, opening = draw_sequences(model, n, count, findings, generator(seed), width, memory_limit)
     frame = labelled(model.nodes, codes, values)
     if sequences is not None:

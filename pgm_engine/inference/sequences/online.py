@@ -68,7 +68,8 @@ class OnlineFilter:
                 ),
             )
             raise ImpossibleEvidenceError(
-                f"step {self.steps} has probability zero, given the steps before it: {described}"
+                f"step {self.steps} has probability zero, given the steps before it: {described}",
+                findings=tuple(findings.names),
             )
         openings = np.arange(1 if self.steps == 0 else 0)
         self._log_belief = belief

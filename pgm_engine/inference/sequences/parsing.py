@@ -18,6 +18,7 @@ from pgm_engine.inference.sequences.results import Path
 from pgm_engine.inference.sizes import path_row
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
+from pgm_engine.options import takes
 from pgm_engine.resources import require_memory
 
 _SEGMENT_BYTES = 450
@@ -88,6 +89,7 @@ class Parse(Path):
         return "\n".join(lines)
 
 
+@takes(Options)
 def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
     """The most probable parse: the flat states, and the route taken between each one and the next.
 

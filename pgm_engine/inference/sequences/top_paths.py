@@ -26,12 +26,14 @@ from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
 from pgm_engine.kernels.semiring import MAX_SUM
 from pgm_engine.lowering.expansion import PAIR_BYTES
 from pgm_engine.model import Model
+from pgm_engine.options import takes
 from pgm_engine.resources import require_memory
 
 _NONE = np.empty(0)
 _NO_INDEX = np.empty(0, dtype=np.int32)
 
 
+@takes(Options)
 def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> list[Path]:
     """Up to `k` paths like `viterbi`'s, best first, with none of probability zero.
 

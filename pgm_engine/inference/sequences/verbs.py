@@ -28,9 +28,11 @@ from pgm_engine.interrupts import interruptible
 from pgm_engine.lowering.expansion import PAIR_BYTES
 from pgm_engine.lowering.leaf import Leaf
 from pgm_engine.model import HierarchicalHMM, Model
+from pgm_engine.options import takes
 from pgm_engine.resources import require_memory
 
 
+@takes(Options)
 def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
     """Each step's posteriors, given the data up to that step.
 
@@ -45,6 +47,7 @@ def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
     return _beliefs(Job(model, data, **options), smooth=False)
 
 
+@takes(Options)
 def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
     """Each step's posteriors, given its whole sequence (the forward-backward algorithm).
 
@@ -57,6 +60,7 @@ def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
     return _beliefs(Job(model, data, **options), smooth=True)
 
 
+@takes(Options)
 def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) -> Beliefs:
     """The posteriors of the `steps` steps after each sequence, indexed by their step numbers.
 
@@ -96,6 +100,7 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
     return Beliefs(model, _metered(model, engine, total, answer), index, log_p, engine.name)
 
 
+@takes(Options)
 def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
     """The most probable sequence of states (Viterbi, 1967).
 
@@ -129,6 +134,7 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
     return Path(job.states(codes), log_p, engine.name, observations=job.observations)
 
 
+@takes(Options)
 def sample_paths(
     model: Model, data: Any, n: int = 1, *, seed: int | None = None, **options: Unpack[Options]
 ) -> pd.DataFrame:

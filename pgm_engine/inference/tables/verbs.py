@@ -16,7 +16,7 @@ from pgm_engine.data.filling import with_labels, with_numbers
 from pgm_engine.data.labels import as_cells
 from pgm_engine.data.reader import SLAB_CELLS, Reader, Reading, RowReading
 from pgm_engine.data.source import is_dask
-from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, one_of
+from pgm_engine.errors import Argument, DataError, ImpossibleEvidenceError, ModelError, one_of
 from pgm_engine.inference.dynamic.choice import require_engine
 from pgm_engine.inference.frames import answer_columns, labelled
 from pgm_engine.inference.sequences.verbs import score_sequences
@@ -26,11 +26,13 @@ from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
+from pgm_engine.options import takes
 from pgm_engine.resources import require_memory
 
 Impossible = Literal["raise", "blank"]
 
 
+@takes(Reading)
 def score(
     model: Model,
     data: Any,
@@ -67,6 +69,7 @@ def score(
     return log_p
 
 
+@takes(RowReading)
 def predict_proba(
     model: Model,
     data: Any,
@@ -110,6 +113,7 @@ def predict_proba(
     return pd.DataFrame(answers, index=reader.index, columns=columns, copy=False)
 
 
+@takes(RowReading)
 def impute(
     model: Model,
     data: Any,
@@ -211,6 +215,7 @@ def _ruled_out(model: Model, log_p: Floats, data: Dataset, impossible: Impossibl
         )
         raise ImpossibleEvidenceError(
             f"{row.where(0)}: the model gives this row probability zero{advice}. "
-            "To leave such rows blank, pass impossible='blank'"
+            "To leave such rows blank, pass ",
+            Argument("impossible", "blank"),
         )
     return ruled_out
