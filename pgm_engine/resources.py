@@ -98,8 +98,12 @@ def format_time(nanoseconds: float) -> str:
 def set_threads(count: int | None) -> None:
     """Set the number of threads that one call may use. Results do not depend on it.
 
-    `None` restores the default: the environment's `PGM_THREADS` or `OMP_NUM_THREADS`, or else every core
-    that the process's affinity and its container's quota allow.
+    Args:
+        count: The number. `None` restores the default: the environment's `PGM_THREADS` or `OMP_NUM_THREADS`,
+            or else every core that the process's affinity and its container's quota allow.
+
+    Raises:
+        PGMError: `count` is not a whole number, 1 or more.
     """
     global _threads
     _threads = None if count is None else whole_number(count, "the thread count", 1)

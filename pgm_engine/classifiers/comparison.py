@@ -49,10 +49,27 @@ def compare(
 ) -> LearningCurves:
     """How the test error of some classifiers falls as they get more rows of a table to learn from.
 
-    `classifiers` are names from `NAMED`, or a mapping from titles to such names or to scikit-learn
-    estimators. Each of the `repeats` sets `test_share` of the rows aside, and trains every classifier on
-    the same first rows of the rest, for each of the `sizes`. Rows with no label are left out. A column
-    of numbers is continuous, unless it is named in `categorical`.
+    Each repeat sets some rows aside for the test, and trains every classifier on the same first rows of the
+    rest. Rows with no label are left out.
+
+    Args:
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+        target: The column of classes.
+        classifiers: Names, or a mapping from titles to names or to scikit-learn estimators. The names are
+            "naive-bayes", "quadratic-naive-bayes", "mixture", "logistic", "svm", "perceptron",
+            "kernel-perceptron" and "tree".
+        sizes: The numbers of training rows; by default up to ten, evenly spaced in their logarithms.
+        repeats: The number of random splits.
+        test_share: The share of the rows to test on, up to 10,000 rows.
+        categorical: The columns of numbers that are not continuous.
+        seed: Decides the splits.
+
+    Returns:
+        `LearningCurves`, with every measured error rate in `errors`.
+
+    Raises:
+        DataError: The table has too few labelled rows, or a classifier cannot learn from it.
+        ImportError: scikit-learn is not installed.
 
     >>> import pgm_engine as pgm
     >>> cases = pgm.sample(pgm.example("asia"), 400, seed=0)

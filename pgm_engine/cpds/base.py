@@ -23,7 +23,14 @@ Average = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Parameter:
-    """Declares one parameter in a family's class. On a CPD it reads as an array, or None until learned."""
+    """Declares one parameter in a family's class. On a CPD it reads as an array, or None until learned.
+
+    Args:
+        domain: The values that it may take, from `pgm.domains`.
+        description: What it means, for the schema of model files.
+        given: Whether the model must give it, as `fit` never changes it.
+        most: The most that `fit` makes it, where the likelihood can rise for ever.
+    """
 
     domain: Domain
     description: str = ""

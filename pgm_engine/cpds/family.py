@@ -33,6 +33,9 @@ class Family(Numerical):
     as a `Parameter`, and defines `log_density` and `draw`. Everything else follows from those. For a closed
     form or for speed it may also define `mean_and_variance`, `peak`, `guess`, or `sums` with `maximise`.
 
+    Raises:
+        ModelError: A subclass lacks one of those, or its `type` is a built-in family's.
+
     >>> import pgm_engine as pgm
     >>> class Exponential(pgm.Family):
     ...     type = "exponential"

@@ -54,8 +54,14 @@ class Prior:
 class Dirichlet(Prior):
     """A Dirichlet on each row of a table, with density proportional to the product of p ** (alpha - 1).
 
-    `alpha` is one number, an array shaped as the table, or a mapping from node names to either; in a
-    mapping, a node's value may also nest by labels, as its `table` does in a model file.
+    Args:
+        alpha: One number, an array shaped as the table, or a mapping from node names to either. In a mapping,
+            a node's value may also nest by labels, as its `table` does in a model file.
+        estimate: What `fit` takes from the posterior: its mode ("map", the default) or its "mean".
+        labels: In a fit's posterior, the states along its axes, which the next fit must share.
+
+    Raises:
+        PGMError: A number is out of range.
     """
 
     family = "table"
@@ -85,7 +91,16 @@ class Dirichlet(Prior):
 
 @dataclass(frozen=True, eq=False)
 class BDeu(Prior):
-    """`cases` imaginary cases spread evenly over each table: alpha = cases / cells."""
+    """`cases` imaginary cases spread evenly over each table: alpha = cases / cells.
+
+    Args:
+        cases: A number above 0.
+        estimate: What `fit` takes from the posterior: its "mean" (the default) or its mode ("map").
+        labels: In a fit's posterior, the states along its axes, which the next fit must share.
+
+    Raises:
+        PGMError: A number is out of range.
+    """
 
     family = "table"
 
@@ -100,7 +115,14 @@ class BDeu(Prior):
 class Expert(Prior):
     """Tables from an expert, each row worth `cases` cases: alpha = cases * table.
 
-    The tables are those of `model`, or by default those of the model being fitted.
+    Args:
+        cases: A number above 0.
+        model: The model with the expert's tables; by default, the one being fitted.
+        estimate: What `fit` takes from the posterior: its "mean" (the default) or its mode ("map").
+        labels: In a fit's posterior, the states along its axes, which the next fit must share.
+
+    Raises:
+        PGMError: A number is out of range.
     """
 
     family = "table"
@@ -115,9 +137,19 @@ class Expert(Prior):
 
 @dataclass(frozen=True, eq=False)
 class Normal(Prior):
-    """A Gaussian prior on a Gaussian's mean, with a `variance` for each column or a `covariance` matrix.
+    """A Gaussian prior on a Gaussian's mean.
 
-    The node's own variance is learned by maximum likelihood, or with `known_variance` kept as given.
+    Args:
+        mean: The prior's centre.
+        variance: Its spread, for each column.
+        covariance: Or its spread as a matrix.
+        known_variance: Whether the node's own variance is kept as given, and not learned by maximum
+            likelihood.
+        estimate: What `fit` takes from the posterior: its mode ("map", the default) or its "mean".
+        labels: In a fit's posterior, the states along its axes, which the next fit must share.
+
+    Raises:
+        PGMError: A number is out of range, or there is not just one of `variance` and `covariance`.
     """
 
     family = "gaussian"
@@ -138,8 +170,18 @@ class Normal(Prior):
 class NormalInverseWishart(Prior):
     """Covariance ~ InverseWishart(dof, scale), and mean ~ Normal(mean, covariance / kappa).
 
-    `scale` is shaped as the node's own `variance` or `covariance`, or is one number for its diagonal.
     A scalar or diagonal Gaussian has a one-dimensional prior of this kind on each column.
+
+    Args:
+        mean: The centre of the prior on the mean.
+        kappa: The cases that this centre is worth, 0 or more.
+        dof: The degrees of freedom.
+        scale: Shaped as the node's own `variance` or `covariance`, or one number for its diagonal.
+        estimate: What `fit` takes from the posterior: its mode ("map", the default) or its "mean".
+        labels: In a fit's posterior, the states along its axes, which the next fit must share.
+
+    Raises:
+        PGMError: A number is out of range.
     """
 
     family = "gaussian"
@@ -157,7 +199,17 @@ class NormalInverseWishart(Prior):
 
 @dataclass(frozen=True, eq=False)
 class Gamma(Prior):
-    """A Gamma prior on a Poisson's rate x, with density proportional to x ** (shape - 1) * exp(-rate * x)."""
+    """A Gamma prior on a Poisson's rate x, with density proportional to x ** (shape - 1) * exp(-rate * x).
+
+    Args:
+        shape: Above 0: one number, or an array shaped as the node's `rate`.
+        rate: 0 or more, shaped likewise.
+        estimate: What `fit` takes from the posterior: its mode ("map", the default) or its "mean".
+        labels: In a fit's posterior, the states along its axes, which the next fit must share.
+
+    Raises:
+        PGMError: A number is out of range.
+    """
 
     family = "poisson"
 

@@ -14,10 +14,20 @@ if TYPE_CHECKING:
 
 
 def plot(result: object, path: File | None = None, targets: str | Iterable[str] | None = None) -> Figure:
-    """A matplotlib figure of a result, also written to `path` as .svg, .png or .pdf.
+    """A plot of a result.
 
-    What `fit` returns gives its learning trace. What `filter`, `smooth`, `forecast`, `viterbi` or `parse`
-    returns gives the states of `targets` over time, under the data; by default, the hidden variables'.
+    Args:
+        result: What `fit` returns, for its learning trace; or what `filter`, `smooth`, `forecast`, `viterbi`
+            or `parse` returns, for the states over time, under the data.
+        path: A .svg, .png or .pdf file to write it to.
+        targets: The variables to show over time; by default, the hidden ones.
+
+    Returns:
+        A matplotlib figure.
+
+    Raises:
+        PGMError: The result or the file is of another kind.
+        ImportError: matplotlib is not installed.
 
     >>> import pgm_engine as pgm
     >>> beliefs = pgm.smooth(pgm.example("umbrella"), {"umbrella": ["yes", "yes", "no"]})

@@ -17,7 +17,21 @@ _LABEL_WIDTH = 56
 
 
 def tornado(found: Sensitivity, path: File | None = None, n: int = 10, factor: float = 2.0) -> Figure:
-    """A matplotlib figure of `found.top(n, factor)`, also written to `path` as .svg, .png or .pdf."""
+    """A tornado plot of the table entries that move a posterior most.
+
+    Args:
+        found: What `sensitivity` returns.
+        path: A .svg, .png or .pdf file to write it to.
+        n: The number of entries.
+        factor: What each entry's odds are divided and multiplied by.
+
+    Returns:
+        A matplotlib figure.
+
+    Raises:
+        PGMError: An argument is of another kind, or there are too many entries to show.
+        ImportError: matplotlib is not installed.
+    """
     from pgm_engine.drawing.figures import legend, new_figure, save_figure, tidy
 
     if not isinstance(found, Sensitivity):

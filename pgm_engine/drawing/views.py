@@ -44,13 +44,31 @@ def draw(
     threshold: float = 0.0,
     memory_limit: float | None = None,
 ) -> Picture:
-    """A picture of a model, as a `pydot.Dot`, also written to `path` as .dot, .svg, .png or .pdf.
+    """A picture of a model. With findings or `posteriors=True`, each node shows its posterior.
 
-    `view` is "network", "moral", "triangulated", "junction_tree", "slices", "states" or "hierarchy"; by
-    default, the one that suits the model. With `evidence`, `likelihood`, `do` or `posteriors=True`, each
-    node shows its posterior. `around` keeps only what lies within `radius` of some variables (or states, or
-    machines); at 1 that is their Markov blanket. `steps` is how many steps of a dynamic model to lay out,
-    and `threshold` hides the transitions less probable than it.
+    Args:
+        model: A model of any kind.
+        path: A .dot, .svg, .png or .pdf file to write it to.
+        view: "network", "moral", "triangulated", "junction_tree", "slices", "states" or "hierarchy"; by
+            default, the one that suits the model.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        posteriors: Whether to show the posteriors even with no findings.
+        around: Variables (or states, or machines). Only what lies within `radius` of them is kept.
+        radius: How far to reach from `around`. At 1, variables keep their Markov blanket.
+        steps: How many steps of a dynamic model to lay out.
+        threshold: Hides the transitions that are less probable than this.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A `pydot.Dot`.
+
+    Raises:
+        PGMError: The view or an option does not suit the model, or the file needs Graphviz and it is missing.
+        TooLargeError: The picture has too much to lay out, or inference does not fit in `memory_limit`.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
 
     >>> import pgm_engine as pgm
     >>> picture = pgm.draw(pgm.example("asia"), evidence={"xray": "yes"})

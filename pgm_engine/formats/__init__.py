@@ -28,13 +28,34 @@ _MODULES = {
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model file, which may be compressed as `.gz`."""
+    """Read a model file, which may be compressed as `.gz`.
+
+    Args:
+        path: A .yaml, .yml, .bif, .net, .xdsl, .xml, .bifxml, .xmlbif, .uai, .dne or .dnet file.
+
+    Returns:
+        The model.
+
+    Raises:
+        ModelError: The extension is unknown, or the file is malformed. The message has the line.
+        TooLargeError: A table has too many cells.
+        OSError: The file cannot be read.
+    """
     path = Path(path)
     return format_of(path).read(read_bytes(path), str(path))
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model file. If that fails, a file already there is left whole."""
+    """Write a model file. If that fails, a file already there is left whole.
+
+    Args:
+        model: A model. YAML holds every kind.
+        path: The file, whose extension gives the format: any that `load` reads, except Netica's.
+
+    Raises:
+        ModelError: The extension is unknown, or its format cannot hold this model.
+        OSError: The file cannot be written.
+    """
     if not isinstance(model, Model):
         raise ModelError(f"save takes a model and then a path, and was given a {type(model).__name__} first")
     module = format_of(path := Path(path))

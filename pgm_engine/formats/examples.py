@@ -12,7 +12,11 @@ _FOLDER = "pgm_engine.models"
 
 
 def examples() -> list[str]:
-    """The names of the example models."""
+    """The names of the example models.
+
+    Returns:
+        A sorted list.
+    """
     return sorted(f.name.removesuffix(".yaml") for f in files(_FOLDER).iterdir() if f.name.endswith(".yaml"))
 
 
@@ -25,6 +29,15 @@ def example_text(name: str) -> str:
 
 def example(name: str) -> Any:
     """Load an example model.
+
+    Args:
+        name: One of `examples()`.
+
+    Returns:
+        The model.
+
+    Raises:
+        ModelError: No example has that name.
 
     >>> example("asia").states["lung"]
     ('yes', 'no')

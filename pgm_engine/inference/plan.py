@@ -46,9 +46,18 @@ class Plan:
 
 
 def plan(model: Model) -> Any:
-    """The plan for queries on a whole network. It needs no parameters, and allocates no table.
+    """What inference on a model will cost. It needs no parameters, and allocates no table.
 
-    For a dynamic or hierarchical model it is a `SequencePlan`, with each engine's cost and the choice.
+    Args:
+        model: A model of any kind.
+
+    Returns:
+        For a network a `Plan`, with the elimination `order`, the `cliques` and the `bytes` of queries on the
+        whole. For a dynamic or hierarchical model a `SequencePlan`, with each engine's cost and the choice.
+
+    Raises:
+        ModelError: A node's states are not known.
+        TooLargeError: The model is too wide to plan for.
 
     >>> import pgm_engine as pgm
     >>> pgm.plan(pgm.example("asia")).cells

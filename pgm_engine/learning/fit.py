@@ -42,12 +42,35 @@ def fit(
 ) -> Fit:
     """Learn a model's parameters by EM, using every row however incomplete.
 
-    With no `prior` this is maximum likelihood. With one, `estimate` is the posterior's mode (`"map"`) or
-    its `"mean"`. EM stops when an update gains less than `tol` for each observation, or after `max_iter`
-    updates. It starts from the model's own numbers, whose zeros stay zero, unless `fresh`. `restarts` is
-    the number of starts in all. `weights` is a column's name, or a number for each row or sequence.
-    `data` may be a Dask frame or bag, whose partitions stay on their workers. `ignore`, `missing`,
-    `decimal`, `sequence` and `lengths` say how to read it.
+    Args:
+        model: A Bayesian network, or a dynamic or hierarchical model. EM starts from its numbers, whose zeros
+            stay zero.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+            For a dynamic model it is a sequence, and a list holds several. A Dask frame or bag stays on its
+            workers.
+        prior: A prior such as `Dirichlet(2)`, a list with one for each family, or {node: prior}. With none
+            here or in the model, this is maximum likelihood.
+        estimate: The posterior's mode ("map") or its "mean"; by default, the prior's own choice.
+        max_iter: The most updates from one start.
+        tol: EM stops when an update gains less than this for each observation.
+        restarts: The number of starts in all; by default, several if hidden states must be found from random
+            numbers.
+        fresh: Whether to forget the model's numbers, except those that are fixed.
+        weights: A column's name, or a number for each row or sequence.
+        engine: "hmm", "junction_tree", or by default "auto", which takes the cheaper.
+        seed: Decides the random starts.
+        progress: Whether a long fit shows a bar; by default, on a terminal.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A `Fit`, whose `model` has the learned parameters.
+
+    Raises:
+        ModelError: The model cannot be learned, as when a hidden node lists no states.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: The starting model gives a row or a sequence probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
+        Interrupted: Ctrl-C stopped EM. The best fit so far is its `fit`.
 
     >>> import pgm_engine as pgm
     >>> coin = pgm.Network().with_node("toss", states=["heads", "tails"])

@@ -35,7 +35,20 @@ def marginal_likelihood(
 ) -> float:
     """log P(data), averaged over a proper conjugate prior (Cooper and Herskovits, 1992).
 
-    The data must be complete. The options are as for `fit`.
+    Args:
+        model: A Bayesian or dynamic network.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+            For a dynamic model it is a sequence, and a list holds several. It must be complete.
+        prior: A prior such as `Dirichlet(2)`, a list with one for each family, or {node: prior}. By default,
+            the nodes' own.
+        weights: A column's name, or a number for each row or sequence.
+
+    Returns:
+        The natural logarithm.
+
+    Raises:
+        DataError: The data does not fit the model, or lacks a node's value in some row.
+        PGMError: A parameter has no proper conjugate prior.
 
     >>> import pgm_engine as pgm
     >>> coin = pgm.Network().with_node("toss", states=["heads", "tails"])

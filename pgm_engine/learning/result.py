@@ -45,6 +45,20 @@ class Fit(Displayed):
     """A fitted model, and how it was reached.
 
     Mappings are keyed by node name; `name@0` is a dynamic node's step 0.
+
+    Attributes:
+        model: The model, with the learned parameters.
+        log_likelihood: Of the data under `model`.
+        trace: The log-likelihood plus the prior's term, after each update of the best start.
+        converged: Whether EM met its tolerance.
+        free_parameters: The number that `bic` and `aic` count.
+        observations: The rows or steps that have a value, weighted.
+        posterior: Each learned parameter's prior, updated by its expected statistics.
+        cases: The expected number of cases behind each row of each parameter.
+        starts: The objective that each start had reached when it ended or was dropped.
+        blanked: How many cells each marker of a missing value stood in.
+        degenerate: The nodes with a state that has shrunk onto a few values.
+        fell: Whether EM stopped short because an update would have lowered the objective.
     """
 
     model: Any
@@ -135,7 +149,11 @@ class Fit(Displayed):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during `fit`. The best fit so far is in `.fit`; at a prompt, in `sys.last_value.fit`."""
+    """Ctrl-C during `fit`.
+
+    Attributes:
+        fit: The best `Fit` so far. At a prompt it is `sys.last_value.fit`.
+    """
 
     def __init__(self, fit: Fit) -> None:
         super().__init__("the best fit so far is this exception's .fit; at a prompt, sys.last_value.fit")

@@ -57,8 +57,24 @@ def compare_states(
 ) -> StateCounts:
     """Fit the model with each number of states for a hidden node, to compare them by BIC.
 
-    `node` may be left out if only one is hidden. It and its children are learned afresh. The options are
-    those of `fit`.
+    The node and its children are learned afresh.
+
+    Args:
+        model: A Bayesian or dynamic network.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+            For a dynamic model it is a sequence, and a list holds several.
+        counts: The numbers of states to try.
+        node: The hidden node. It may be left out if there is only one.
+        **options: Those of `fit`, such as `prior`, `restarts` and the following.
+
+    Returns:
+        `StateCounts`, with each count's `Fit` in `fits`, and the `best`.
+
+    Raises:
+        ModelError: The model is of another kind.
+        PGMError: `node` is not hidden, or is left out though the model has not just one hidden node.
+        DataError: The data does not fit the model.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> series = pgm.sample(pgm.example("regimes"), 1000, seed=0)["return"].to_numpy()

@@ -47,12 +47,32 @@ def learn_structure(
 ) -> Fit:
     """A network over a table's columns, all taken as categories. Its arcs are not causal claims.
 
-    `"search"` climbs the `score` by adding, removing and reversing arcs. It makes `restarts` climbs in all,
-    each going on for `tabu` moves past a peak; `tabu=0, restarts=1` is plain hill climbing. BDeu's prior is
-    worth `cases` cases. `"chow_liu"` finds the most likely tree, and `"tan"` the most likely one in which the
-    `target` is a further parent of all. `required` and `forbidden` list (parent, child) pairs. Missing cells
-    are handled by structural EM. The tables are then fitted with the given `prior`, or by default are
-    smoothed, so that no row is impossible. `.bic` is the graph's, at maximum likelihood.
+    Missing cells are handled by structural EM.
+
+    Args:
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+        score: What the search climbs: "bic" or "bdeu".
+        method: "search" adds, removes and reverses arcs. "chow_liu" finds the most likely tree, and "tan" the
+            most likely one in which the `target` is a further parent of all.
+        target: The class column, for "tan".
+        required: (parent, child) pairs that must be arcs.
+        forbidden: (parent, child) pairs that must not be.
+        max_parents: The most parents of one node.
+        tabu: How many moves a climb goes on for past a peak.
+        restarts: The number of climbs in all. `tabu=0, restarts=1` is plain hill climbing.
+        cases: The cases that BDeu's prior is worth.
+        prior: For the final tables; by default they are smoothed, so that no row is impossible.
+        weights: A column's name, or a number for each row.
+        seed: Decides the random restarts.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A `Fit` of the network. Its `bic` is the graph's, at maximum likelihood.
+
+    Raises:
+        DataError: The table is empty, or a column holds no categories.
+        ModelError: The constraints on the arcs contradict each other.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> rows = pgm.sample(pgm.example("sprinkler"), 2000, seed=0)

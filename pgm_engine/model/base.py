@@ -19,7 +19,16 @@ T = TypeVar("T")
 
 
 class Model(ABC, Displayed):
-    """An immutable model. Verbs are functions that take one."""
+    """An immutable model. Verbs are functions that take one.
+
+    Attributes:
+        kind: "network", "dynamic", "hierarchical" or "markov".
+        sequential: Whether its data are sequences of steps, and not independent rows.
+        name: Its name, or None.
+        description: A note on it, or None.
+        nodes: Each `Node`, by name.
+        states: Each discrete variable's labels.
+    """
 
     kind: ClassVar[str]
     """The value of `kind` in a model file."""

@@ -45,8 +45,21 @@ def hmm(
 ) -> DynamicNetwork:
     """An HMM from its numbers, with the hidden node `state`.
 
-    `emission` is a (states, symbols) table; or a mapping with `rate`; or one with `mean` and either
-    `variance` or `covariance`; or one with any family's `type` and parameters, as in a model file.
+    Args:
+        start: (states,) the first step's probabilities.
+        transition: (states, states) with a row for each state before.
+        emission: A (states, symbols) table; or a mapping with `rate`; or one with `mean` and either
+            `variance` or `covariance`; or one with any family's `type` and parameters, as in a model file.
+        states: The hidden states' labels; by default the keys of `start`, or "0", "1", ...
+        symbols: The labels of a table's symbols.
+        columns: The names of a Gaussian's columns.
+        observed: The emission's name.
+
+    Returns:
+        A dynamic network.
+
+    Raises:
+        ModelError: The shapes disagree, or the numbers are no distribution.
 
     >>> hmm([0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]], {"mean": [0, 5], "variance": [1, 2]}).states["state"]
     ('0', '1')
@@ -70,11 +83,24 @@ def hmm(
 
 
 def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[Options]) -> DynamicNetwork:
-    """An HMM for `fit` to learn, whose emission is "categorical" or a family's name, such as "gamma".
+    """An HMM for `fit` to learn, with the hidden node `state`.
 
-    The options are `observed` (the emission's name, "y"); `symbols` (by default, those in the data);
-    `components`, which makes a mixture; and for Gaussians `columns` and `covariance` ("full" or "diagonal").
-    `tied`, `fixed` and the family's own keys, such as `trials` and `zero_inflation`, are as in a model file.
+    Args:
+        states: The hidden states' labels, or how many there are.
+        emission: "categorical", or a family's name such as "gaussian" or "gamma".
+        observed: The emission's name; by default "y".
+        symbols: A categorical emission's labels, or their number; by default, those in the data.
+        components: The labels or the number of a mixture's components.
+        columns: The names or the number of a Gaussian's columns.
+        covariance: For several columns, "full" or "diagonal".
+        **options: `tied`, `fixed` and the family's own keys, such as `trials` and `zero_inflation`, as in a
+            model file.
+
+    Returns:
+        A dynamic network with no parameters yet.
+
+    Raises:
+        ModelError: The emission or an option is unknown, or they do not go together.
 
     >>> blank_hmm(3, "gaussian", columns=2, components=2).parents["y"]
     ('state', 'component')
@@ -85,9 +111,21 @@ def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[O
 def left_to_right_hmm(
     states: Labels, emission: str = "categorical", *, jump: int = 1, **options: Unpack[Options]
 ) -> DynamicNetwork:
-    """As `blank_hmm`, for a chain that starts in its first state and moves on by at most `jump` states.
+    """As `blank_hmm`, for a chain that starts in its first state and only moves on.
 
     Its other moves are zeros, which `fit` keeps.
+
+    Args:
+        states: The hidden states' labels, or how many there are.
+        emission: "categorical", or a family's name such as "gaussian" or "gamma".
+        jump: The most states that one step moves on by.
+        **options: Those of `blank_hmm`.
+
+    Returns:
+        A dynamic network whose emission has no parameters yet.
+
+    Raises:
+        ModelError: The emission or an option is unknown, or they do not go together.
 
     >>> left_to_right_hmm(3).cpds["state"].table.tolist()
     [[0.9, 0.1, 0.0], [0.0, 0.9, 0.1], [0.0, 0.0, 1.0]]
@@ -106,7 +144,17 @@ def factorial_hmm(
 ) -> DynamicNetwork:
     """As `blank_hmm`, with independent chains that share one emission (Ghahramani and Jordan, 1997).
 
-    `chains` gives each one's states: by name, or in a list for the names `state0`, `state1`, ...
+    Args:
+        chains: Each chain's labels or number of states: by name, or in a list for the names `state0`,
+            `state1`, ...
+        emission: "categorical", or a family's name such as "gaussian" or "gamma".
+        **options: Those of `blank_hmm`.
+
+    Returns:
+        A dynamic network with no parameters yet.
+
+    Raises:
+        ModelError: The emission or an option is unknown, or they do not go together.
 
     >>> factorial_hmm([2, 3], "poisson").parents["y"]
     ('state0', 'state1')

@@ -28,6 +28,16 @@ _HEADER = ("format", "kind", "name", "description")
 def from_dict(doc: Mapping[str, Any]) -> Any:
     """The model that a document describes. NumPy arrays may stand for lists.
 
+    Args:
+        doc: The content of a model file, as `to_dict` gives it.
+
+    Returns:
+        A model of the document's `kind`.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+        TooLargeError: A table has too many cells.
+
     >>> from_dict({"nodes": {"toss": {"states": ["heads", "tails"], "table": [0.5, 0.5]}}})
     <Network: 1 nodes ('toss'), 0 arcs>
     """
@@ -56,7 +66,17 @@ def from_dict(doc: Mapping[str, Any]) -> Any:
 
 
 def to_dict(model: Model) -> dict[str, Any]:
-    """The document of a model: plain dicts, lists, text and numbers, with rows keyed by parent labels."""
+    """The document of a model: plain dicts, lists, text and numbers, with rows keyed by parent labels.
+
+    Args:
+        model: A model of any kind.
+
+    Returns:
+        A dict, from which `from_dict` makes an equal model.
+
+    Raises:
+        ModelError: `model` is no model.
+    """
     require_model(model)
     header = {"format": FORMAT, "kind": model.kind, "name": model.name, "description": model.description}
     return {key: value for key, value in header.items() if value} | model.write_sections(keyed=True)

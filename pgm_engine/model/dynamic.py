@@ -16,7 +16,18 @@ _BYTES_PER_NODE = 2000
 
 
 class DynamicNetwork(DirectedModel):
-    """One step of a network that repeats, with arcs inside the step and from the step before."""
+    """One step of a network that repeats, with arcs inside the step and from the step before.
+
+    Args:
+        nodes: {name: its fields}, as under `nodes` in a model file. A parent in the step before is
+            `name@t-1`.
+        name: The model's name.
+        description: A note on the model.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+        TooLargeError: A table has too many cells.
+    """
 
     kind = "dynamic"
     sequential = True
@@ -40,6 +51,17 @@ def unroll(model: Model, steps: int) -> Network:
     """The ordinary network of the first `steps` steps, with nodes `rain@0`, `rain@1`, ...
 
     A static node appears once, under its plain name.
+
+    Args:
+        model: A dynamic network.
+        steps: The number of steps.
+
+    Returns:
+        A Bayesian network.
+
+    Raises:
+        ModelError: The model is of another kind, or two nodes would have one name.
+        TooLargeError: So many steps do not fit in memory.
     """
     require_model(model)
     if not isinstance(model, DynamicNetwork):

@@ -38,7 +38,18 @@ class Position(NamedTuple):
 
 
 class HierarchicalHMM(Model):
-    """Machines that call each other from a root, and the observations that their states emit."""
+    """Machines that call each other from a root, and the observations that their states emit.
+
+    Args:
+        root: The name of the machine that runs first.
+        observations: {name: its fields}, as under `observations` in a model file.
+        machines: {name: its fields}, as under `machines` in a model file.
+        name: The model's name.
+        description: A note on the model.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+    """
 
     kind = "hierarchical"
     sections = ("root", "observations", "machines")

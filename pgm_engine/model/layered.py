@@ -28,6 +28,16 @@ def to_dbn(model: Model) -> DynamicNetwork:
     """The equivalent dynamic network, with nodes `level1`, `finish1`, `level2`, ... and the observations.
 
     Shared machines are not copied. If the root can exit, `finish1` ends the sequence.
+
+    Args:
+        model: A hierarchical model.
+
+    Returns:
+        A dynamic network.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        TooLargeError: A table has too many cells.
     """
     require_model(model)
     if not isinstance(model, HierarchicalHMM):

@@ -29,6 +29,16 @@ class Factor(NamedTuple):
 class MarkovNetwork(Model):
     """Discrete variables, and factors over them.
 
+    Args:
+        nodes: {name: {"states": labels}}.
+        factors: Each a mapping with a `scope` of names, and a `table` of weights with an axis for each.
+        name: The model's name.
+        description: A note on the model.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+        TooLargeError: A table has too many cells.
+
     >>> pair = MarkovNetwork(
     ...     {"a": {"states": ["0", "1"]}, "b": {"states": ["0", "1"]}},
     ...     [{"scope": ["a", "b"], "table": [[3, 1], [1, 3]]}],

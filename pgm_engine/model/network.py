@@ -164,6 +164,15 @@ class DirectedModel(Model):
 class Network(DirectedModel):
     """A Bayesian network.
 
+    Args:
+        nodes: {name: its fields}, as under `nodes` in a model file. Leave it out to add them by `with_node`.
+        name: The model's name.
+        description: A note on the model.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+        TooLargeError: A table has too many cells.
+
     >>> net = (
     ...     Network(name="garden")
     ...     .with_node("rain", states=["yes", "no"], table=[0.2, 0.8])

@@ -82,9 +82,27 @@ def explain(
     do: Given = None,
     memory_limit: float | None = None,
 ) -> Influence:
-    """How much each finding moved the target's state (by default, the likeliest), and whether they conflict.
+    """How much each finding moved the target's state, and whether the findings conflict.
 
     The cost is four propagations, however many findings there are.
+
+    Args:
+        model: A Bayesian or Markov network.
+        target: The name of a discrete variable.
+        state: The target's state; by default, the most probable.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        An `Influence`, which maps each variable with a finding to its `Effect`, strongest first.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> found = pgm.explain(pgm.example("asia"), "lung", "yes", evidence={"smoke": "yes", "xray": "yes"})

@@ -40,10 +40,29 @@ def value_of_information(
     do: Given = None,
     memory_limit: float | None = None,
 ) -> pd.Series:
-    """The bits that observing each variable would give about the target, largest first.
+    """The bits that observing each variable would give about the target.
 
-    That is their mutual information given the evidence. With `costs`, it is bits for each unit of cost.
-    The `candidates` are by default the variables with a cost, or else all; observed ones are left out.
+    That is their mutual information given the evidence.
+
+    Args:
+        model: A Bayesian or Markov network.
+        target: The name of a discrete variable.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        candidates: The variables to rank; by default those with a cost, or else all. Observed ones are left
+            out.
+        costs: {name: what it costs to observe}, each above 0.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A series of bits, or of bits for each unit of cost, largest first.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.value_of_information(pgm.example("asia"), "lung", candidates=["dysp", "xray"]).round(3).to_dict()

@@ -30,14 +30,28 @@ def query(
     seed: int | None = None,
     memory_limit: float | None = None,
 ) -> Posterior:
-    """The posterior of each target (by default, of every variable), and log P(evidence).
+    """The posterior of each target, and log P(evidence).
 
-    `evidence` maps a name to a label, to a list or set of labels ("one of these"), or for a continuous
-    node to its value. `likelihood` maps a name to a weight for each state (virtual evidence), and `do`
-    maps a name to the label that an intervention gives it.
+    Args:
+        model: A Bayesian or Markov network.
+        targets: A variable's name, or several; by default, every variable.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        method: "exact", or "sampling" for an estimate on a Bayesian network beyond exact reach.
+        samples: The number of weighted draws for an estimate.
+        seed: Makes the draws repeatable.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
 
-    For a network beyond exact reach, `method="sampling"` estimates the answer from `samples` weighted
-    draws, and the result has `standard_errors` and an `effective_sample_size`.
+    Returns:
+        A `Posterior`, which maps each target to its distribution or its moments, and has `log_evidence`. An
+        estimate also has `standard_errors` and an `effective_sample_size`.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.query(pgm.example("asia"), "lung", evidence={"xray": "yes"})["lung"]
@@ -79,6 +93,23 @@ def joint(
 ) -> Joint:
     """The joint posterior of discrete variables, which need not share a clique.
 
+    Args:
+        model: A Bayesian or Markov network.
+        targets: The name of a discrete variable, or several.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A `Joint`, indexed by one label for each target.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
+
     >>> import pgm_engine as pgm
     >>> round(pgm.joint(pgm.example("sprinkler"), ["rain", "sprinkler"])["yes", "on"], 4)
     0.09
@@ -102,6 +133,22 @@ def mpe(
     """The most probable explanation: the best joint value of all discrete variables.
 
     Continuous nodes that are not observed are summed out.
+
+    Args:
+        model: A Bayesian or Markov network.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        An `Explanation`: the `assignment`, and its `log_probability` together with the evidence.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.mpe(pgm.example("sprinkler"), evidence={"grass": "wet"}).assignment

@@ -36,9 +36,25 @@ def top_explanations(
     do: Given = None,
     memory_limit: float | None = None,
 ) -> list[Explanation]:
-    """The `k` most probable joint values of all discrete variables, best first. None has probability 0.
+    """The most probable joint values of all discrete variables.
 
-    With `targets`, they are the joint values of those alone, and the other variables are summed out.
+    Args:
+        model: A Bayesian or Markov network.
+        k: The number of explanations.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        targets: The variables to explain, if the others are to be summed out.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        Up to `k` explanations like `mpe`'s, best first, with none of probability zero.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> found = pgm.top_explanations(pgm.example("sprinkler"), 2, evidence={"grass": "wet"})
@@ -76,6 +92,23 @@ def marginal_map(
     """The most probable joint value of the targets, with all other variables summed out.
 
     The others must be eliminated first, so this can need far more memory than `query` or `mpe`.
+
+    Args:
+        model: A Bayesian or Markov network.
+        targets: The name of a discrete variable, or several.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        An `Explanation`: the `assignment`, and its `log_probability` together with the evidence.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.marginal_map(pgm.example("asia"), ["lung", "bronc"], evidence={"dysp": "yes"}).assignment

@@ -181,8 +181,26 @@ def sensitivity(
 ) -> Sensitivity:
     """The derivative of P(target = state | evidence) by every table entry.
 
-    The state is by default the most probable. The rest of an entry's row moves in proportion, or equally
-    where it is all 0. Nodes that share a table each get the derivative by the shared entry.
+    The rest of an entry's row moves in proportion, or equally where it is all 0. Nodes that share a table
+    each get the derivative by the shared entry.
+
+    Args:
+        model: A Bayesian network.
+        target: The name of a discrete variable.
+        state: The target's state; by default, the most probable.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A `Sensitivity`, which maps each table node to derivatives shaped as its table.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.sensitivity(pgm.example("asia"), "lung", "yes")["smoke"].round(2)

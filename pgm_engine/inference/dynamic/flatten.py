@@ -33,6 +33,17 @@ def flatten(model: Model, *, memory_limit: float | None = None) -> DynamicNetwor
     A dynamic network's flat states are labelled as `wear=high,load=low`, and a hierarchy's by their
     paths. If the model can end, the HMM has a node that ends its sequences.
 
+    Args:
+        model: A dynamic or hierarchical model.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A dynamic network.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        TooLargeError: The job does not fit in `memory_limit`.
+
     >>> import pgm_engine as pgm
     >>> pgm.flatten(pgm.example("workout")).states["state"][:3]
     ('warm_up/stretch', 'warm_up/jog', 'training/sprint')

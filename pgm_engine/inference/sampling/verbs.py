@@ -33,11 +33,30 @@ def sample(
     seed: int | None = None,
     memory_limit: float | None = None,
 ) -> pd.DataFrame:
-    """A frame of `n` rows, or of `n` steps of a dynamic model, with discrete columns as categoricals.
+    """Rows drawn from a network, or steps from a dynamic model.
 
-    Given evidence, rows are drawn exactly from the posterior. `sequences=k` draws k sequences, told apart
-    by a first column named `sequence`. If a model ends its own sequences, leave `n` out to let it; with
-    `n`, the runs are those that last exactly so long.
+    Given evidence, a network's rows are drawn exactly from the posterior. For a dynamic model's, use
+    `sample_paths`.
+
+    Args:
+        model: A Bayesian network, or a dynamic or hierarchical model.
+        n: The number of rows or steps. If a model ends its own sequences, leave it out to let it; with `n`,
+            the runs are those that last exactly so long.
+        evidence: {name: a label, a list of labels ("one of these"), or a continuous node's value}.
+        likelihood: {name: a weight for each state}, which is virtual evidence.
+        do: {name: the value that an intervention gives it}.
+        sequences: The number of sequences, which a first column named `sequence` then tells apart.
+        seed: Makes the draws repeatable.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A frame, with discrete columns as categoricals.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: A name or a value does not fit the model.
+        ImpossibleEvidenceError: The evidence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> rows = pgm.sample(pgm.example("asia"), 1000, evidence={"either": "no"}, seed=0)

@@ -25,6 +25,15 @@ _ONE_STEP = np.arange(2)
 class OnlineFilter:
     """The belief about a dynamic model's newest step, in constant memory. It can be pickled and resumed.
 
+    Args:
+        model: A dynamic or hierarchical model.
+        engine: "hmm", "junction_tree", or by default "auto", which takes the cheaper.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        TooLargeError: The job does not fit in `memory_limit`.
+
     >>> import pgm_engine as pgm
     >>> weather = pgm.OnlineFilter(pgm.example("umbrella"))
     >>> [round(weather.update({"umbrella": seen})["rain"]["yes"], 3) for seen in ("yes", "yes", None)]

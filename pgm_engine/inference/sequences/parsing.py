@@ -93,7 +93,21 @@ class Parse(Path):
 def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
     """The most probable parse: the flat states, and the route taken between each one and the next.
 
-    `viterbi` sums over the routes instead, so its path can differ.
+    `viterbi` sums over the routes instead, so its path can differ. This always runs on the hmm engine.
+
+    Args:
+        model: A hierarchical model.
+        data: A sequence, as a frame, a mapping of columns, an array or a file's path. Several are a list of
+            those, or one table with `sequence` or `lengths`.
+
+    Returns:
+        A `Parse`: a path, and where each call begins and ends.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> print(pgm.parse(pgm.example("workout"), [80, 120, 170, 175, 140, 105, 75]).tree())

@@ -35,7 +35,21 @@ _NO_INDEX = np.empty(0, dtype=np.int32)
 
 @takes(Options)
 def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> list[Path]:
-    """Up to `k` paths like `viterbi`'s, best first, with none of probability zero.
+    """The most probable paths of one sequence. This always runs on the hmm engine.
+
+    Args:
+        model: A dynamic or hierarchical model.
+        data: One sequence, as a frame, a mapping of columns, an array or a file's path.
+        k: The number of paths.
+
+    Returns:
+        Up to `k` paths like `viterbi`'s, best first, with none of probability zero.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> [list(path.states["rain"]) for path in pgm.top_paths(pgm.example("umbrella"), ["yes", "no"], 2)]

@@ -36,7 +36,19 @@ from pgm_engine.resources import require_memory
 def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
     """Each step's posteriors, given the data up to that step.
 
-    Several sequences are a list of tables, or one table with `sequence="id column"` or `lengths=[...]`.
+    Args:
+        model: A dynamic or hierarchical model.
+        data: A sequence, as a frame, a mapping of columns, an array or a file's path. Several are a list of
+            those, or one table with `sequence` or `lengths`.
+
+    Returns:
+        `Beliefs`, which map each variable to a frame of steps by states, or of its mean and variance.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.filter(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]})["rain"].round(3)
@@ -50,6 +62,20 @@ def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
 @takes(Options)
 def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
     """Each step's posteriors, given its whole sequence (the forward-backward algorithm).
+
+    Args:
+        model: A dynamic or hierarchical model.
+        data: A sequence, as a frame, a mapping of columns, an array or a file's path. Several are a list of
+            those, or one table with `sequence` or `lengths`.
+
+    Returns:
+        `Beliefs`, which map each variable to a frame of steps by states, or of its mean and variance.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.smooth(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]})["rain"].round(3)
@@ -65,6 +91,21 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
     """The posteriors of the `steps` steps after each sequence, indexed by their step numbers.
 
     If the model can end, each step's is given that the sequence lasts so long.
+
+    Args:
+        model: A dynamic or hierarchical model.
+        data: A sequence, as a frame, a mapping of columns, an array or a file's path. Several are a list of
+            those, or one table with `sequence` or `lengths`.
+        steps: How many steps to look ahead.
+
+    Returns:
+        `Beliefs`, which map each variable to a frame of steps by states, or of its mean and variance.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero, or cannot last so long.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.forecast(pgm.example("umbrella"), {"umbrella": ["yes", "yes"]}, 2)["rain"].round(3)
@@ -106,6 +147,20 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
 
     A missing value of a childless node that is not `hidden` is summed out, and stays missing.
 
+    Args:
+        model: A dynamic or hierarchical model.
+        data: A sequence, as a frame, a mapping of columns, an array or a file's path. Several are a list of
+            those, or one table with `sequence` or `lengths`.
+
+    Returns:
+        A `Path`, with a frame of `states`, and each sequence's `log_probabilities` together with its data.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
+
     >>> import pgm_engine as pgm
     >>> pgm.viterbi(pgm.example("umbrella"), {"umbrella": ["yes", None, "yes", "no"]}).states
       rain umbrella
@@ -138,7 +193,23 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
 def sample_paths(
     model: Model, data: Any, n: int = 1, *, seed: int | None = None, **options: Unpack[Options]
 ) -> pd.DataFrame:
-    """`n` paths drawn exactly from the posterior, as frames like `viterbi`'s under an outer index `draw`.
+    """Paths drawn exactly from the posterior.
+
+    Args:
+        model: A dynamic or hierarchical model.
+        data: A sequence, as a frame, a mapping of columns, an array or a file's path. Several are a list of
+            those, or one table with `sequence` or `lengths`.
+        n: The number of paths for each sequence.
+        seed: Makes the draws repeatable.
+
+    Returns:
+        Frames like `viterbi`'s states, in one frame under an outer index `draw`.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A sequence has probability zero.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.sample_paths(pgm.example("umbrella"), {"umbrella": ["yes", "no", "yes"]}, 100, seed=0).shape

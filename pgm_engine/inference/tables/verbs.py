@@ -43,9 +43,21 @@ def score(
 ) -> Floats:
     """The log-probability of each row, or of each sequence. Missing values are summed out.
 
-    An impossible row scores -inf. The rows of a Dask collection give a lazy Dask series, and its sequences
-    a pandas series under their ids. `ignore`, `missing`, `decimal`, `sequence` and `lengths` say how to
-    read the data.
+    Args:
+        model: A Bayesian network, or a dynamic or hierarchical model.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+            For a dynamic model it is a sequence, and a list holds several. It may be a Dask frame or bag.
+        engine: "hmm", "junction_tree", or by default "auto", which takes the cheaper.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        An array, with -inf for what is impossible. The rows of a Dask collection give a lazy Dask series, and
+        its sequences a pandas series under their ids.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.score(pgm.example("sprinkler"), {"rain": ["yes", "no"], "grass": ["wet", None]}).round(3)
@@ -79,11 +91,25 @@ def predict_proba(
     memory_limit: float | None = None,
     **reading: Unpack[RowReading],
 ) -> pd.DataFrame:
-    """The target's posterior for each row, given the row's other values: a frame of rows by states.
+    """The target's posterior for each row, given the row's other values.
 
-    A continuous target gets its `mean` and `variance`. A row that the model rules out is an error, or
-    with `impossible="blank"` is left as NaN. A Dask collection gives a lazy Dask frame. `ignore`,
-    `missing` and `decimal` say how to read the data.
+    Args:
+        model: A Bayesian network.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file;
+            or a Dask frame or bag.
+        target: The variable to predict. Its own column is not read.
+        impossible: For a row that the model rules out, "raise" an error, or "blank" to leave it as NaN.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A frame of rows by states, or with a continuous target's `mean` and `variance`. It is a lazy Dask
+        frame for Dask data.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A row has probability zero, and `impossible` is "raise".
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.predict_proba(pgm.example("sprinkler"), {"grass": ["wet", "dry"]}, "rain").round(3)
@@ -125,8 +151,22 @@ def impute(
     """The table, with each row's missing cells filled with their most probable joint values.
 
     Variables that have no column are summed out. A continuous cell then takes its mode under the most
-    probable states of its parents. A row that the model rules out is an error, or with
-    `impossible="blank"` keeps its gaps. `ignore`, `missing` and `decimal` say how to read the data.
+    probable states of its parents.
+
+    Args:
+        model: A Bayesian network.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+        impossible: For a row that the model rules out, "raise" an error, or "blank" to keep its gaps.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A frame with the table's columns and index.
+
+    Raises:
+        ModelError: The model is of another kind, or lacks parameters.
+        DataError: The data does not fit the model.
+        ImpossibleEvidenceError: A row has probability zero, and `impossible` is "raise".
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.impute(pgm.example("sprinkler"), {"rain": [None, "no"], "grass": ["wet", None]})
