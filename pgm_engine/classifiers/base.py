@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from pgm_engine.arrays import MISSING, Floats, Ints
-from pgm_engine.classifiers.features import Features, Rows, read_rows, read_table
+from pgm_engine.classifiers.features import CodedRows, Features, read_rows, read_table
 from pgm_engine.data.columns import Where, code_type, factorize
 from pgm_engine.data.labels import is_missing
 from pgm_engine.data.matching import read_weights
@@ -35,7 +35,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 class Examples(NamedTuple):
     """Coded rows with their classes (rows,), and weights above zero (rows,) if they have any."""
 
-    rows: Rows
+    rows: CodedRows
     classes: Ints
     weights: Floats | None
 
@@ -67,8 +67,8 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         if not self._takes_unlabelled and codes.min() == MISSING:
             raise DataError(f"{where(int(codes.argmin()))}: y is missing (NaN), and {name} needs every label")
         if len(self.classes_) < 2:
-            found = f"only one class, {self.classes_.tolist()[0]!r}" if len(self.classes_) else "no labels"
-            raise DataError(f"{name} needs at least 2 classes, and y has {found}")
+            held = f"only one class, {self.classes_.tolist()[0]!r}" if len(self.classes_) else "no labels"
+            raise DataError(f"{name} needs at least 2 classes, and y has {held}")
         return codes
 
 

@@ -61,14 +61,14 @@ class CRF(Tagger):
             raise DataError("X has no features, and no sequence of more than one step, to learn from")
         # The optimiser's vectors are too short for BLAS threads, which would only spin on the engine's cores.
         with threadpool_limits(1, "blas"):
-            found = minimize(
+            optimum = minimize(
                 loss, np.zeros(loss.size), jac=True, method="L-BFGS-B", options=options | {"maxcor": 6}
             )
-        self.coef_, self.transitions_ = loss.unpack(found.x)
-        self.loss_, self.n_iter_, self.converged_ = float(found.fun), found.nit, bool(found.success)
+        self.coef_, self.transitions_ = loss.unpack(optimum.x)
+        self.loss_, self.n_iter_, self.converged_ = float(optimum.fun), optimum.nit, bool(optimum.success)
         if not self.converged_:
             warnings.warn(
-                f"CRF did not converge in {found.nit} iterations: {found.message}", ConvergenceWarning, 2
+                f"CRF did not converge in {optimum.nit} iterations: {optimum.message}", ConvergenceWarning, 2
             )
         return self
 

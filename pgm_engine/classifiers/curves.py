@@ -70,7 +70,7 @@ class LearningCurves:
     @cached_property
     def crossings(self) -> list[Crossing]:
         """Where one classifier's clear lead over another turns into the other's."""
-        found = []
+        crossings = []
         for pair in combinations(self.errors.columns, 2):
             leads = self.lead(*pair)
             for (start, before), (stop, after) in pairwise(leads[leads != ""].items()):
@@ -78,8 +78,8 @@ class LearningCurves:
                     gap = (self.mean[after] - self.mean[before]).loc[start:stop]
                     k = np.flatnonzero(gap > 0)[-1]
                     rows = np.exp(np.interp(0, -gap.iloc[k : k + 2], np.log(gap.index[k : k + 2])))
-                    found.append(Crossing(before, after, round(rows)))
-        return found
+                    crossings.append(Crossing(before, after, round(rows)))
+        return crossings
 
     def verdicts(self) -> list[str]:
         """In sentences, how the first classifier fares against each of the others."""

@@ -24,12 +24,12 @@ class Lenient(Matcher):
     """Takes a value that is none of its labels for a missing one."""
 
     def code(self, value: Any, name: str) -> int:
-        found = self.candidates(value)
-        return found[0] if len(found) == 1 else MISSING
+        candidates = self.candidates(value)
+        return candidates[0] if len(candidates) == 1 else MISSING
 
 
-class Rows(NamedTuple):
-    """Coded rows."""
+class CodedRows(NamedTuple):
+    """A table's features, as codes of categories and as numbers."""
 
     codes: Ints
     """(categorical features, rows)"""
@@ -39,8 +39,10 @@ class Rows(NamedTuple):
     complete: bool = False
     """Whether the numbers are already known to have no NaN."""
 
-    def take(self, rows: Ints) -> Rows:
-        return Rows(self.codes.take(rows, axis=1), self.numbers[rows], lambda row: self.where(int(rows[row])))
+    def take(self, rows: Ints) -> CodedRows:
+        return CodedRows(
+            self.codes.take(rows, axis=1), self.numbers[rows], lambda row: self.where(int(rows[row]))
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Features:
         labels = map_columns(lambda name: categories_of(kept, names.index(name), name), text, len(source))
         return cls(names, dict(zip(text, labels, strict=True)))
 
-    def code(self, source: Source, array: Any = None) -> Rows:
+    def code(self, source: Source, array: Any = None) -> CodedRows:
         """`array`, if given, holds the same cells as `source`, and is used as it is if it can be."""
         columns, text = dict(zip(self.names, source.columns, strict=True)), list(self.categories)
         most = max(map(len, self.categories.values()), default=0)
@@ -83,13 +85,13 @@ class Features:
             halves = np.array_split(array.ravel("K"), 2)
             complete = all(map_columns(lambda half: np.isfinite(half).all(), halves, len(array)))
             if complete or not np.isinf(array).any():
-                return Rows(codes, array, source.where, complete)
+                return CodedRows(codes, array, source.where, complete)
         numbers = np.empty((len(self.numeric), len(source)))
         for k, name in enumerate(self.numeric):
             numbers[k] = to_floats(columns[name], name, source.where)
-        return Rows(codes, numbers.T, source.where)
+        return CodedRows(codes, numbers.T, source.where)
 
-    def indicators(self, rows: Rows) -> Any:
+    def indicators(self, rows: CodedRows) -> Any:
         """A sparse (rows, categories of all features) array of ones. A missing value has none."""
         starts = np.cumsum([0, *map(len, self.categories.values())], dtype=np.int32)
         seen = rows.codes.T >= 0
@@ -99,12 +101,12 @@ class Features:
         return sparse.csr_array((np.ones(len(columns)), columns, bounds), shape=(len(seen), starts[-1]))
 
 
-def read_rows(estimator: Any, X: Any, reset: bool) -> Rows:
+def read_rows(estimator: Any, X: Any, reset: bool) -> CodedRows:
     """Check `X` as scikit-learn does, and code it. With `reset`, first learn `estimator.features_`."""
     source, array = read_table(estimator, X, reset)
     if reset:
         estimator.features_ = Features.of(source)
-    rows: Rows = estimator.features_.code(source, array)
+    rows: CodedRows = estimator.features_.code(source, array)
     return rows
 
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers.base import non_negative
-from pgm_engine.classifiers.features import Features, Rows
+from pgm_engine.classifiers.features import CodedRows, Features
 from pgm_engine.cpds.priors import Dirichlet, Prior
 from pgm_engine.data.columns import code_type
 from pgm_engine.data.dataset import Dataset
@@ -57,7 +57,10 @@ def feature_nodes(features: Features, parents: Sequence[str], covariance_type: s
 
 
 def dataset(
-    features: Features, rows: Rows, labels: Mapping[str, Ints] | None = None, weights: Floats | None = None
+    features: Features,
+    rows: CodedRows,
+    labels: Mapping[str, Ints] | None = None,
+    weights: Floats | None = None,
 ) -> Dataset:
     """The rows, for a network of `feature_nodes`. `labels` holds the codes (rows,) of further nodes."""
     labels = labels or {}
@@ -92,9 +95,9 @@ def posteriors(network: Network, data: Dataset, target: str) -> Floats:
 
 def log_posteriors(network: Network, data: Dataset, target: str) -> Floats:
     """(rows, states) the logarithm of the target's posterior, which is -inf only for an impossible state."""
-    log_evidence, found = _infer(network, data, target)
-    logs = log(found)
-    for state, column in enumerate(found.T):
+    log_evidence, posteriors = _infer(network, data, target)
+    logs = log(posteriors)
+    for state, column in enumerate(posteriors.T):
         if len(rows := np.flatnonzero(column < _UNDERFLOW)):
             given = data.take(rows).with_column(target, np.full(len(rows), state, code_type(state)))
             logs[rows, state] = (
@@ -105,13 +108,13 @@ def log_posteriors(network: Network, data: Dataset, target: str) -> Floats:
 
 def _infer(network: Network, data: Dataset, target: str) -> tuple[Floats, Floats]:
     factors = network_factors(network)
-    log_p, found = infer_rows(factors, data, factors.index[target], None)
+    log_p, posteriors = infer_rows(factors, data, factors.index[target], None)
     if log_p.min() == -np.inf:
         raise ImpossibleEvidenceError(
             f"{data.where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
             "With alpha above 0, values that training never saw together stay possible"
         )
-    return log_p, found
+    return log_p, posteriors
 
 
 def report(estimator: Any, fit: Fit) -> None:

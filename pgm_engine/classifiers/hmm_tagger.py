@@ -68,8 +68,8 @@ class HMMTagger(Tagger):
         return self
 
     def _best_path(self, steps: list[Any], bounds: Ints) -> Ints:
-        found = pgm.viterbi(self.network_, self._evidence(steps, bounds), lengths=np.diff(bounds))
-        return np.asarray(found.states["tag"].array.codes, dtype=np.intp)
+        path = pgm.viterbi(self.network_, self._evidence(steps, bounds), lengths=np.diff(bounds))
+        return np.asarray(path.states["tag"].array.codes, dtype=np.intp)
 
     def _marginals(self, steps: list[Any], bounds: Ints) -> Floats:
         return np.asarray(
@@ -88,7 +88,7 @@ class HMMTagger(Tagger):
                 codes["word"] == len(known), pd.Index(states[name]).get_indexer(column), MISSING
             )
         return {
-            name: pd.Categorical.from_codes(found[numbers], states[name]) for name, found in codes.items()
+            name: pd.Categorical.from_codes(by_word[numbers], states[name]) for name, by_word in codes.items()
         }
 
 

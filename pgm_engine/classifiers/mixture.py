@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.classifiers.base import TableEstimator, highest, non_negative, seed_of
-from pgm_engine.classifiers.features import Features, Rows, read_rows
+from pgm_engine.classifiers.features import CodedRows, Features, read_rows
 from pgm_engine.classifiers.generative import Generative
 from pgm_engine.classifiers.graphical import (
     dataset,
@@ -192,7 +192,7 @@ class MixtureClassifier(Generative, _Mixture):
         prior = NormalInverseWishart(0, 0, cases + width + 1, cases * spreads, estimate="mean")
         return {vector_name(self.features_): prior}
 
-    def _spread(self, rows: Rows, overall: Floats) -> Floats:
+    def _spread(self, rows: CodedRows, overall: Floats) -> Floats:
         """A class's variances, or its covariance with the correlations shrunk so that it is never singular.
 
         Where its values all agree, the `overall` deviation stands in.

@@ -74,7 +74,7 @@ class NetworkClassifier(ProbabilisticClassifier):
         free = [name for name, n in nodes.items() if n.discrete and n.prior is None and not n.same_as]
         if sample_weight is not None:
             sample_weight = sample_weights(sample_weight, len(source), source.where)
-        found = fit(
+        fitted = fit(
             self.network,
             table,
             pseudo_counts(self.alpha, free),
@@ -85,15 +85,15 @@ class NetworkClassifier(ProbabilisticClassifier):
             seed=seed_of(self.random_state),
             progress=False,
         )
-        self.network_ = found.model
-        states = found.model.derived(Vocabulary).states[self.target_]
+        self.network_ = fitted.model
+        states = fitted.model.derived(Vocabulary).states[self.target_]
         self._states = [states.code(label, self.target_) for label in self.classes_]
         if len(set(self._states)) < len(self._states) or min(self._states) < 0:
             raise DataError(
                 f"the classes {listing(self.classes_.tolist())} must each be a different state of "
                 f"{self.target_!r}: {listing(states.labels)}"
             )
-        report(self, found)
+        report(self, fitted)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

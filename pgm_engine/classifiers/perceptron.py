@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.classifiers.base import Classifier, highest, seed_of
-from pgm_engine.classifiers.features import Features, Rows, read_rows
+from pgm_engine.classifiers.features import CodedRows, Features, read_rows
 from pgm_engine.classifiers.scaling import Scaling
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.interrupts import interruptible
@@ -73,7 +73,7 @@ class MistakeDriven(Classifier):
             X.check_format()
             if not self._standardised:
                 return Vectors(np.empty((X.shape[0], 0)), X)
-            rows = Rows(np.empty((0, X.shape[0]), np.int8), X.toarray(), str, complete=True)
+            rows = CodedRows(np.empty((0, X.shape[0]), np.int8), X.toarray(), str, complete=True)
         else:
             rows = read_rows(self, X, reset)
             if reset:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.classifiers.features import Rows
+from pgm_engine.classifiers.features import CodedRows
 
 
 class Scaling(NamedTuple):
@@ -17,11 +17,11 @@ class Scaling(NamedTuple):
     deviation: Floats
 
     @classmethod
-    def of(cls, rows: Rows) -> Scaling:
+    def of(cls, rows: CodedRows) -> Scaling:
         mean, variance = moments(rows.numbers)
         return cls(mean, np.sqrt(np.where(variance > 0, variance, 1)))
 
-    def standardise(self, rows: Rows) -> Floats:
+    def standardise(self, rows: CodedRows) -> Floats:
         """(rows, columns) standard scores, with 0 for a missing number."""
         scores: Floats = np.subtract(rows.numbers, self.mean, order="C")
         scores *= 1 / self.deviation
@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
             scores[np.isnan(scores)] = 0
         return scores
 
-    def fill(self, rows: Rows) -> Floats:
+    def fill(self, rows: CodedRows) -> Floats:
         """(rows, columns) the numbers, with the mean for a missing one."""
         if rows.complete or not (gaps := np.isnan(rows.numbers)).any():
             return rows.numbers

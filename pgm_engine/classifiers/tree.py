@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers import tree_views
 from pgm_engine.classifiers.base import ProbabilisticClassifier, code_classes, non_negative
-from pgm_engine.classifiers.features import Rows, read_rows
+from pgm_engine.classifiers.features import CodedRows, read_rows
 from pgm_engine.errors import DataError, PGMError, whole_number
 from pgm_engine.interrupts import interruptible
 from pgm_engine.kernels.splits import Sample, Tally
@@ -179,7 +179,7 @@ class DecisionTree(ProbabilisticClassifier):
         return np.where(text, -np.cumsum(text), np.cumsum(~text) - 1)
 
 
-def _by_feature(rows: Rows) -> tuple[Floats, Ints]:
+def _by_feature(rows: CodedRows) -> tuple[Floats, Ints]:
     return np.require(rows.numbers.T, requirements=["C", "W"]), rows.codes.astype(np.int32)
 
 

@@ -40,13 +40,15 @@ def top_explanations(
     model = pgm.load(model_file)
     names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.top_explanations(model, k, targets=names or None, **given, memory_limit=memory_limit)
+        explanations = pgm.top_explanations(
+            model, k, targets=names or None, **given, memory_limit=memory_limit
+        )
         log_evidence = pgm.query(model, [], **given, memory_limit=memory_limit).log_evidence
     if as_json:
-        print_json({"log_evidence": log_evidence, "explanations": [vars(best) for best in found]})
+        print_json({"log_evidence": log_evidence, "explanations": [vars(best) for best in explanations]})
         return
-    first, rows = found[0].assignment, [["", "P", "log P", "differs from the first in"]]
-    for place, best in enumerate(found, 1):
+    first, rows = explanations[0].assignment, [["", "P", "log P", "differs from the first in"]]
+    for place, best in enumerate(explanations, 1):
         changes = ", ".join(
             f"{name}={label}" for name, label in best.assignment.items() if label != first[name]
         )
@@ -96,26 +98,27 @@ def explain(
     model = pgm.load(model_file)
     names, given = read_case(model, words, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.explain(model, *_target_state(names), **given, memory_limit=memory_limit)
+        influence = pgm.explain(model, *_target_state(names), **given, memory_limit=memory_limit)
     if as_json:
         # JSON has no infinity.
         effects = {
             name: e._asdict() | {"log_odds": e.log_odds if math.isfinite(e.log_odds) else str(e.log_odds)}
-            for name, e in found.items()
+            for name, e in influence.items()
         }
-        print_json(vars(found) | {"effects": effects})
+        print_json(vars(influence) | {"effects": effects})
         return
-    change = f"{probability(found.probability)}, and {probability(found.prior)} before the findings"
-    print(plain(f"P({found.target}={found.state}) = {change}"), end="\n\n")
+    change = f"{probability(influence.probability)}, and {probability(influence.prior)} before the findings"
+    print(plain(f"P({influence.target}={influence.state}) = {change}"), end="\n\n")
     rows = [
-        [e.finding, _signed(e.log_odds), probability(e.without), _signed(e.conflict)] for e in found.values()
+        [e.finding, _signed(e.log_odds), probability(e.without), _signed(e.conflict)]
+        for e in influence.values()
     ]
     if not rows:
         print("there are no findings to weigh; give each as -e NAME=LABEL")
         return
     print_table([["finding", "log-odds", "P without it", "conflict"], *rows])
-    verdict = "the findings are rarer together than apart" if found.conflict > 1e-9 else "none"
-    print(f"\nconflict {_signed(found.conflict)}: {verdict}")
+    verdict = "the findings are rarer together than apart" if influence.conflict > 1e-9 else "none"
+    print(f"\nconflict {_signed(influence.conflict)}: {verdict}")
 
 
 def value_of_information(

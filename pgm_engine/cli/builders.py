@@ -107,7 +107,7 @@ def compare_states(
     if output:
         format_of(output)
     with noting_omissions():
-        found = pgm.compare_states(
+        comparison = pgm.compare_states(
             pgm.load(model_file),
             data,
             counts,
@@ -120,8 +120,8 @@ def compare_states(
             **reading(locals()),
         )
     rows = [["states", "log-likelihood", "free parameters", "BIC", "AIC", ""]]
-    for count, fit in found.fits.items():
-        remarks = ["DEGENERATE"] if fit.degenerate else ["lowest BIC"] * (fit is found.best)
+    for count, fit in comparison.fits.items():
+        remarks = ["DEGENERATE"] if fit.degenerate else ["lowest BIC"] * (fit is comparison.best)
         remarks += ["NOT converged"] * (not fit.converged)
         scores = (
             f"{fit.log_likelihood:,.2f}",
@@ -132,4 +132,4 @@ def compare_states(
         rows.append([str(count), *scores, ", ".join(remarks)])
     print_table(rows)
     if output:
-        write_fit(found.best, output)
+        write_fit(comparison.best, output)

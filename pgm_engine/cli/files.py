@@ -79,12 +79,12 @@ def expand(words: list[Path]) -> list[Path]:
     """The files that paths and patterns name. A pattern's come in order of name, with 2 before 10."""
     files: dict[Path, Path] = {}
     for word in words:
-        found = [word]
+        matches = [word]
         if not word.exists() and glob.escape(str(word)) != str(word):
             names = sorted(glob.glob(str(word), recursive=True), key=_by_name)
-            if not (found := [path for path in map(Path, names) if path.is_file()]):
+            if not (matches := [path for path in map(Path, names) if path.is_file()]):
                 raise DataError(f"no file matches {word}")
-        for path in found:
+        for path in matches:
             if path.resolve() in files:
                 raise DataError(f"{path} is named twice, so its rows would count twice")
             files[path.resolve()] = path

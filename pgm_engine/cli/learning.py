@@ -76,14 +76,16 @@ def fit(
     options |= {"fresh": fresh, "weights": weights, "engine": engine, **reading(locals())}
     try:
         with opened(files, scheduler) as tables:
-            found = pgm.fit(model, tables, read_prior(prior), **options, seed=seed, memory_limit=memory_limit)
+            fitted = pgm.fit(
+                model, tables, read_prior(prior), **options, seed=seed, memory_limit=memory_limit
+            )
     except pgm.Interrupted as stop:
         # Half a fit must not take the place of a whole one from an earlier run.
         note("interrupted; writing the best model so far")
         write_fit(stop.fit, output and output.with_name(f"interrupted-{output.name}"))
         raise typer.Exit(130) from None
-    write_fit(found, output)
-    write_plot(found, plot)
+    write_fit(fitted, output)
+    write_plot(fitted, plot)
 
 
 def read_prior(text: str | None) -> Any:
@@ -103,22 +105,22 @@ def read_prior(text: str | None) -> Any:
     return make(size)
 
 
-def write_fit(found: Fit, output: Path | None) -> None:
+def write_fit(fitted: Fit, output: Path | None) -> None:
     """The model to a file or to standard output, and a report on standard error."""
-    write_model(found.model, output)
-    ending = "converged" if found.converged else "NOT converged"
-    starts = f", the best of {len(found.starts)} starts" * (len(found.starts) > 1)
-    note(f"{ending} after {found.iterations} updates{starts}")
-    note(f"log-likelihood {found.log_likelihood:,.4f}, BIC {found.bic:,.4f}, AIC {found.aic:,.4f}")
-    note(f"{found.free_parameters:,} free parameters, {found.observations:,.10g} observations")
-    if found.fell:
+    write_model(fitted.model, output)
+    ending = "converged" if fitted.converged else "NOT converged"
+    starts = f", the best of {len(fitted.starts)} starts" * (len(fitted.starts) > 1)
+    note(f"{ending} after {fitted.iterations} updates{starts}")
+    note(f"log-likelihood {fitted.log_likelihood:,.4f}, BIC {fitted.bic:,.4f}, AIC {fitted.aic:,.4f}")
+    note(f"{fitted.free_parameters:,} free parameters, {fitted.observations:,.10g} observations")
+    if fitted.fell:
         note("EM stopped because an update would have lowered the objective")
-    if found.degenerate:
-        note(f"DEGENERATE: a state of {listing(found.degenerate)} has shrunk onto a few values")
-    for name, rows in list(found.unreached.items())[:10]:
+    if fitted.degenerate:
+        note(f"DEGENERATE: a state of {listing(fitted.degenerate)} has shrunk onto a few values")
+    for name, rows in list(fitted.unreached.items())[:10]:
         example = ", ".join(f"{parent}={label}" for parent, label in rows[0].items())
         note(
             f"no data reached {len(rows):,} of the rows of {name!r}" + f", such as {example}" * bool(example)
         )
-    if len(found.unreached) > 10:
-        note(f"nor some rows of {len(found.unreached) - 10} more nodes")
+    if len(fitted.unreached) > 10:
+        note(f"nor some rows of {len(fitted.unreached) - 10} more nodes")

@@ -79,14 +79,20 @@ def joint(
     model = pgm.load(model_file)
     names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.joint(model, names, **given, memory_limit=memory_limit)
+        distribution = pgm.joint(model, names, **given, memory_limit=memory_limit)
     if as_json:
-        table = found.probabilities.tolist()
-        print_json({"log_evidence": found.log_evidence, "states": found.states, "probabilities": table})
+        table = distribution.probabilities.tolist()
+        print_json(
+            {"log_evidence": distribution.log_evidence, "states": distribution.states, "probabilities": table}
+        )
         return
-    cells = zip(product(*found.states.values()), found.probabilities.ravel().tolist(), strict=True)
-    print_table([[*found.states, "P", ""], *([*labels, probability(p), bar(p)] for labels, p in cells)])
-    print(f"\nlog P(evidence) = {_log(found.log_evidence)}")
+    cells = zip(
+        product(*distribution.states.values()), distribution.probabilities.ravel().tolist(), strict=True
+    )
+    print_table(
+        [[*distribution.states, "P", ""], *([*labels, probability(p), bar(p)] for labels, p in cells)]
+    )
+    print(f"\nlog P(evidence) = {_log(distribution.log_evidence)}")
 
 
 def mpe(

@@ -216,12 +216,12 @@ def parse(
     Example: pgm parse workout.yaml pulse.csv
     """
     run = _Run(locals())
-    found = run(pgm.parse)
-    note(f"log-probability {found.log_probability:,.6f}")
+    parsed = run(pgm.parse)
+    note(f"log-probability {parsed.log_probability:,.6f}")
     if output:
-        run.write(found.states)
+        run.write(parsed.states)
     else:
-        print("\n".join(map(plain, found.tree().split("\n"))))
+        print("\n".join(map(plain, parsed.tree().split("\n"))))
 
 
 def flatten(

@@ -56,11 +56,11 @@ def learn_structure(
     options |= {"required": list(map(_arc, require or ())), "forbidden": list(map(_arc, forbid or ()))}
     options |= {"tabu": tabu, "restarts": restarts, "cases": cases, "prior": read_prior(prior), "seed": seed}
     with noting_omissions(), working("Searching for a graph"):
-        found = pgm.learn_structure(
+        fitted = pgm.learn_structure(
             data, **options, weights=weights, memory_limit=memory_limit, **reading(locals())
         )
-    note(f"{len(found.model.nodes):,} nodes, {sum(map(len, found.model.parents.values())):,} arcs")
-    write_fit(found, output)
+    note(f"{len(fitted.model.nodes):,} nodes, {sum(map(len, fitted.model.parents.values())):,} arcs")
+    write_fit(fitted, output)
 
 
 def _arc(text: str) -> tuple[str, str]:

@@ -25,17 +25,17 @@ def junction_tree(request: Request) -> Canvas:
     import networkx as nx
 
     model = request.static()
-    found, canvas = plan(model), Canvas(ranksep=0.18)
-    tree, cells = found.tree, dict(zip(found.cliques, found.clique_cells, strict=True))
+    planned, canvas = plan(model), Canvas(ranksep=0.18)
+    tree, cells = planned.tree, dict(zip(planned.cliques, planned.clique_cells, strict=True))
     if request.around:
         names = request.centres(model.nodes)
         held = {v for name in names for v in ([name] if model.nodes[name].discrete else model.parents[name])}
         tree = tree.subgraph(within(tree, [c for c in tree if c & held], request.radius - 1) if held else ())
     place = {name: k for k, name in enumerate(model.nodes)}
     largest = math.log(max(cells.values(), default=1) + 1)
-    number = {clique: k for k, clique in enumerate(found.cliques)}
+    number = {clique: k for k, clique in enumerate(planned.cliques)}
     for clique in sorted(tree, key=number.__getitem__):
-        beyond = found.tree.degree[clique] - tree.degree[clique]
+        beyond = planned.tree.degree[clique] - tree.degree[clique]
         size = counted(cells[clique], "cell") + (f", +{beyond:,} more" if beyond else "")
         shade = tint(BLUE, 0.04 + 0.2 * (math.log(cells[clique]) / largest) ** 2)
         canvas.node(clique, stacked([_listed(clique, place), small(size)]), fillcolor=shade)
@@ -50,7 +50,7 @@ def junction_tree(request: Request) -> Canvas:
             canvas.edge((above, below), below, dir="none", weight=4)
     canvas.explain_node("clique", BOX)
     canvas.explain_node("separator", SEPARATOR)
-    canvas.note(f"{counted(len(cells), 'clique')}, {counted(found.cells, 'cell')} in all")
+    canvas.note(f"{counted(len(cells), 'clique')}, {counted(planned.cells, 'cell')} in all")
     return canvas
 
 

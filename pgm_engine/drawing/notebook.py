@@ -201,19 +201,19 @@ def _fit(shown: Fit) -> str:
 
 @_html.register
 def _state_counts(shown: StateCounts) -> str:
-    sound = [found.bic for found in shown.fits.values() if not found.degenerate]
+    sound = [fitted.bic for fitted in shown.fits.values() if not fitted.degenerate]
     least, most = min(sound, default=0), max(sound, default=0)
     rows = [
         [
             n,
-            f"{found.log_likelihood:,.3f}",
-            f"{found.bic:,.3f}",
+            f"{fitted.log_likelihood:,.3f}",
+            f"{fitted.bic:,.3f}",
             "degenerate"
-            if found.degenerate
-            else bar(found.bic - least, BLUE, most - least, f"{found.bic - least:,.1f}"),
-            "yes" if found.converged else "no",
+            if fitted.degenerate
+            else bar(fitted.bic - least, BLUE, most - least, f"{fitted.bic - least:,.1f}"),
+            "yes" if fitted.converged else "no",
         ]
-        for n, found in islice(shown.fits.items(), MAX_ROWS)
+        for n, fitted in islice(shown.fits.items(), MAX_ROWS)
     ]
     header = "states", "log-likelihood", "BIC", "above the lowest", "converged"
     return table(repr(shown).rpartition("\n")[2], header, rows, more(len(shown.fits), MAX_ROWS, "fits"))

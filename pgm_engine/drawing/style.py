@@ -64,7 +64,7 @@ def counted(n: int, noun: str) -> str:
 
 def lines(name: object, width: int = 32, most: int = 4) -> list[str]:
     """A user's text as a few short lines, with its control characters spelt out."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(name)[: 2 * width * most])
+    text = _CONTROL.sub(lambda control: ascii(control[0])[1:-1], str(name)[: 2 * width * most])
     if len(text) <= width:
         return [text]
     wrapped = textwrap.wrap(text, width) or [""]

@@ -103,11 +103,11 @@ def default_targets(model: Model, given: Collection[str]) -> list[str]:
 
 
 def finding_kinds(posterior: Posterior) -> dict[str, str]:
-    found = posterior.findings
+    findings = posterior.findings
     return (
-        dict.fromkeys(found.soft, "soft evidence")
-        | dict.fromkeys([*found.hard, *found.values], "observed")
-        | dict.fromkeys([*found.do, *found.set_values], "intervened")
+        dict.fromkeys(findings.soft, "soft evidence")
+        | dict.fromkeys([*findings.hard, *findings.values], "observed")
+        | dict.fromkeys([*findings.do, *findings.set_values], "intervened")
     )
 
 

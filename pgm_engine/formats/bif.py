@@ -6,7 +6,7 @@ import re
 from functools import partial
 from itertools import product
 
-from pgm_engine.formats.bif_rows import Rows, between_commas, without_properties
+from pgm_engine.formats.bif_rows import BlockReader, between_commas, without_properties
 from pgm_engine.formats.draft import Draft
 from pgm_engine.formats.export import Printer, Spelling, check_spelling, directed
 from pgm_engine.formats.settings import PROPERTY, write_settings
@@ -40,7 +40,7 @@ def read(content: bytes, file: str) -> Model:
         else:
             families.append((title, body, at, span[0]))
 
-    rows = Rows(tokens)
+    rows = BlockReader(tokens)
     for title, body, at, start in families:
         names = between_commas(tokens, title[1:-1].replace("|", ","))
         if title[:1] + title[-1:] == "()" and all(name in draft.states for name in names):

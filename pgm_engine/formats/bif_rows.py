@@ -36,7 +36,7 @@ def between_commas(tokens: Tokens, text: str) -> list[str]:
     return [tokens.strings.get(word, word) for word in map(str.strip, text.split(","))]
 
 
-class Rows:
+class BlockReader:
     """Reads the probability blocks of one file."""
 
     def __init__(self, tokens: Tokens) -> None:

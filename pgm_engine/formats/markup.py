@@ -67,8 +67,8 @@ class Markup(Source):
 
         def outside_dtd(*_: object) -> int:
             # With a DTD in another file, expat would drop an unknown entity from an attribute in silence.
-            if found := _ENTITY.search(content):
-                entity(found[0][1:-1].decode())
+            if reference := _ENTITY.search(content):
+                entity(reference[0][1:-1].decode())
             parser.NotStandaloneHandler = None
             return 1
 
@@ -99,11 +99,11 @@ class Markup(Source):
 
     def one(self, element: Element, tag: str, subject: str) -> Element:
         """The child with a tag, of which there must be exactly one."""
-        found = element.all(tag)
-        if len(found) != 1:
-            line = found[1].line if found else element.line
-            self.refuse(line, f"{subject} has {len(found) or 'no'} <{tag}> elements, and needs one")
-        return found[0]
+        children = element.all(tag)
+        if len(children) != 1:
+            line = children[1].line if children else element.line
+            self.refuse(line, f"{subject} has {len(children) or 'no'} <{tag}> elements, and needs one")
+        return children[0]
 
     def only(self, element: Element, tags: tuple[str, ...], subject: str) -> None:
         """Refuse a child that the reader would otherwise pass over."""

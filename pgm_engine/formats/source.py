@@ -40,14 +40,14 @@ class Source:
 
     def numbers(self, text: str, at: int, subject: str) -> Floats:
         """The numbers in a text, which white space or commas separate."""
-        found = number_rows([text])
-        if found is None and (words := list(WORD.finditer(text))):
+        rows = number_rows([text])
+        if rows is None and (words := list(WORD.finditer(text))):
             while len(words) > 1:  # by halves, since a table may be long
                 first, second = words[: len(words) // 2], words[len(words) // 2 :]
                 words = first if number_rows([text[first[0].start() : first[-1].end()]]) is None else second
             at = self.ahead(at, text, words[0].start())
             self.refuse(at, f"{subject}: expected a number, found {self.show(words[0][0])}")
-        return np.zeros(0) if found is None else found.ravel()
+        return np.zeros(0) if rows is None else rows.ravel()
 
 
 def number_rows(rows: Sequence[str], delimiter: str | None = None) -> Floats | None:
@@ -61,12 +61,12 @@ def number_rows(rows: Sequence[str], delimiter: str | None = None) -> Floats | N
     if not lines or not lines[0] or lines[0].isspace():
         return None
     try:
-        found = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
+        numbers = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
     except ValueError:
         return None
-    if len(found) < len(lines):  # a blank row was passed over
+    if len(numbers) < len(lines):  # a blank row was passed over
         return None
     if len(lines) == len(rows):
-        return found
+        return numbers
     position = dict(zip(distinct, range(len(lines)), strict=True))
-    return found[np.fromiter(map(position.__getitem__, rows), np.intp, len(rows))]
+    return numbers[np.fromiter(map(position.__getitem__, rows), np.intp, len(rows))]

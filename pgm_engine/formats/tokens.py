@@ -157,8 +157,8 @@ class Fields:
         if rows is None or rows.shape[1] % width:
             self.tokens.numbers(text.replace(")", " "), self.at(key), subject)
             counts = sorted({len(self.tokens.words(group)) for group in groups} or {0})
-            found = " or ".join(map(str, counts[:5]))
-            self.tokens.refuse(self.at(key), f"{subject}: rows of {found} numbers do not fit its states")
+            sizes = " or ".join(map(str, counts[:5]))
+            self.tokens.refuse(self.at(key), f"{subject}: rows of {sizes} numbers do not fit its states")
         return rows
 
     def value(self, key: str) -> str:

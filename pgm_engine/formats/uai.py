@@ -64,8 +64,8 @@ def read(content: bytes, file: str) -> Model:
     tokens = Tokens(content, file, _SYNTAX)
     header = WORD.search(tokens.text)
     if not header or header[0].upper() not in ("BAYES", "MARKOV"):
-        found = tokens.show(header[0]) if header else "nothing"
-        tokens.refuse(header.start() if header else 0, f"expected BAYES or MARKOV, found {found}")
+        first_word = tokens.show(header[0]) if header else "nothing"
+        tokens.refuse(header.start() if header else 0, f"expected BAYES or MARKOV, found {first_word}")
     numbers = _Numbers(tokens, header.end())
     draft = Draft(numbers)
     [count] = numbers.whole(1, "the number of variables", least=1)

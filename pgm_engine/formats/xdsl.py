@@ -86,7 +86,7 @@ def _titles(genies: list[Element]) -> dict[str, str]:
 
 def _temporal(xml: Markup, plate: set[str]) -> dict[str, Element]:
     """The tables for the steps after the first."""
-    found: dict[str, Element] = {}
+    elements: dict[str, Element] = {}
     for table in (table for section in xml.root.all("dynamic") for table in section.children):
         name, order = _id(table), table.attributes.get("order")
         if order != "1":
@@ -95,9 +95,9 @@ def _temporal(xml: Markup, plate: set[str]) -> dict[str, Element]:
             )
         if name not in plate or name in found or table.tag not in _TABLES or not _parents(table):
             expected = "one temporal table, with parents, for a node of the plate"
-            xml.refuse(table.line, f"expected {expected}, found <{table.tag}> for {name!r}")
-        found[name] = table
-    return found
+            xml.refuse(table.line, f"expected {expected}, elements <{table.tag}> for {name!r}")
+        elements[name] = table
+    return elements
 
 
 def _table(draft: Draft, xml: Markup, node: Element, parents: list[str]) -> Floats:

@@ -47,8 +47,8 @@ def fit_partitions(
     """As `fit`."""
     partitions = Partitions(data, reading, weights)
     if any(node.discrete and not node.states for node in model.nodes.values()):
-        found = gather(partitions.map(lambda part: Columns.of(part.reader, part.model.nodes), model))
-        model = with_states(model, Survey(found, partitions.is_frame))
+        columns = gather(partitions.map(lambda part: Columns.of(part.reader, part.model.nodes), model))
+        model = with_states(model, Survey(columns, partitions.is_frame))
     coded = dask.persist(*partitions.map(partial(Shard, settings=settings), model))
     outlines = {k: outline for k, outline in enumerate(_on_each(coded, _outline)) if outline}
     with_states(model, Survey([outline.columns for outline in outlines.values()], partitions.is_frame))
@@ -163,10 +163,10 @@ class RemoteRows:
     @cached_property
     def codes(self) -> list[Ints]:
         """For each variable, the codes that occur."""
-        found = _on_each(
+        by_shard = _on_each(
             self._shards, lambda shard: {v: pd.unique(shard.data.column(v)) for v in shard.data.columns}
         )
-        return [np.concatenate([part.get(name, [MISSING]) for part in found]) for name in self.columns]
+        return [np.concatenate([part.get(name, [MISSING]) for part in by_shard]) for name in self.columns]
 
 
 class _RemoteValues(Mapping[str, Floats]):

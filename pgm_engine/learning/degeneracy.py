@@ -20,7 +20,7 @@ def degenerate(problem: Problem, point: Point, sample: Sample) -> dict[str, Flag
     Any state may have collapsed onto one value. A hidden one, which chooses its own cases, is degenerate
     sooner: as a spike on a value that rounding has tied, or on a mere handful of cases out of many.
     """
-    found: dict[str, Flags] = {}
+    by_key: dict[str, Flags] = {}
     for p in problem.sets:
         cpd = point.cpds[p.key]
         if p.fixed or not isinstance(cpd, Continuous) or cpd.domain.whole:
@@ -39,8 +39,8 @@ def degenerate(problem: Problem, point: Point, sample: Sample) -> dict[str, Flag
             spikes = [_spikes(*own) for own in zip(sample.ties(p), location.T, scale.T, strict=True)]
             flags |= (cases > 0.5) & (np.any(spikes, axis=0) | (rare & (cases < needed + 0.5)))
         if flags.any():
-            found[p.key] = np.reshape(flags, p.shape)
-    return found
+            by_key[p.key] = np.reshape(flags, p.shape)
+    return by_key
 
 
 def _spikes(ties: Floats, location: Floats, scale: Floats) -> Flags:

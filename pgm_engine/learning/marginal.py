@@ -71,18 +71,19 @@ def marginal_likelihood(
             raise PGMError(f"the marginal likelihood needs a prior on all the parameters of {key!r}")
         # Any parameters x serve, as P(data) = P(data | x) P(x) / P(x | data). These always exist.
         priors[key] = replace(given, estimate="map" if given.family == "gaussian" else "mean")
-    found = fit_coded(model, coded, priors)
+    fitted = fit_coded(model, coded, priors)
     if lacking := [
         p.key
         for p in parameters
-        if not p.fixed and (p.key not in found.posterior or p.given.tied or "zero_inflation" in p.given.names)
+        if not p.fixed
+        and (p.key not in fitted.posterior or p.given.tied or "zero_inflation" in p.given.names)
     ]:
         raise PGMError(
             f"{lacking[0]!r} has no conjugate prior, as it is tied, partly fixed or zero-inflated; use BIC"
         )
-    total = found.log_likelihood + sum(
-        _log_ratio(p, found.priors[p.key], found.posterior[p.key])
-        for p in found.model.parameter_sets()
+    total = fitted.log_likelihood + sum(
+        _log_ratio(p, fitted.priors[p.key], fitted.posterior[p.key])
+        for p in fitted.model.parameter_sets()
         if not p.fixed
     )
     if not np.isfinite(total):

@@ -62,10 +62,12 @@ def choose_priors(
         own = None
         if p.own_prior is not None:
             own = Dirichlet(p.own_prior, estimate=general.estimate if general else "map")
-        found = by_name.get(p.key) or shared or own or general
-        if found and found.family != p.given.type:
-            raise PGMError(f"{p.key!r} is a {p.given.type} node, and its prior is for {found.family} nodes")
-        chosen[p.key] = replace(found, estimate=estimate) if found and estimate else found
+        applicable = by_name.get(p.key) or shared or own or general
+        if applicable and applicable.family != p.given.type:
+            raise PGMError(
+                f"{p.key!r} is a {p.given.type} node, and its prior is for {applicable.family} nodes"
+            )
+        chosen[p.key] = replace(applicable, estimate=estimate) if applicable and estimate else applicable
     return chosen
 
 

@@ -34,12 +34,12 @@ class StateCounts(Displayed):
                 f"every fit is degenerate, as a state of {nodes} shrinks onto a few values. Try fewer "
                 "states, tie the spread, give it a prior, or use a family that suits tied values"
             )
-        return min(self.fits.values(), key=lambda found: found.bic)
+        return min(self.fits.values(), key=lambda fitted: fitted.bic)
 
     @property
     def table(self) -> pd.DataFrame:
         columns = ["log_likelihood", "free_parameters", "bic", "aic", "converged", "degenerate"]
-        rows = [[getattr(found, column) for column in columns] for found in self.fits.values()]
+        rows = [[getattr(fitted, column) for column in columns] for fitted in self.fits.values()]
         table = pd.DataFrame(rows, pd.Index(list(self.fits), name="states"), columns)
         return table.astype({"degenerate": bool})
 

@@ -47,18 +47,18 @@ def structural_em(
     """
     rough = replace(settings, max_iter=20, tol=1e-4, restarts=1, progress=False)
     # The prior keeps zeros out of the tables, as EM could never leave one.
-    found = fit_coded(build(arcs), data, BDeu(), rough)
-    best: Network = found.model
+    fitted = fit_coded(build(arcs), data, BDeu(), rough)
+    best: Network = fitted.model
     top, idle = -np.inf, 0
     for _ in range(_MAX_ROUNDS):
-        rows = completed(found.model, data, rng, settings.memory_limit)
+        rows = completed(fitted.model, data, rng, settings.memory_limit)
         assert rows.weights is not None
         # Draws from a model overstate the case for its own arcs, so a stalled search tries with less.
         before, arcs = arcs, improve(replace(rows, weights=0.4**idle * rows.weights), arcs)
-        found = fit_coded(fit_coded(build(arcs), rows, BDeu(), rough).model, data, BDeu(), rough)
-        better = merit(found) > top
+        fitted = fit_coded(fit_coded(build(arcs), rows, BDeu(), rough).model, data, BDeu(), rough)
+        better = merit(fitted) > top
         if better:
-            best, top = found.model, merit(found)
+            best, top = fitted.model, merit(fitted)
         idle = 0 if better and ((arcs | arcs.T) != (before | before.T)).any() else idle + 1
         if idle >= _PATIENCE:
             break
@@ -90,13 +90,13 @@ def completed(model: Network, data: Dataset, rng: np.random.Generator, memory_li
     return Dataset(data.columns, codes, {}, lambda _: "a completed row", shares)
 
 
-def cheeseman_stutz(found: Fit, cases: float) -> float:
+def cheeseman_stutz(fitted: Fit, cases: float) -> float:
     """An estimate of incomplete data's log marginal likelihood under BDeu, from expected counts."""
-    total = found.log_likelihood
-    for name, cpd in found.model.cpds.items():
-        posterior = found.posterior[name]
+    total = fitted.log_likelihood
+    for name, cpd in fitted.model.cpds.items():
+        posterior = fitted.posterior[name]
         assert isinstance(posterior, Dirichlet)
-        counts: Floats = np.maximum(posterior.alpha - found.priors[name].alpha, 0)
+        counts: Floats = np.maximum(posterior.alpha - fitted.priors[name].alpha, 0)
         cell, row = cases / counts.size, cases / counts.size * counts.shape[-1]
         total += (gammaln(cell + counts) - gammaln(cell) - xlogy(counts, cpd.table)).sum()
         total += (gammaln(row) - gammaln(row + counts.sum(axis=-1))).sum()

@@ -115,10 +115,10 @@ def learn_structure(
 
     from pgm_engine.learning.structural_em import cheeseman_stutz, structural_em
 
-    def merit(found: Fit) -> float:
+    def merit(fitted: Fit) -> float:
         if method != "search":
-            return found.log_likelihood
-        return -found.bic if score == "bic" else cheeseman_stutz(found, cases)
+            return fitted.log_likelihood
+        return -fitted.bic if score == "bic" else cheeseman_stutz(fitted, cases)
 
     try:
         model = structural_em(coded, rules.required, build, improve, merit, settings, rng)

@@ -91,8 +91,8 @@ class Model(ABC, Displayed):
 
     def derived(self, make: Callable[[Any], T]) -> T:
         """`make(self)`, worked out once and kept for as long as the model lives."""
-        found: T | None = self._derived.get(make)
-        return self._derived.setdefault(make, make(self)) if found is None else found
+        cached: T | None = self._derived.get(make)
+        return self._derived.setdefault(make, make(self)) if cached is None else cached
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a model cannot be changed; derive a copy instead")

@@ -161,7 +161,7 @@ class HierarchicalHMM(Model):
 
         A state that emits at a level above is in brackets.
         """
-        found = {}
+        by_level = {}
         for depth, level in enumerate(self.levels, 1):
             for form in ("{1}", "{0}.{1}", "{0!r}.{1!r}"):
                 names = [form.format(name, self.machines[name].states[k]) for name, k, _ in level]
@@ -171,8 +171,8 @@ class HierarchicalHMM(Model):
                 ]
                 if len(set(labels)) == len(labels):
                     break
-            found[f"level{depth}"] = tuple(labels)
-        return MappingProxyType(found)
+            by_level[f"level{depth}"] = tuple(labels)
+        return MappingProxyType(by_level)
 
     def require_labels(self, memory_limit: float | None) -> None:
         """Refuse if the names of the flat states would not fit in memory."""
