@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,8 +18,16 @@ from pgm_engine.classifiers.features import CodedRows, Features, read_rows, read
 from pgm_engine.data.columns import Where, code_type, factorize
 from pgm_engine.data.labels import is_missing
 from pgm_engine.data.matching import read_weights
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.kernels.machine import first_largest
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+
+
+Seed = int | np.random.RandomState | None
+"""A `random_state`, as scikit-learn takes it."""
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -26,7 +35,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     features_: Features
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
@@ -46,7 +55,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     classes_: Any
     _takes_unlabelled = False
 
-    def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
+    def _examples(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Examples:
         if sample_weight is None:
             rows = read_rows(self, X, reset=True)
             return Examples(rows, self._classes(y, len(rows.numbers), rows.where), None)
@@ -56,7 +65,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         classes = self._classes(y, len(source), source.where)
         return Examples(self.features_.code(source, array).take(kept), classes[kept], weights[kept])
 
-    def _classes(self, y: Any, count: int, where: Where) -> Ints:
+    def _classes(self, y: ArrayLike, count: int, where: Where) -> Ints:
         """Learn `classes_`, and return each row's position in it."""
         name = type(self).__name__
         if y is None:
@@ -75,10 +84,10 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
 class ProbabilisticClassifier(Classifier):
     """A classifier that picks the most probable class."""
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         raise NotImplementedError
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Any:
         """(rows,) the most probable class."""
         best = highest(self.predict_proba(X))
         return self.classes_[best]
@@ -123,7 +132,7 @@ def code_classes(y: Any) -> tuple[Any, Ints]:
     return classes, table.take(numbers)
 
 
-def sample_weights(given: Any, count: int, where: Where) -> Floats:
+def sample_weights(given: ArrayLike, count: int, where: Where) -> Floats:
     """(count,) weights as numbers of cases: 0 or more, and not all 0.
 
     Weights that average less than 1 are shares, and are scaled up to the number of rows that have one.
@@ -135,13 +144,13 @@ def sample_weights(given: Any, count: int, where: Where) -> Floats:
     return weights / min(float(weights[weights > 0].mean()), 1)
 
 
-def non_negative(value: Any, name: str) -> float:
+def non_negative(value: float, name: str) -> float:
     """An option that must be a finite number, 0 or more."""
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise PGMError(f"{name} must be a number, 0 or more, not {value!r}")
     return float(value)
 
 
-def seed_of(random_state: Any) -> int:
+def seed_of(random_state: Seed) -> int:
     """A seed for the engine, from anything that scikit-learn takes as a `random_state`."""
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from pgm_engine import classifiers as estimators
 from pgm_engine.arrays import Ints
@@ -15,6 +16,7 @@ from pgm_engine.chance import generator
 from pgm_engine.classifiers.curves import LearningCurves
 from pgm_engine.classifiers.typed_table import typed_table
 from pgm_engine.data.reader import RowReading
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError, unknown, whole_number
 from pgm_engine.options import takes
 
@@ -22,7 +24,7 @@ _MOST_TESTED = 10_000
 """More test rows than this would narrow the intervals very little."""
 
 
-NAMED: dict[str, Callable[[], Any]] = {
+NAMED: dict[str, Callable[[], BaseEstimator]] = {
     "naive-bayes": lambda: estimators.NaiveBayes(shared_variance=True),
     "quadratic-naive-bayes": lambda: estimators.NaiveBayes(),
     "mixture": lambda: estimators.MixtureClassifier(covariance_type="diag", n_init=1),
@@ -36,9 +38,9 @@ NAMED: dict[str, Callable[[], Any]] = {
 
 @takes(RowReading, without=["likelihood"])
 def compare(
-    data: Any,
+    data: Data,
     target: str,
-    classifiers: Iterable[str] | Mapping[str, Any] = ("naive-bayes", "logistic"),
+    classifiers: Iterable[str] | Mapping[str, str | BaseEstimator] = ("naive-bayes", "logistic"),
     *,
     sizes: Iterable[int] | None = None,
     repeats: int = 30,
@@ -104,7 +106,7 @@ def compare(
     return LearningCurves(frame, str(y.name), labels, len(y), tested, numeric, X.shape[1])
 
 
-def _estimators(given: Any) -> dict[str, Any]:
+def _estimators(given: Any) -> dict[str, BaseEstimator]:
     given = [given] if isinstance(given, str) else given
     if not isinstance(given, Mapping):
         given = list(given)
@@ -139,7 +141,9 @@ def _shuffled(classes: Ints, rng: np.random.Generator) -> Ints:
     return order
 
 
-def _error(title: str, estimator: Any, train: tuple[Any, Ints], test: tuple[Any, Ints]) -> float:
+def _error(
+    title: str, estimator: BaseEstimator, train: tuple[pd.DataFrame, Ints], test: tuple[pd.DataFrame, Ints]
+) -> float:
     from sklearn.base import clone
     from sklearn.exceptions import ConvergenceWarning
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class CRF(Tagger):
         self.all_possible_states = all_possible_states
         self.all_possible_transitions = all_possible_transitions
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Iterable[Iterable[Any]], y: Iterable[Iterable[Hashable]]) -> Self:
         options = {
             "maxiter": whole_number(self.max_iter, "max_iter", 1),
             "ftol": non_negative(self.tol, "tol"),
@@ -73,7 +74,7 @@ class CRF(Tagger):
         return self
 
     @property
-    def state_features_(self) -> dict[tuple[str, Any], float]:
+    def state_features_(self) -> dict[tuple[str, Hashable], float]:
         """The weight of each attribute and label that has one."""
         check_is_fitted(self)
         names = list(self.attributes_)
@@ -82,13 +83,13 @@ class CRF(Tagger):
         }
 
     @property
-    def transition_features_(self) -> dict[tuple[Any, Any], float]:
+    def transition_features_(self) -> dict[tuple[Hashable, Hashable], float]:
         """The weight of each label and next label that has one."""
         check_is_fitted(self)
         classes, pairs = self.classes_, np.argwhere(self.transitions_).tolist()
         return {(classes[i], classes[j]): float(self.transitions_[i, j]) for i, j in pairs}
 
-    def _loss(self, X: Any, y: Any) -> Loss:
+    def _loss(self, X: Iterable[Iterable[Any]], y: Iterable[Iterable[Hashable]]) -> Loss:
         steps, labels, bounds = self._training_set(X, y)
         self.attributes_: dict[str, int] = {}
         x = attribute_matrix(steps, bounds, self.attributes_, learn=True)

@@ -5,17 +5,19 @@ from __future__ import annotations
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import log_softmax
 from sklearn import linear_model
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.pipeline import make_pipeline
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
 
 from pgm_engine.arrays import Floats
 from pgm_engine.classifiers.base import TableEstimator
 from pgm_engine.classifiers.features import read_rows
 from pgm_engine.classifiers.scaling import Scaling
+from pgm_engine.data.source import Data
 from pgm_engine.errors import PGMError
 from pgm_engine.resources import require_memory
 
@@ -37,13 +39,13 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     def __init__(self, *, sparse_output: bool | Literal["auto"] = False) -> None:
         self.sparse_output = sparse_output
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike | None = None) -> Self:
         if self.sparse_output not in (True, False, "auto"):
             raise PGMError(f"sparse_output is True, False or 'auto', not {self.sparse_output!r}")
         self.mean_, self.scale_ = Scaling.of(read_rows(self, X, reset=True))
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Any:
         rows = read_rows(self, X, reset=False)
         numbers, indicators = (
             Scaling(self.mean_, self.scale_).standardise(rows),
@@ -67,21 +69,21 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
 class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
     """scikit-learn's, with log-probabilities that do not underflow."""
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Data) -> Floats:
         scores = self.decision_function(X)
         scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
         return np.asarray(log_softmax(scores, axis=1))
 
 
-def logistic_regression(**options: Any) -> Any:
+def logistic_regression(**options: object) -> Pipeline:
     """A pipeline of `TableEncoder` and scikit-learn's `LogisticRegression(**options)`."""
     return _encoded(LogisticRegression(**{"max_iter": 1000, **options}))
 
 
-def svm(**options: Any) -> Any:
+def svm(**options: object) -> Pipeline:
     """A pipeline of `TableEncoder` and scikit-learn's `SVC(**options)`."""
     return _encoded(SVC(**options))
 
 
-def _encoded(estimator: Any) -> Any:
+def _encoded(estimator: BaseEstimator) -> Pipeline:
     return make_pipeline(TableEncoder(sparse_output="auto"), estimator)

@@ -10,20 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.classifiers.typed_table import MANY_LABELS
 from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_floats
 from pgm_engine.data.labels import Matcher, as_number, is_missing
-from pgm_engine.data.source import Source, read_source
+from pgm_engine.data.source import Data, Source, read_source
 from pgm_engine.errors import DataError, listing
 
 
 class Lenient(Matcher):
     """Takes a value that is none of its labels for a missing one."""
 
-    def code(self, value: Any, name: str) -> int:
+    def code(self, value: object, name: str) -> int:
         candidates = self.candidates(value)
         return candidates[0] if len(candidates) == 1 else MISSING
 
@@ -101,7 +102,7 @@ class Features:
         return sparse.csr_array((np.ones(len(columns)), columns, bounds), shape=(len(seen), starts[-1]))
 
 
-def read_rows(estimator: Any, X: Any, reset: bool) -> CodedRows:
+def read_rows(estimator: BaseEstimator, X: Data, reset: bool) -> CodedRows:
     """Check `X` as scikit-learn does, and code it. With `reset`, first learn `estimator.features_`."""
     source, array = read_table(estimator, X, reset)
     if reset:
@@ -110,7 +111,7 @@ def read_rows(estimator: Any, X: Any, reset: bool) -> CodedRows:
     return rows
 
 
-def read_table(estimator: Any, X: Any, reset: bool) -> tuple[Source, Any]:
+def read_table(estimator: BaseEstimator, X: Data, reset: bool) -> tuple[Source, Any]:
     """The columns of `X`, and `X` as one array if it holds only floats."""
     if not reset:
         check_is_fitted(estimator)
@@ -156,5 +157,5 @@ def categories_of(source: Source, position: int, name: str) -> tuple[str, ...]:
     return tuple(sorted(labels, key=Decimal) if len(numbers) == len(labels) else sorted(labels))
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, bool | np.bool_ | str)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.classifiers.base import Examples, ProbabilisticClassifier
@@ -21,6 +22,7 @@ from pgm_engine.classifiers.graphical import (
 )
 from pgm_engine.cpds.priors import Prior
 from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.source import Data
 from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.model import Network
 
@@ -34,23 +36,23 @@ class Generative(ProbabilisticClassifier):
     _model: Network
     _takes_unlabelled = True
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         """(rows, classes) the posterior of the class, with missing features summed out."""
         data = self._data(X)
         return posteriors(self._model, data, self.target_)
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Data) -> Floats:
         """(rows, classes) its logarithm, which keeps its digits however small the probability."""
         data = self._data(X)
         return log_posteriors(self._model, data, self.target_)
 
-    def _data(self, X: Any) -> Dataset:
+    def _data(self, X: Data) -> Dataset:
         rows = read_rows(self, X, reset=False)
         if self._idle.any():
             rows = rows._replace(numbers=np.where(self._idle, np.nan, rows.numbers))
         return dataset(self.features_, rows)
 
-    def _training_data(self, examples: Examples, y: Any) -> tuple[Dataset, dict[str, Any]]:
+    def _training_data(self, examples: Examples, y: ArrayLike) -> tuple[Dataset, dict[str, Any]]:
         """The rows as the engine takes them, and the class's node."""
         rows, classes, weights = examples
         self.target_ = free_name(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from pgm_engine.arrays import Floats, Ints, log
@@ -27,7 +28,7 @@ _UNDERFLOW = 1e-295 / SAFE
 """The engine's P(row) is above SAFE, so only a posterior below this can have lost digits to underflow."""
 
 
-def free_name(wanted: Any, taken: Collection[str], default: str = "class") -> str:
+def free_name(wanted: object, taken: Collection[str], default: str = "class") -> str:
     """A name for a node that no feature has."""
     name = wanted if isinstance(wanted, str) and wanted else default
     while name in taken:
@@ -82,7 +83,7 @@ def only(data: Dataset, network: Network) -> Dataset:
     )
 
 
-def pseudo_counts(alpha: Any, names: Iterable[str]) -> dict[str, Prior]:
+def pseudo_counts(alpha: float, names: Iterable[str]) -> dict[str, Prior]:
     """The prior that adds `alpha` cases to each cell of the named tables."""
     count = non_negative(alpha, "alpha")
     return dict.fromkeys(names, Dirichlet(count, estimate="mean")) if count else {}
@@ -117,7 +118,7 @@ def _infer(network: Network, data: Dataset, target: str) -> tuple[Floats, Floats
     return log_p, posteriors
 
 
-def report(estimator: Any, fit: Fit) -> None:
+def report(estimator: BaseEstimator, fit: Fit) -> None:
     """Record how EM ended, and warn if it was stopped early."""
     estimator.n_iter_, estimator.converged_ = fit.iterations, fit.converged
     if not fit.converged:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ class HMMTagger(Tagger):
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Iterable[Iterable[Any]], y: Iterable[Iterable[Hashable]]) -> Self:
         if not non_negative(self.alpha, "alpha"):
             raise PGMError("alpha must be above 0, or a new sentence could be impossible")
         steps, tags, bounds = self._training_set(X, y)

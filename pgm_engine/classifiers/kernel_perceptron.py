@@ -7,14 +7,16 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import config_context
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 from sklearn.utils import gen_batches
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.classifiers.base import non_negative
+from pgm_engine.classifiers.base import Seed, non_negative
 from pgm_engine.classifiers.perceptron import MistakeDriven, Vectors
+from pgm_engine.data.source import Data
 from pgm_engine.errors import PGMError, unknown
 from pgm_engine.kernels.perceptron import dual_pass
 
@@ -49,7 +51,7 @@ class KernelPerceptron(MistakeDriven):
         shuffle: bool = True,
         average: bool | None = None,
         max_iter: int | None = 100,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
@@ -62,7 +64,7 @@ class KernelPerceptron(MistakeDriven):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: ArrayLike) -> Self:
         vectors, classes, width = self._training_set(X, y)
         x, count = _matrix(vectors), len(classes)
         self._function, self._bias = self._kernel_function(x), float(bool(self.fit_intercept))

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.classifiers.base import TableEstimator, highest, non_negative, seed_of
+from pgm_engine.classifiers.base import Seed, TableEstimator, highest, non_negative, seed_of
 from pgm_engine.classifiers.features import CodedRows, Features, read_rows
 from pgm_engine.classifiers.generative import Generative
 from pgm_engine.classifiers.graphical import (
@@ -29,6 +30,7 @@ from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
 from pgm_engine.cpds.priors import NormalInverseWishart, Prior
 from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.inference.sampling.verbs import sample
 from pgm_engine.inference.tables.verbs import infer_rows, network_factors
@@ -49,7 +51,7 @@ class _Mixture(TableEstimator):
         n_init: int = 4,
         max_iter: int = 1000,
         tol: float = 1e-5,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -85,7 +87,7 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
            [10.5]])
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike | None = None) -> Self:
         rows = read_rows(self, X, reset=True)
         data = dataset(self.features_, rows)
         self._hub = _component(self.features_)
@@ -102,33 +104,33 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
         report(self, fit)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         """(rows, components) the posterior of each row's component."""
         data = self._data(X)
         return posteriors(self.network_, data, self._hub)
 
-    def predict(self, X: Any) -> Ints:
+    def predict(self, X: Data) -> Ints:
         """(rows,) the most probable component."""
         return highest(self.predict_proba(X))
 
-    def fit_predict(self, X: Any, y: Any = None) -> Ints:
+    def fit_predict(self, X: Data, y: ArrayLike | None = None) -> Ints:
         return self.fit(X).predict(X)
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Data) -> Floats:
         """(rows,) the log-density of each row."""
         data = self._data(X)
         return infer_rows(network_factors(self.network_), data, None, None)[0]
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Data, y: ArrayLike | None = None) -> float:
         """The mean log-density of the rows."""
         return float(self.score_samples(X).mean())
 
-    def bic(self, X: Any) -> float:
+    def bic(self, X: Data) -> float:
         """-2 log L + k log n. Lower is better."""
         scores = self.score_samples(X)
         return float(-2 * scores.sum() + self._free_parameters * np.log(len(scores)))
 
-    def aic(self, X: Any) -> float:
+    def aic(self, X: Data) -> float:
         """-2 log L + 2 k. Lower is better."""
         return float(-2 * self.score_samples(X).sum() + 2 * self._free_parameters)
 
@@ -139,7 +141,7 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
         rows = drawn.reindex(columns=list(self.features_.names))
         return rows if hasattr(self, "feature_names_in_") else rows.to_numpy(), drawn[self._hub].array.codes
 
-    def _data(self, X: Any) -> Dataset:
+    def _data(self, X: Data) -> Dataset:
         rows = read_rows(self, X, reset=False)
         return dataset(self.features_, rows)
 
@@ -156,7 +158,7 @@ class MixtureClassifier(Generative, _Mixture):
     ['out', 'in', 'out']
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: ArrayLike) -> Self:
         examples = self._examples(X, y)
         data, nodes = self._training_data(examples, y)
         target, labels = self.target_, data.column(self.target_)

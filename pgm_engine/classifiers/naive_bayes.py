@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_engine.arrays import Flags
@@ -14,6 +15,7 @@ from pgm_engine.classifiers.graphical import feature_nodes, only, pseudo_counts,
 from pgm_engine.cpds import Gaussian
 from pgm_engine.cpds.priors import Normal, Prior
 from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.source import Data
 from pgm_engine.learning.procedure import Settings, fit_coded
 from pgm_engine.learning.result import Fit
 from pgm_engine.model import Network
@@ -40,7 +42,7 @@ class NaiveBayes(Generative):
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         examples = self._examples(X, y, sample_weight)
         data, nodes = self._training_data(examples, y)
         blank = Network(nodes | feature_nodes(self.features_, [self.target_], "diag"))

@@ -5,20 +5,21 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from pgm_engine.arrays import Floats
-from pgm_engine.classifiers.base import ProbabilisticClassifier, sample_weights, seed_of
+from pgm_engine.classifiers.base import ProbabilisticClassifier, Seed, sample_weights, seed_of
 from pgm_engine.classifiers.features import Lenient, read_table
 from pgm_engine.classifiers.graphical import log_posteriors, posteriors, pseudo_counts, report
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
-from pgm_engine.data.source import Source
+from pgm_engine.data.source import Data, Source
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, listing
 from pgm_engine.learning.fit import fit
 from pgm_engine.model import Network, Node
@@ -50,7 +51,7 @@ class NetworkClassifier(ProbabilisticClassifier):
         max_iter: int = 1000,
         tol: float = 1e-7,
         n_init: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.network = network
         self.target = target
@@ -60,7 +61,7 @@ class NetworkClassifier(ProbabilisticClassifier):
         self.n_init = n_init
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         if not isinstance(self.network, Network):
             raise ModelError(f"network must be a Bayesian network, not {repr(self.network)[:60]}")
         nodes = self.network.nodes
@@ -96,14 +97,14 @@ class NetworkClassifier(ProbabilisticClassifier):
         report(self, fitted)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         """(rows, classes) the target's posterior, among the classes that `y` had."""
         data = self._data(X)
         if len(self._states) < len(self.network_.states[self.target_]):
             return np.exp(self._log_posteriors(data))
         return posteriors(self.network_, data, self.target_)[:, self._states]
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Data) -> Floats:
         """(rows, classes) its logarithm, which keeps its digits however small the probability."""
         return self._log_posteriors(self._data(X))
 
@@ -115,12 +116,12 @@ class NetworkClassifier(ProbabilisticClassifier):
             )
         return np.asarray(log_softmax(logs, axis=1))
 
-    def _data(self, X: Any) -> Dataset:
+    def _data(self, X: Data) -> Dataset:
         source = self._source(X, self.network.nodes, reset=False)
         reader = Reader(source, self.network_.nodes, spare=[self.target_])
         return reader.code(self.network_.derived(_lenient))
 
-    def _source(self, X: Any, nodes: Mapping[str, Node], reset: bool) -> Source:
+    def _source(self, X: Data, nodes: Mapping[str, Node], reset: bool) -> Source:
         source = read_table(self, X, reset)[0]
         if reset:
             shown = [node for node in nodes.values() if not node.hidden and node.name != self.target_]

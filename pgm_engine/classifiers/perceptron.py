@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.classifiers.base import Classifier, highest, seed_of
+from pgm_engine.classifiers.base import Classifier, Seed, highest, seed_of
 from pgm_engine.classifiers.features import CodedRows, Features, read_rows
 from pgm_engine.classifiers.scaling import Scaling
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.interrupts import interruptible
 from pgm_engine.kernels.perceptron import primal_pass, shuffle
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+
 
 _VISITS = 1_000_000
 """By default, passes stop at this many examples in all, though there are at least 10 and at most 1000."""
@@ -38,19 +44,19 @@ class MistakeDriven(Classifier):
     shuffle: bool
     average: bool | None
     max_iter: int | None
-    random_state: Any
+    random_state: Seed
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """(rows,) the score of `classes_[1]` for two classes, and otherwise (rows, classes)."""
         scores = self._scores(self._vectors(X, reset=False))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Any:
         """(rows,) the class with the highest score."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else highest(scores)]
@@ -58,7 +64,7 @@ class MistakeDriven(Classifier):
     def _scores(self, x: Vectors) -> Floats:
         raise NotImplementedError
 
-    def _vectors(self, X: Any, reset: bool) -> Vectors:
+    def _vectors(self, X: Data, reset: bool) -> Vectors:
         if sparse.issparse(X):
             if reset:
                 self.features_ = Features(tuple(f"x{k}" for k in range(X.shape[-1])), {})
@@ -88,7 +94,7 @@ class MistakeDriven(Classifier):
         """Whether the model stays the same kind when a column's origin and unit change."""
         return bool(self.fit_intercept)
 
-    def _training_set(self, X: Any, y: Any) -> tuple[Vectors, Ints, int]:
+    def _training_set(self, X: Data, y: ArrayLike) -> tuple[Vectors, Ints, int]:
         """The examples, their classes, and the number of scores."""
         x = self._vectors(X, reset=True)
         classes = self._classes(y, len(x.dense), "row {}".format).astype(np.int32)
@@ -140,7 +146,7 @@ class Perceptron(MistakeDriven):
         shuffle: bool = True,
         average: bool | None = None,
         max_iter: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.standardize = standardize
@@ -149,7 +155,7 @@ class Perceptron(MistakeDriven):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: ArrayLike) -> Self:
         x, classes, scores = self._training_set(X, y)
         theta, lag = np.zeros((2, scores, x.dense.shape[1] + x.sparse.shape[1] + 1))
         arrays = (

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from itertools import chain, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,36 +13,41 @@ from sklearn.utils.validation import check_is_fitted
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.errors import DataError
 
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+
 
 class Tagger(BaseEstimator):  # type: ignore[misc]
     """`X` is a list of sequences, and `y` has a list of labels for each."""
 
     classes_: Any
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
 
-    def predict(self, X: Any) -> list[list[Any]]:
+    def predict(self, X: Iterable[Iterable[Any]]) -> list[list[Hashable]]:
         """The most probable labels of each sequence as a whole."""
         check_is_fitted(self)
         steps, bounds = flattened(X, "X")
         return _cut(self.classes_[self._best_path(steps, bounds)].tolist() if steps else [], bounds)
 
-    def predict_marginals(self, X: Any) -> list[list[dict[Any, float]]]:
+    def predict_marginals(self, X: Iterable[Iterable[Any]]) -> list[list[dict[Hashable, float]]]:
         """For each step of each sequence, the probability of each label."""
         check_is_fitted(self)
         steps, bounds = flattened(X, "X")
         classes, rows = self.classes_.tolist(), self._marginals(steps, bounds).tolist() if steps else []
         return _cut([dict(zip(classes, row, strict=True)) for row in rows], bounds)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Iterable[Iterable[Any]], y: Iterable[Iterable[Hashable]]) -> float:
         """The share of all steps that get the right label."""
         predicted, bounds = flattened(self.predict(X), "X")
         return float(np.mean([a == b for a, b in zip(predicted, _labels(y, bounds), strict=True)]))
 
-    def _training_set(self, X: Any, y: Any) -> tuple[list[Any], Ints, Ints]:
+    def _training_set(
+        self, X: Iterable[Iterable[Any]], y: Iterable[Iterable[Hashable]]
+    ) -> tuple[list[Any], Ints, Ints]:
         """Learn `classes_`. Returns all steps, their positions in `classes_`, and the sequences' bounds."""
         steps, bounds = flattened(X, "X")
         labels = _labels(y, bounds)
@@ -81,7 +87,7 @@ def place(bounds: Ints, row: int) -> str:
     return f"sequence {sequence}, step {row - bounds[sequence]}"
 
 
-def _labels(y: Any, bounds: Ints) -> list[Any]:
+def _labels(y: Iterable[Iterable[Hashable]], bounds: Ints) -> list[Any]:
     labels, own = flattened(y, "y")
     if len(own) != len(bounds):
         raise DataError(f"X has {len(bounds) - 1:,} sequences, and y has {len(own) - 1:,}")

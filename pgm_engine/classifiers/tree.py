@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import betaincinv, xlogy
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,6 +15,7 @@ from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers import tree_views
 from pgm_engine.classifiers.base import ProbabilisticClassifier, code_classes, non_negative
 from pgm_engine.classifiers.features import CodedRows, read_rows
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError, whole_number
 from pgm_engine.interrupts import interruptible
 from pgm_engine.kernels.splits import Sample, Tally
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     import pydot
 
 
-def entropy(y: Any) -> float:
+def entropy(y: ArrayLike) -> float:
     """The entropy of some labels, in bits. Missing ones are left out.
 
     >>> entropy(["a", "a", "b", "c"])
@@ -97,7 +99,7 @@ class DecisionTree(ProbabilisticClassifier):
         self.prune = prune
         self.alpha = alpha
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         if self.prune is not None and not 0 < non_negative(self.prune, "prune") <= 0.5:
             raise PGMError(f"prune is None, or a confidence level above 0 and up to 0.5, not {self.prune!r}")
         self._alpha = non_negative(self.alpha, "alpha")
@@ -133,7 +135,7 @@ class DecisionTree(ProbabilisticClassifier):
         )
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         """(rows, classes) the smoothed class frequencies among the training rows of each row's leaf."""
         rows = read_rows(self, X, reset=False)
         out = np.zeros((len(rows.numbers), len(self.classes_)))
@@ -141,7 +143,7 @@ class DecisionTree(ProbabilisticClassifier):
         descend(nodes, self._slots(), *_by_feature(rows), counts, self._alpha, out)
         return out
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Data) -> Floats:
         return log(self.predict_proba(X))
 
     @property

@@ -15,10 +15,12 @@ from pgm_engine.errors import whole_number
 if TYPE_CHECKING:
     import pydot
 
+    from pgm_engine.classifiers.tree import DecisionTree
+
 _MOST_DRAWN = 150
 
 
-def rules(tree: Any) -> str:
+def rules(tree: DecisionTree) -> str:
     lines, pending = [], [(0, "")]
     while pending:
         v, conditions = pending.pop()
@@ -32,7 +34,7 @@ def rules(tree: Any) -> str:
     return "\n".join(lines)
 
 
-def picture(tree: Any, path: File | None, max_depth: int | None) -> pydot.Dot:
+def picture(tree: DecisionTree, path: File | None, max_depth: int | None) -> pydot.Dot:
     from pgm_engine.drawing.canvas import Canvas
 
     nodes, counts, canvas = tree.nodes_, tree.counts_, Canvas()
@@ -58,7 +60,7 @@ def picture(tree: Any, path: File | None, max_depth: int | None) -> pydot.Dot:
     return dot
 
 
-def _branches(tree: Any, v: int) -> Iterator[tuple[int, str, bool]]:
+def _branches(tree: DecisionTree, v: int) -> Iterator[tuple[int, str, bool]]:
     """Each child, the answer that leads to it, and whether rows with no value go there too."""
     node = tree.nodes_[v]
     labels = tree.features_.categories.get(tree.features_.names[node["feature"]])
@@ -69,7 +71,7 @@ def _branches(tree: Any, v: int) -> Iterator[tuple[int, str, bool]]:
         yield child, words, bool(branch == node["missing"])
 
 
-def _verdict(tree: Any, v: int) -> tuple[Any, str]:
+def _verdict(tree: DecisionTree, v: int) -> tuple[Any, str]:
     """A node's class, and how many of its rows have it."""
     counts = tree.counts_[v]
     return tree.classes_[counts.argmax()], f"{counts.max():,.10g} of {counts.sum():,.10g}"

@@ -13,7 +13,7 @@ from pgm_engine.data.labels import Matcher, as_number
 from pgm_engine.data.matching import name_list
 from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Source
+from pgm_engine.data.source import Data, Source
 from pgm_engine.errors import DataError, listing
 
 MANY_LABELS = 20
@@ -21,7 +21,7 @@ MANY_LABELS = 20
 
 
 def typed_table(
-    data: Any, target: str, categorical: Iterable[str], reading: RowReading
+    data: Data, target: str, categorical: Iterable[str], reading: RowReading
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The features and the classes of the rows that have a class. Columns with no name are left out."""
     reader = Reader(data, {}, reading)

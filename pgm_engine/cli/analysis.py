@@ -190,23 +190,23 @@ def sensitivity(
     model = pgm.load(model_file)
     names, given = read_case(model, words, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.sensitivity(model, *_target_state(names), **given, memory_limit=memory_limit)
-        swings, document = found.top(top, factor), dict[str, Any]()
+        analysis = pgm.sensitivity(model, *_target_state(names), **given, memory_limit=memory_limit)
+        swings, document = analysis.top(top, factor), dict[str, Any]()
         try:
-            flip = found.smallest_flip()
+            flip = analysis.smallest_flip()
             verdict = str(flip or "no change to one entry makes another state the most probable")
             document["flip"] = flip and _with_entry(flip)
         except ModelError as error:
             verdict = document["flip_refused"] = str(error)
     if plot:
-        pgm.tornado(found, plot, top, factor)
+        pgm.tornado(analysis, plot, top, factor)
         note(f"wrote {plot}")
     if as_json:
-        document |= {"target": found.target, "state": found.state, "probability": found.probability}
-        derivatives = {name: table.tolist() for name, table in found.items()}
+        document |= {"target": analysis.target, "state": analysis.state, "probability": analysis.probability}
+        derivatives = {name: table.tolist() for name, table in analysis.items()}
         print_json(document | {"top": list(map(_with_entry, swings)), "derivatives": derivatives})
         return
-    print(plain(f"P({found.target}={found.state}) = {probability(found.probability)}"), end="\n\n")
+    print(plain(f"P({analysis.target}={analysis.state}) = {probability(analysis.probability)}"), end="\n\n")
     rows = [
         [
             str(s.entry),

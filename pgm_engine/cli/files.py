@@ -116,5 +116,5 @@ def opened(files: list[Path], scheduler: str | None = None) -> Iterator[Any]:
             ) from None
 
 
-def _by_name(name: str) -> list[Any]:
+def _by_name(name: str) -> list[int | str]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -88,10 +89,10 @@ def fit(
     write_plot(fitted, plot)
 
 
-def read_prior(text: str | None) -> Any:
+def read_prior(text: str | None) -> pgm.Dirichlet | pgm.BDeu | pgm.Expert | None:
     if text is None:
         return None
-    kinds: dict[str, Any] = {
+    kinds: dict[str, Callable[[float], pgm.Dirichlet | pgm.BDeu | pgm.Expert]] = {
         "": pgm.Dirichlet,
         "dirichlet": pgm.Dirichlet,
         "bdeu": pgm.BDeu,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +16,9 @@ from pgm_engine.formats.examples import example_text
 from pgm_engine.formats.files import write_text
 from pgm_engine.resources import format_bytes, memory_budget
 from pgm_engine.status import working
+
+if TYPE_CHECKING:
+    from pgm_engine.model import HierarchicalHMM, Model
 
 
 def examples(
@@ -60,7 +63,7 @@ def check(model_file: opt.ModelFile, memory_limit: opt.MemoryLimit = None) -> No
     print_table(rows)
 
 
-def write_model(model: Any, output: Path | None) -> None:
+def write_model(model: Model, output: Path | None) -> None:
     """To a file, or as YAML to standard output."""
     if output:
         pgm.save(model, output)
@@ -69,13 +72,13 @@ def write_model(model: Any, output: Path | None) -> None:
         print(yaml_file.write(model), end="")
 
 
-def _hierarchy_size(model: Any) -> list[list[str]]:
+def _hierarchy_size(model: HierarchicalHMM) -> list[list[str]]:
     machines, flat = model.machines, model.flat_size
     own = sum(len(machine.states) for machine in machines.values())
     emitters = sum(len(machine.emitters) for machine in machines.values())
     causes = [f"calling states vanish ({own - emitters:,})"] * (own > emitters)
     if shared := sorted(
-        (name for name in machines if model.copies[name] > 1), key=model.copies.get, reverse=True
+        (name for name in machines if model.copies[name] > 1), key=model.copies.__getitem__, reverse=True
     ):
         copies = ", ".join(f"{name} x{model.copies[name]:,}" for name in shared[:8]) + ", ..." * (
             len(shared) > 8
@@ -112,7 +115,7 @@ def _size(model: Any) -> list[list[str]]:
     return rows
 
 
-def _cost(model: Any, limit: float) -> list[list[str]]:
+def _cost(model: Model, limit: float) -> list[list[str]]:
     nodes = getattr(model, "observations", None) or model.nodes
     if any(node.discrete and not node.states for node in nodes.values()):
         return [["memory", "not known until the data has given every node its states"]]

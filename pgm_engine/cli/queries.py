@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pgm_engine.status import working
 
 if TYPE_CHECKING:
     from pgm_engine.inference.results import Explanation, Posterior
+    from pgm_engine.model import Model
 
 Targets = Annotated[list[str] | None, typer.Argument(metavar="TARGET", help="Variables to report.")]
 PLANNING = "Planning and running exact inference"
@@ -121,12 +123,12 @@ def mpe(
 
 
 def read_case(
-    model: Any,
+    model: Model,
     words: list[str] | None,
     evidence: list[str] | None,
-    likelihood: Any,
-    do: Any,
-    evidence_file: Any,
+    likelihood: list[str] | None,
+    do: list[str] | None,
+    evidence_file: Path | None,
 ) -> tuple[list[str], dict[str, Any]]:
     """The targets among a command's positional words, and its findings as a verb's arguments."""
     names, more = opt.split_words(model, words, likelihood or do)

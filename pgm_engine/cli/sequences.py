@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -28,6 +29,8 @@ from pgm_engine.status import working
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pgm_engine.inference.sequences.results import Beliefs
+
 Targets = Annotated[
     list[str] | None,
     typer.Argument(metavar="TARGET", help="Variables to report; by default the hidden ones."),
@@ -51,7 +54,7 @@ class _Run:
         if labelled := [name for name, node in self.model.nodes.items() if node.hidden and name in used]:
             note(f"the data's {listing(labelled)} will be taken as known; --ignore leaves a column out")
 
-    def __call__(self, verb: Any, *arguments: Any, **more: Any) -> Any:
+    def __call__(self, verb: Callable[..., Any], *arguments: object, **more: object) -> Any:
         with noting_omissions(), working("Running through the sequences"):
             return verb(self.model, self.source, *arguments, **more, **self.options)
 
@@ -64,7 +67,7 @@ class _Run:
             frame.insert(0, self.sequence, ids, allow_duplicates=True)
         write_table(frame, self.output, self.model)
 
-    def posteriors(self, beliefs: Any, every: bool = False) -> pd.DataFrame:
+    def posteriors(self, beliefs: Beliefs, every: bool = False) -> pd.DataFrame:
         import pandas as pd
 
         nodes = self.model.nodes

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from pgm_engine.data.markers import Markers, Missing
 from pgm_engine.data.states import Held
 from pgm_engine.errors import DataError, listing, one_of
 from pgm_engine.model import Node
+
+Data: TypeAlias = Any
+"""Any table-like input: a frame, a mapping of columns, an array, a list of rows or a file's path."""
 
 
 class Notation(TypedDict, total=False):

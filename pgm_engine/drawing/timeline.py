@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,10 @@ from pgm_engine.drawing.variables import default_targets
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.inference.sequences.results import Beliefs, Observations, Path
 from pgm_engine.model import Model, Node
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 MAX_BINS = 1500
 """Longer data is drawn in this many bins: shares of states, and the range of numbers."""
@@ -125,7 +129,9 @@ def timeline(result: Beliefs | Path, targets: str | Iterable[str] | None = None)
     return figure
 
 
-def _targets(model: Model, given: Collection[str], targets: Any, path: bool) -> list[str]:
+def _targets(
+    model: Model, given: Collection[str], targets: str | Iterable[str] | None, path: bool
+) -> list[str]:
     names = [] if targets is None else list(dict.fromkeys(model.derived(Vocabulary).targets(targets)))
     if len(names) > MAX_PANELS:
         raise PGMError(f"a plot has room for {MAX_PANELS} targets, not {len(names):,}")
@@ -143,11 +149,11 @@ def _height(node: Node, uncertain: bool) -> float:
     return max(1.0 if stacked else 0.4, (0.2 if stacked else 0.16) * min(len(node.states), _MOST_LANES))
 
 
-def _commonest(totals: Any) -> Ints:
+def _commonest(totals: Floats | Ints) -> Ints:
     return np.sort(np.argsort(-totals, kind="stable")[:_MOST_LANES])
 
 
-def _probabilities(axes: Any, clock: _Clock, shares: Floats, states: Sequence[str]) -> None:
+def _probabilities(axes: Axes, clock: _Clock, shares: Floats, states: Sequence[str]) -> None:
     """Stacked while each state can have a colour of its own, and beyond that a lane for each."""
     if len(states) > len(HUES):
         kept = _commonest(shares.sum(axis=0))
@@ -162,7 +168,7 @@ def _probabilities(axes: Any, clock: _Clock, shares: Floats, states: Sequence[st
     legend(axes, bands[::-1], states[::-1], **_BESIDE)
 
 
-def _lanes(axes: Any, clock: _Clock, shares: Floats, labels: Sequence[str], hues: Sequence[str]) -> None:
+def _lanes(axes: Axes, clock: _Clock, shares: Floats, labels: Sequence[str], hues: Sequence[str]) -> None:
     """A lane for each label, whose ink shows its share of each bin."""
     colours = np.array([to_rgb(hues[k % len(hues)]) for k in range(len(labels))])
     pixels = 1 - shares.T.clip(0, 1)[..., None] * (1 - colours[:, None])
@@ -173,20 +179,20 @@ def _lanes(axes: Any, clock: _Clock, shares: Floats, labels: Sequence[str], hues
     axes.tick_params(left=False)
 
 
-def _angles(axes: Any, clock: _Clock, angles: Floats, variances: Floats | None) -> None:
+def _angles(axes: Axes, clock: _Clock, angles: Floats, variances: Floats | None) -> None:
     """(steps,) as dots, since a line would cross the panel each time that they wrap."""
     angles = np.angle(np.exp(1j * angles))
     if variances is not None:
         middle = np.angle(clock.mean(np.exp(1j * angles)[:, None]))[:, 0]
         spread = np.sqrt(circular_spread(clock.mean(variances[:, None])[:, 0])).clip(max=np.pi)
         for centre in middle + np.array([[-2], [0], [2]]) * np.pi:
-            band = {"fill": True, "color": LINE, "alpha": 0.2, "linewidth": 0}
+            band: dict[str, Any] = {"fill": True, "color": LINE, "alpha": 0.2, "linewidth": 0}
             axes.stairs(centre + spread, clock.edges, baseline=centre - spread, **band)
     axes.plot(clock.x, angles, ".", color=LINE, markersize=2.5, rasterized=len(angles) > MAX_BINS)
     axes.set(ylim=(-np.pi, np.pi), yticks=[-np.pi, 0, np.pi], yticklabels=["−π", "0", "π"])
 
 
-def _curves(axes: Any, clock: _Clock, node: Node, values: Floats, variances: Floats | None = None) -> None:
+def _curves(axes: Axes, clock: _Clock, node: Node, values: Floats, variances: Floats | None = None) -> None:
     """(steps, columns) numbers, as a line for each column."""
     if node.domain.periodic:
         _angles(axes, clock, values[:, 0], None if variances is None else variances[:, 0])
@@ -201,7 +207,7 @@ def _curves(axes: Any, clock: _Clock, node: Node, values: Floats, variances: Flo
             np.fmax.reduceat(column + spread, clock.starts),
         )
         if variances is not None:
-            band = {"color": hue, "alpha": 0.2, "linewidth": 0}
+            band: dict[str, Any] = {"color": hue, "alpha": 0.2, "linewidth": 0}
             axes.fill_between(middles, low, high, **band)
             endless = np.logical_or.reduceat(np.isinf(spread), clock.starts)
             axes.stairs(endless, clock.edges, fill=True, transform=axes.get_xaxis_transform(), **band)

@@ -93,7 +93,7 @@ def _temporal(xml: Markup, plate: set[str]) -> dict[str, Element]:
             xml.refuse(
                 table.line, f"node {name!r}: temporal arcs of order {order} cannot be read, only of order 1"
             )
-        if name not in plate or name in found or table.tag not in _TABLES or not _parents(table):
+        if name not in plate or name in elements or table.tag not in _TABLES or not _parents(table):
             expected = "one temporal table, with parents, for a node of the plate"
             xml.refuse(table.line, f"expected {expected}, elements <{table.tag}> for {name!r}")
         elements[name] = table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from pgm_engine.data.columns import held_labels
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, RowReading
-from pgm_engine.data.source import Source
+from pgm_engine.data.source import Data, Source
 from pgm_engine.data.states import SpellingError, StatesError
 from pgm_engine.errors import Argument, DataError, TooLargeError
 from pgm_engine.model import Network, Node
 from pgm_engine.resources import require_memory
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 MAX_COLUMNS = 2000
 _FEW_ROWS = 8
@@ -22,7 +26,7 @@ _FEW_ROWS = 8
 
 
 def read_categories(
-    data: Any, weights: Any, reading: RowReading, memory_limit: float | None
+    data: Data, weights: str | ArrayLike | None, reading: RowReading, memory_limit: float | None
 ) -> tuple[Network, Dataset, dict[str, int]]:
     """A network with a node for each column and no arcs, the rows that have weight, and `Fit.blanked`."""
     reader = Reader(data, {}, reading, weights=weights)

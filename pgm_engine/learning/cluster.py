@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 import cloudpickle
@@ -24,14 +24,21 @@ from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.partitions import Partition, Partitions, gather, require_whole, sequence_ids
 from pgm_engine.data.reader import Omissions, Reading
+from pgm_engine.data.source import Data
 from pgm_engine.data.survey import Columns, Survey
 from pgm_engine.errors import DataError
 from pgm_engine.inference.dynamic.base import add_up
+from pgm_engine.learning.priors import Priors
 from pgm_engine.learning.procedure import Settings, Summary, run_em, summarise, with_states
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.sample import rows_of
 from pgm_engine.learning.steps import EStep, e_step, refuse_start
 from pgm_engine.model import Model
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+    from numpy.typing import ArrayLike
+
 
 Expectation = tuple[float, Mapping[str, Floats]]
 
@@ -42,7 +49,12 @@ _FEW_ROWS = 10_000
 
 
 def fit_partitions(
-    model: Model, data: Any, prior: Any, settings: Settings, reading: Reading, weights: Any
+    model: Model,
+    data: Data,
+    prior: Priors,
+    settings: Settings,
+    reading: Reading,
+    weights: str | ArrayLike | None,
 ) -> Fit:
     """As `fit`."""
     partitions = Partitions(data, reading, weights)
@@ -120,7 +132,7 @@ class Shard:
 class ClusterStep:
     """The sum of the shards' E-steps. It is taken in a fixed order, so it is the same on any cluster."""
 
-    def __init__(self, partitions: Partitions, shards: Mapping[int, Any], settings: Settings) -> None:
+    def __init__(self, partitions: Partitions, shards: Mapping[int, Delayed], settings: Settings) -> None:
         self.partitions, self.shards, self.settings = partitions, shards, settings
 
     def expect(self, cpds: Mapping[str, CPD]) -> Expectation:
@@ -131,7 +143,7 @@ class ClusterStep:
         total: Expectation = pickle.loads(sums[0].compute())
         return total
 
-    def first_impossible(self, model: Any) -> str | None:
+    def first_impossible(self, model: Model) -> str | None:
         """Shards cannot name their rows, so the first one at fault is read again, and refused there."""
         faults = _on_each(self.shards.values(), lambda shard: shard.step.first_impossible(model))
         number = next((k for k, fault in zip(self.shards, faults, strict=True) if fault), None)
@@ -143,7 +155,7 @@ class ClusterStep:
 class RemoteRows:
     """Stands for the whole `Dataset` where starts are made, and fetches only what they ask for."""
 
-    def __init__(self, shards: list[Any], outlines: Sequence[Outline]) -> None:
+    def __init__(self, shards: list[Delayed], outlines: Sequence[Outline]) -> None:
         self._shards, self._starts = shards, np.cumsum([0, *(outline.rows for outline in outlines)])
         empty = self.take(np.arange(0))
         self.columns = empty.columns
@@ -172,7 +184,7 @@ class RemoteRows:
 class _RemoteValues(Mapping[str, Floats]):
     """Each continuous variable's rows that have a value, which starts ask for only where those are rare."""
 
-    def __init__(self, shards: list[Any], names: list[str]) -> None:
+    def __init__(self, shards: list[Delayed], names: list[str]) -> None:
         self._shards, self._fetched = shards, dict[str, Any].fromkeys(names)
 
     def __getitem__(self, name: str) -> Floats:
@@ -191,7 +203,7 @@ class _RemoteValues(Mapping[str, Floats]):
         return len(self._fetched)
 
 
-def _tasks(name: str, shards: Iterable[Any], works: Iterable[Callable[[Any], Any]]) -> list[Any]:
+def _tasks(name: str, shards: Iterable[Delayed], works: Iterable[Callable[[Any], Any]]) -> list[Any]:
     """One task for each shard.
 
     Each round is a group of its own. Dask would take a large group with few inputs for one that loads
@@ -202,7 +214,7 @@ def _tasks(name: str, shards: Iterable[Any], works: Iterable[Callable[[Any], Any
     return [dask.delayed(work, pure=False)(shard, dask_key_name=(group, k)) for k, (shard, work) in pairs]
 
 
-def _on_each(shards: Iterable[Any], work: Callable[[Any], Any]) -> tuple[Any, ...]:
+def _on_each(shards: Iterable[Delayed], work: Callable[[Any], Any]) -> tuple[Any, ...]:
     return tuple(dask.compute(*_tasks("inspect", shards, repeat(work))))
 
 

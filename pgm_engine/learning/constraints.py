@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def read_constraints(
     return Constraints(needed, ~banned & ~np.eye(len(labels), dtype=bool), most)
 
 
-def _matrix(names: Matcher, arcs: Any, what: str) -> Flags:
+def _matrix(names: Matcher, arcs: Arcs, what: str) -> Flags:
     matrix = np.zeros((len(names.labels), len(names.labels)), dtype=bool)
     if arcs is None:
         return matrix

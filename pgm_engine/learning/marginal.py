@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from scipy import special, stats
@@ -15,22 +15,26 @@ from pgm_engine.cpds.families.poisson import Poisson
 from pgm_engine.cpds.priors import Normal
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError
-from pgm_engine.learning.priors import choose_priors
+from pgm_engine.learning.priors import Priors, choose_priors
 from pgm_engine.learning.procedure import fit_coded, summarise, with_states
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 from pgm_engine.model.parameter_sets import ParameterSet
 from pgm_engine.options import takes
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 @takes(Reading, without=["likelihood"])
 def marginal_likelihood(
     model: Model,
-    data: Any,
-    prior: Any = None,
+    data: Data,
+    prior: Priors = None,
     *,
-    weights: Any = None,
+    weights: str | ArrayLike | None = None,
     **reading: Unpack[Reading],
 ) -> float:
     """log P(data), averaged over a proper conjugate prior (Cooper and Herskovits, 1992).

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pgm_engine.data.reader import Reading
+from pgm_engine.data.source import Data
 from pgm_engine.display import Displayed
 from pgm_engine.errors import PGMError, listing, unknown, whole_number, wrong_kind
 from pgm_engine.learning.fit import fit
@@ -53,7 +54,7 @@ class StateCounts(Displayed):
 
 @takes(Reading, passed_to=fit)
 def compare_states(
-    model: Any, data: Any, counts: Iterable[int], node: str | None = None, **options: Any
+    model: Any, data: Data, counts: Iterable[int], node: str | None = None, **options: Any
 ) -> StateCounts:
     """Fit the model with each number of states for a hidden node, to compare them by BIC.
 

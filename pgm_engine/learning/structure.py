@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from pgm_engine.arrays import Flags
 from pgm_engine.chance import generator
@@ -11,6 +11,7 @@ from pgm_engine.cpds.priors import BDeu, Dirichlet, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import RowReading
+from pgm_engine.data.source import Data
 from pgm_engine.errors import Argument, ModelError, PGMError, TooLargeError, listing, one_of, whole_number
 from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.categories import read_categories
@@ -23,12 +24,16 @@ from pgm_engine.learning.trees import best_tree
 from pgm_engine.model import Network
 from pgm_engine.options import takes
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
 DEFAULT_RESTARTS = 200
 
 
 @takes(RowReading, without=["likelihood"])
 def learn_structure(
-    data: Any,
+    data: Data,
     score: Literal["bic", "bdeu"] = "bic",
     *,
     method: Literal["search", "chow_liu", "tan"] = "search",
@@ -40,7 +45,7 @@ def learn_structure(
     restarts: int = DEFAULT_RESTARTS,
     cases: float = 1.0,
     prior: Prior | None = None,
-    weights: Any = None,
+    weights: str | ArrayLike | None = None,
     seed: int | None = 0,
     memory_limit: float | None = None,
     **reading: Unpack[RowReading],

@@ -42,7 +42,7 @@ class Model(ABC, Displayed):
     nodes: Mapping[str, Node]
     _derived: dict[Hashable, Any]
 
-    def __init__(self, name: str | None, description: str | None, **more: Any) -> None:
+    def __init__(self, name: str | None, description: str | None, **more: object) -> None:
         vars(self).update(more, name=name, description=description, _derived={})
 
     @cached_property
@@ -100,7 +100,7 @@ class Model(ABC, Displayed):
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError("a model cannot be changed; derive a copy instead")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         arguments = {**self.write_sections(keyed=False), "name": self.name, "description": self.description}
         nodes = self.nodes if self.kind != "hierarchical" else vars(self)["observations"]
         return _rebuild, (type(self), arguments, *own_families(node.cpd.type for node in nodes.values()))

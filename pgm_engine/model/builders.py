@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.node import Parent
 from pgm_engine.options import unknown_option
 
-Labels = int | Iterable[Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+Labels = int | Iterable[object]
 """Labels, or how many there are: 3 stands for "0", "1" and "2"."""
 
 
@@ -34,9 +38,9 @@ class Options(TypedDict, total=False):
 
 
 def hmm(
-    start: Any,
-    transition: Any,
-    emission: Any,
+    start: ArrayLike | Mapping[str, Any],
+    transition: ArrayLike | Mapping[str, Any],
+    emission: ArrayLike | Mapping[str, Any],
     *,
     states: Labels | None = None,
     symbols: Labels | None = None,
@@ -220,11 +224,11 @@ def _own_labels(numbers: Any) -> Labels:
     return list(numbers.keys()) if hasattr(numbers, "keys") else np.shape(np.atleast_1d(numbers))[-1]
 
 
-def _labels(given: Labels) -> list[Any]:
+def _labels(given: Labels) -> list[object]:
     return list(given if isinstance(given, Iterable) else range(whole_number(given, "a number of states", 1)))
 
 
-def _columns(given: Labels | None, observed: str) -> list[Any] | None:
+def _columns(given: Labels | None, observed: str) -> list[object] | None:
     if given is None:
         return None
     if isinstance(given, Iterable):

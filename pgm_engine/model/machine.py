@@ -79,7 +79,7 @@ class Machine:
 
 
 def read_machine(
-    name: str, entry: Entry, machines: Mapping[str, Any], observations: Mapping[str, Node], is_root: bool
+    name: str, entry: Entry, machines: Mapping[str, object], observations: Mapping[str, Node], is_root: bool
 ) -> Machine:
     fields = entry.fields(["start", "states", "fixed", "support"])
     if not (specs := fields["states"].mapping(what="state") if "states" in fields else {}):
@@ -137,7 +137,7 @@ def read_machine(
 
 
 def write_machine(machine: Machine, observations: Mapping[str, Node]) -> dict[str, Any]:
-    def choice(table: Floats | None, allowed: Flags) -> Any:
+    def choice(table: Floats | None, allowed: Flags) -> object:
         names = {machine.states[k]: k for k in np.flatnonzero(allowed).tolist()}
         return list(names) if table is None else {state: float(table[k]) for state, k in names.items()}
 
@@ -275,7 +275,7 @@ def _read_emission(entry: Entry, node: Node) -> CPD:
     return cpd
 
 
-def _write_emission(emissions: Mapping[str, CPD], observations: Mapping[str, Node], emitter: int) -> Any:
+def _write_emission(emissions: Mapping[str, CPD], observations: Mapping[str, Node], emitter: int) -> object:
     written = {}
     for name, cpd in emissions.items():
         if says_more(cpd, observations[name].cpd):

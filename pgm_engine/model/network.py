@@ -64,7 +64,7 @@ class DirectedModel(Model):
         graph.add_edges_from((parent, name) for name, parents in self.parents.items() for parent in parents)
         return nx.freeze(graph)
 
-    def with_node(self, name: str, /, **fields: Any) -> Self:
+    def with_node(self, name: str, /, **fields: object) -> Self:
         """A copy with a node added, or with some fields of one changed.
 
         The fields are those of a model file, and `None` removes one.
