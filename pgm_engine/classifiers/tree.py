@@ -37,7 +37,7 @@ def entropy(y: ArrayLike) -> float:
     return float(abs(xlogy(shares, shares).sum()) / np.log(2))
 
 
-def information_gain(x: Any, y: Any) -> float:
+def information_gain(x: Data, y: ArrayLike) -> float:
     """The entropy of the labels `y`, less the size-weighted entropies of the branches of `x`, in bits.
 
     Text has a branch for each value, and numbers have two, at the best threshold. Where `x` has gaps, the
