@@ -43,7 +43,7 @@ class SequenceEngine(ABC):
         """Each step's posteriors, given the whole sequence or only the steps so far."""
 
     def expect(self, data: Dataset) -> tuple[Floats, dict[str, Floats]]:
-        """The E-step, if its form `learns`: each site's expected statistics, under the sequences' weights."""
+        """The E-step, if its form `learns`: each CPD's expected statistics, under the sequences' weights."""
         raise NotImplementedError
 
     @abstractmethod
@@ -58,11 +58,11 @@ class SequenceEngine(ABC):
 
 
 def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
-    """Statistics, summed by site in the order given."""
+    """Statistics, summed by key in the order given."""
     total: dict[str, Floats] = {}
     for part in parts:
-        for site, statistics in part.items():
-            total[site] = total[site] + statistics if site in total else statistics
+        for key, statistics in part.items():
+            total[key] = total[key] + statistics if key in total else statistics
     return total
 
 
@@ -86,8 +86,10 @@ def sequence_weights(data: Dataset) -> Floats:
     return np.ones(len(sequence_bounds(data)) - 1) if data.weights is None else data.weights
 
 
-def answers(engine: SequenceEngine, data: Dataset, openings: Ints, marginals: Marginals, name: str) -> Floats:
+def answers(
+    engine: SequenceEngine, data: Dataset, initial_rows: Ints, marginals: Marginals, name: str
+) -> Floats:
     """A variable's own posterior at every row."""
     if name in engine.leaves:
-        return engine.leaves[name].answer(data, slice(None), openings, marginals(name))
+        return engine.leaves[name].answer(data, slice(None), initial_rows, marginals(name))
     return marginals(name)

@@ -51,7 +51,7 @@ class Job:
         model.require_labels(memory_limit)
         self.model, self._engine, self.memory_limit = model, engine, memory_limit
         self.reader = Reader(data, model.nodes, reading, sequential=True)
-        self.memory_limit = beside_data(model, len(self.reader), memory_limit)
+        self.memory_limit = beside_data(model, len(self.reader), memory_limit, self.reader.likelihood_bytes)
         self.data = self.reader.code(model.derived(Vocabulary), borrow)
         self._known: dict[str, Ints] = {}
 
@@ -92,8 +92,8 @@ class Job:
         }
         shape = draws, len(self.data)
         columns = {
-            name: self.reader.in_input_order(np.broadcast_to(found, shape).T).T.flatten()
-            for name, found in (seen | self._known | codes).items()
+            name: self.reader.in_input_order(np.broadcast_to(column, shape).T).T.flatten()
+            for name, column in (seen | self._known | codes).items()
         }
         return labelled(self.model.nodes, columns, {}, self.reader.index if index is None else index)
 

@@ -80,13 +80,13 @@ class OnlineFilter:
                 f"step {self.steps} has probability zero, given the steps before it: {described}",
                 findings=tuple(findings.names),
             )
-        openings = np.arange(1 if self.steps == 0 else 0)
+        initial_rows = np.arange(1 if self.steps == 0 else 0)
         self._log_belief = belief
         self.steps += 1
         self.log_likelihood += log_p
         return _StepPosterior(
             self.model,
-            lambda name: answers(engine, step, openings, marginals, name)[0],
+            lambda name: answers(engine, step, initial_rows, marginals, name)[0],
             self.log_likelihood,
             findings,
         )
@@ -100,7 +100,7 @@ class OnlineFilter:
         if self.model.kind == "hierarchical":
             raise DataError("a hierarchical model's hidden state cannot be set by an intervention")
         return choose_form(self.model, self.engine, Load(), self.memory_limit).bind(
-            self.model.sites, findings.do
+            self.model.keyed_cpds, findings.do
         )
 
     def __repr__(self) -> str:

@@ -37,12 +37,12 @@ def row_groups(
     memory_limit: float | None,
     summed: Collection[int] = (),
     counts: bool = False,
-) -> list[tuple[Ints | slice, Rows]]:
+) -> list[tuple[Ints | slice, RowGroup]]:
     """The rows in groups, each with a plan of its own: complete rows apart, and others as memory demands.
 
     With `counts`, each group will keep expected statistics of its own.
     """
-    copies = 2 * (data.codes.nbytes + sum(values.nbytes for values in data.values.values()))
+    copies = 2 * (data.codes.nbytes + sum(x.nbytes for x in (data.values | data.soft).values()))
     memory_limit = require_memory(copies + 24 * len(data), memory_limit, f"a table of {len(data):,} rows")
     pending: list[Ints | slice] = [slice(None)]
     if data.gappy and len(data) > 500:
@@ -54,7 +54,7 @@ def row_groups(
         rows = pending.pop()
         part = data if isinstance(rows, slice) else data.take(rows)
         try:
-            groups.append((rows, Rows(factors, part, nodes, memory_limit, summed)))
+            groups.append((rows, RowGroup(factors, part, nodes, memory_limit, summed)))
         except TooLargeError:
             if len(part) < 2 or not part.gappy:
                 raise
@@ -74,7 +74,7 @@ def row_groups(
     return groups
 
 
-class Rows:
+class RowGroup:
     """Rows that share a plan. Nodes go by their numbers in `factors`."""
 
     def __init__(
@@ -89,11 +89,13 @@ class Rows:
         self.factors, self.data = factors, data
         self.columns = {factors.index[name]: column for name, column in data.columns.items()}
         self.values = {factors.index[name]: values for name, values in data.values.items()}
-        certain = frozenset(self.columns).difference(factors.index[name] for name in data.gappy)
+        self.soft = {factors.index[name]: logs for name, logs in data.soft.items()}
+        hard = self.columns.keys() - self.soft
+        certain = frozenset(hard).difference(factors.index[name] for name in data.gappy)
         nodes, summed, many = frozenset(nodes), frozenset(summed), len(data) > 8
         self.looked_up = looked_up
-        wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, self.columns, certain)
-        self.quicker = Rows(factors, data, nodes, memory_limit, summed, wide) if wide else None
+        wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, hard, certain)
+        self.quicker = RowGroup(factors, data, nodes, memory_limit, summed, wide) if wide else None
         """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
         self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
         shape = nodes, certain, summed, many, self.looked_up
@@ -103,9 +105,10 @@ class Rows:
         self._width = len(factors.nodes) + sum(
             math.prod(factors.cards[p] for p in factors.parents[v]) for v in leaves
         )
+        self._width += sum(factors.cards[v] for v in self.soft)
         self._shared, self._task = self._bytes()
         self.confine(memory_limit)
-        self.seen = [v for v in plan.open_leaves if v in self.values]
+        self.seen = [v for v in plan.open_leaves if v in self.values] + sorted(self.soft)
         self.closed = plan.closed_families(self.columns)
 
     def confine(self, memory_limit: float | None) -> None:
@@ -133,9 +136,9 @@ class Rows:
             for rows in chunks:
                 cases = self.cases(slots, cpds, rows)
                 if plan.uncertain:
-                    log_p[rows], found = engine.propagate(cases, width if places else 0)
+                    log_p[rows], chunk_posteriors = engine.propagate(cases, width if places else 0)
                     if places:
-                        posteriors[rows] = found
+                        posteriors[rows] = chunk_posteriors
                 add_scores.sized(cases.codes.size * 4)(self.closed, cases.codes, closed, log_p[rows])
                 for v in plan.closed_leaves:
                     chosen = np.arange(len(cases.soft)), self.configurations(v, cases.codes)
@@ -198,7 +201,10 @@ class Rows:
         return log(np.concatenate([*(tables[k].ravel() for k in self.plan.closed_tables), np.empty(0)]))
 
     def cases(self, slots: Ints, cpds: Mapping[int, Any], rows: slice) -> Cases:
-        parts = [cpds[v].log_likelihood(self.values[v][rows]) for v in self.seen]
+        parts = [
+            self.soft[v][rows] if v in self.soft else cpds[v].log_likelihood(self.values[v][rows])
+            for v in self.seen
+        ]
         soft = parts[0] if len(parts) == 1 else np.hstack([*parts, np.empty((rows.stop - rows.start, 0))])
         return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
 
