@@ -8,20 +8,23 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from pgm_engine import classifiers as estimators
 from pgm_engine.arrays import Ints
 from pgm_engine.chance import generator
 from pgm_engine.classifiers.curves import LearningCurves
 from pgm_engine.classifiers.typed_table import typed_table
-from pgm_engine.data.reader import RowReading
+from pgm_engine.data.reader import TableReading
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError, unknown, whole_number
+from pgm_engine.options import takes
 
 _MOST_TESTED = 10_000
 """More test rows than this would narrow the intervals very little."""
 
 
-NAMED: dict[str, Callable[[], Any]] = {
+NAMED: dict[str, Callable[[], BaseEstimator]] = {
     "naive-bayes": lambda: estimators.NaiveBayes(shared_variance=True),
     "quadratic-naive-bayes": lambda: estimators.NaiveBayes(),
     "mixture": lambda: estimators.MixtureClassifier(covariance_type="diag", n_init=1),
@@ -33,24 +36,42 @@ NAMED: dict[str, Callable[[], Any]] = {
 }
 
 
+@takes(TableReading)
 def compare(
-    data: Any,
+    data: Data,
     target: str,
-    classifiers: Iterable[str] | Mapping[str, Any] = ("naive-bayes", "logistic"),
+    classifiers: Iterable[str] | Mapping[str, str | BaseEstimator] = ("naive-bayes", "logistic"),
     *,
     sizes: Iterable[int] | None = None,
     repeats: int = 30,
     test_share: float = 0.25,
     categorical: Iterable[str] = (),
     seed: int | None = 0,
-    **reading: Unpack[RowReading],
+    **reading: Unpack[TableReading],
 ) -> LearningCurves:
     """How the test error of some classifiers falls as they get more rows of a table to learn from.
 
-    `classifiers` are names from `NAMED`, or a mapping from titles to such names or to scikit-learn
-    estimators. Each of the `repeats` sets `test_share` of the rows aside, and trains every classifier on
-    the same first rows of the rest, for each of the `sizes`. Rows with no label are left out. A column
-    of numbers is continuous, unless it is named in `categorical`.
+    Each repeat sets some rows aside for the test, and trains every classifier on the same first rows of the
+    rest. Rows with no label are left out.
+
+    Args:
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+        target: The column of classes.
+        classifiers: Names, or a mapping from titles to names or to scikit-learn estimators. The names are
+            "naive-bayes", "quadratic-naive-bayes", "mixture", "logistic", "svm", "perceptron",
+            "kernel-perceptron" and "tree".
+        sizes: The numbers of training rows; by default up to ten, evenly spaced in their logarithms.
+        repeats: The number of random splits.
+        test_share: The share of the rows to test on, up to 10,000 rows.
+        categorical: The columns of numbers that are not continuous.
+        seed: Decides the splits.
+
+    Returns:
+        `LearningCurves`, with every measured error rate in `errors`.
+
+    Raises:
+        DataError: The table has too few labelled rows, or a classifier cannot learn from it.
+        ImportError: scikit-learn is not installed.
 
     >>> import pgm_engine as pgm
     >>> cases = pgm.sample(pgm.example("asia"), 400, seed=0)
@@ -85,7 +106,7 @@ def compare(
     return LearningCurves(frame, str(y.name), labels, len(y), tested, numeric, X.shape[1])
 
 
-def _estimators(given: Any) -> dict[str, Any]:
+def _estimators(given: Any) -> dict[str, BaseEstimator]:
     given = [given] if isinstance(given, str) else given
     if not isinstance(given, Mapping):
         given = list(given)
@@ -120,7 +141,9 @@ def _shuffled(classes: Ints, rng: np.random.Generator) -> Ints:
     return order
 
 
-def _error(title: str, estimator: Any, train: tuple[Any, Ints], test: tuple[Any, Ints]) -> float:
+def _error(
+    title: str, estimator: BaseEstimator, train: tuple[pd.DataFrame, Ints], test: tuple[pd.DataFrame, Ints]
+) -> float:
     from sklearn.base import clone
     from sklearn.exceptions import ConvergenceWarning
 
@@ -131,4 +154,4 @@ def _error(title: str, estimator: Any, train: tuple[Any, Ints], test: tuple[Any,
         try:
             return float(np.mean(clone(estimator).fit(*train).predict(test[0]) != test[1]))
         except ValueError as error:
-            raise DataError(f"{title}, trained on {len(train[1]):,} rows: {error}") from error
+            raise DataError(f"{title}, trained on {len(train[1]):,} rows: ", error) from error

@@ -10,26 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.classifiers.typed_table import MANY_LABELS
 from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_floats
 from pgm_engine.data.labels import Matcher, as_number, is_missing
-from pgm_engine.data.source import Source, read_source
+from pgm_engine.data.source import Data, Source, read_source
 from pgm_engine.errors import DataError, listing
 
 
 class Lenient(Matcher):
     """Takes a value that is none of its labels for a missing one."""
 
-    def code(self, value: Any, name: str) -> int:
-        found = self.candidates(value)
-        return found[0] if len(found) == 1 else MISSING
+    def code(self, value: object, name: str) -> int:
+        candidates = self.candidates(value)
+        return candidates[0] if len(candidates) == 1 else MISSING
 
 
-class Rows(NamedTuple):
-    """Coded rows."""
+class CodedRows(NamedTuple):
+    """A table's features, as codes of categories and as numbers."""
 
     codes: Ints
     """(categorical features, rows)"""
@@ -39,8 +40,10 @@ class Rows(NamedTuple):
     complete: bool = False
     """Whether the numbers are already known to have no NaN."""
 
-    def take(self, rows: Ints) -> Rows:
-        return Rows(self.codes.take(rows, axis=1), self.numbers[rows], lambda row: self.where(int(rows[row])))
+    def take(self, rows: Ints) -> CodedRows:
+        return CodedRows(
+            self.codes.take(rows, axis=1), self.numbers[rows], lambda row: self.where(int(rows[row]))
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Features:
         labels = map_columns(lambda name: categories_of(kept, names.index(name), name), text, len(source))
         return cls(names, dict(zip(text, labels, strict=True)))
 
-    def code(self, source: Source, array: Any = None) -> Rows:
+    def code(self, source: Source, array: Any = None) -> CodedRows:
         """`array`, if given, holds the same cells as `source`, and is used as it is if it can be."""
         columns, text = dict(zip(self.names, source.columns, strict=True)), list(self.categories)
         most = max(map(len, self.categories.values()), default=0)
@@ -83,13 +86,13 @@ class Features:
             halves = np.array_split(array.ravel("K"), 2)
             complete = all(map_columns(lambda half: np.isfinite(half).all(), halves, len(array)))
             if complete or not np.isinf(array).any():
-                return Rows(codes, array, source.where, complete)
+                return CodedRows(codes, array, source.where, complete)
         numbers = np.empty((len(self.numeric), len(source)))
         for k, name in enumerate(self.numeric):
             numbers[k] = to_floats(columns[name], name, source.where)
-        return Rows(codes, numbers.T, source.where)
+        return CodedRows(codes, numbers.T, source.where)
 
-    def indicators(self, rows: Rows) -> Any:
+    def indicators(self, rows: CodedRows) -> Any:
         """A sparse (rows, categories of all features) array of ones. A missing value has none."""
         starts = np.cumsum([0, *map(len, self.categories.values())], dtype=np.int32)
         seen = rows.codes.T >= 0
@@ -99,16 +102,16 @@ class Features:
         return sparse.csr_array((np.ones(len(columns)), columns, bounds), shape=(len(seen), starts[-1]))
 
 
-def read_rows(estimator: Any, X: Any, reset: bool) -> Rows:
+def read_rows(estimator: BaseEstimator, X: Data, reset: bool) -> CodedRows:
     """Check `X` as scikit-learn does, and code it. With `reset`, first learn `estimator.features_`."""
     source, array = read_table(estimator, X, reset)
     if reset:
         estimator.features_ = Features.of(source)
-    rows: Rows = estimator.features_.code(source, array)
+    rows: CodedRows = estimator.features_.code(source, array)
     return rows
 
 
-def read_table(estimator: Any, X: Any, reset: bool) -> tuple[Source, Any]:
+def read_table(estimator: BaseEstimator, X: Data, reset: bool) -> tuple[Source, Any]:
     """The columns of `X`, and `X` as one array if it holds only floats."""
     if not reset:
         check_is_fitted(estimator)
@@ -154,5 +157,5 @@ def categories_of(source: Source, position: int, name: str) -> tuple[str, ...]:
     return tuple(sorted(labels, key=Decimal) if len(numbers) == len(labels) else sorted(labels))
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, bool | np.bool_ | str)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ class HMMTagger(Tagger):
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Iterable[Iterable[Any]], y: Iterable[Iterable[Hashable]]) -> Self:
         if not non_negative(self.alpha, "alpha"):
             raise PGMError("alpha must be above 0, or a new sentence could be impossible")
         steps, tags, bounds = self._training_set(X, y)
@@ -68,8 +69,8 @@ class HMMTagger(Tagger):
         return self
 
     def _best_path(self, steps: list[Any], bounds: Ints) -> Ints:
-        found = pgm.viterbi(self.network_, self._evidence(steps, bounds), lengths=np.diff(bounds))
-        return np.asarray(found.states["tag"].array.codes, dtype=np.intp)
+        path = pgm.viterbi(self.network_, self._evidence(steps, bounds), lengths=np.diff(bounds))
+        return np.asarray(path.states["tag"].array.codes, dtype=np.intp)
 
     def _marginals(self, steps: list[Any], bounds: Ints) -> Floats:
         return np.asarray(
@@ -88,7 +89,7 @@ class HMMTagger(Tagger):
                 codes["word"] == len(known), pd.Index(states[name]).get_indexer(column), MISSING
             )
         return {
-            name: pd.Categorical.from_codes(found[numbers], states[name]) for name, found in codes.items()
+            name: pd.Categorical.from_codes(by_word[numbers], states[name]) for name, by_word in codes.items()
         }
 
 

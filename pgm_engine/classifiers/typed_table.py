@@ -11,9 +11,9 @@ import pandas as pd
 from pgm_engine.data.columns import code_type, encode, to_floats
 from pgm_engine.data.labels import Matcher, as_number
 from pgm_engine.data.matching import name_list
-from pgm_engine.data.reader import Reader, RowReading
+from pgm_engine.data.reader import Reader, TableReading
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Source
+from pgm_engine.data.source import Data, Source
 from pgm_engine.errors import DataError, listing
 
 MANY_LABELS = 20
@@ -21,7 +21,7 @@ MANY_LABELS = 20
 
 
 def typed_table(
-    data: Any, target: str, categorical: Iterable[str], reading: RowReading
+    data: Data, target: str, categorical: Iterable[str], reading: TableReading
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The features and the classes of the rows that have a class. Columns with no name are left out."""
     reader = Reader(data, {}, reading)
@@ -69,7 +69,7 @@ def _typed(source: Source, k: int, declared: bool) -> Any:
     try:
         values = to_floats(column, name, source.where, markers=source.markers)
     except DataError as error:
-        raise DataError(f"{error}. {advice}") from None
+        raise DataError(error, f". {advice}") from None
     if len(values) > MANY_LABELS and (np.diff(values) == 1).all():
         raise DataError(f"the column {name!r} only numbers the rows. {advice}")
     return values

@@ -40,13 +40,15 @@ def top_explanations(
     model = pgm.load(model_file)
     names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.top_explanations(model, k, targets=names or None, **given, memory_limit=memory_limit)
+        explanations = pgm.top_explanations(
+            model, k, targets=names or None, **given, memory_limit=memory_limit
+        )
         log_evidence = pgm.query(model, [], **given, memory_limit=memory_limit).log_evidence
     if as_json:
-        print_json({"log_evidence": log_evidence, "explanations": [vars(best) for best in found]})
+        print_json({"log_evidence": log_evidence, "explanations": [vars(best) for best in explanations]})
         return
-    first, rows = found[0].assignment, [["", "P", "log P", "differs from the first in"]]
-    for place, best in enumerate(found, 1):
+    first, rows = explanations[0].assignment, [["", "P", "log P", "differs from the first in"]]
+    for place, best in enumerate(explanations, 1):
         changes = ", ".join(
             f"{name}={label}" for name, label in best.assignment.items() if label != first[name]
         )
@@ -96,26 +98,27 @@ def explain(
     model = pgm.load(model_file)
     names, given = read_case(model, words, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.explain(model, *_target_state(names), **given, memory_limit=memory_limit)
+        influence = pgm.explain(model, *_target_state(names), **given, memory_limit=memory_limit)
     if as_json:
         # JSON has no infinity.
         effects = {
             name: e._asdict() | {"log_odds": e.log_odds if math.isfinite(e.log_odds) else str(e.log_odds)}
-            for name, e in found.items()
+            for name, e in influence.items()
         }
-        print_json(vars(found) | {"effects": effects})
+        print_json(vars(influence) | {"effects": effects})
         return
-    change = f"{probability(found.probability)}, and {probability(found.prior)} before the findings"
-    print(plain(f"P({found.target}={found.state}) = {change}"), end="\n\n")
+    change = f"{probability(influence.probability)}, and {probability(influence.prior)} before the findings"
+    print(plain(f"P({influence.target}={influence.state}) = {change}"), end="\n\n")
     rows = [
-        [e.finding, _signed(e.log_odds), probability(e.without), _signed(e.conflict)] for e in found.values()
+        [e.finding, _signed(e.log_odds), probability(e.without), _signed(e.conflict)]
+        for e in influence.values()
     ]
     if not rows:
         print("there are no findings to weigh; give each as -e NAME=LABEL")
         return
     print_table([["finding", "log-odds", "P without it", "conflict"], *rows])
-    verdict = "the findings are rarer together than apart" if found.conflict > 1e-9 else "none"
-    print(f"\nconflict {_signed(found.conflict)}: {verdict}")
+    verdict = "the findings are rarer together than apart" if influence.conflict > 1e-9 else "none"
+    print(f"\nconflict {_signed(influence.conflict)}: {verdict}")
 
 
 def value_of_information(
@@ -187,23 +190,23 @@ def sensitivity(
     model = pgm.load(model_file)
     names, given = read_case(model, words, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.sensitivity(model, *_target_state(names), **given, memory_limit=memory_limit)
-        swings, document = found.top(top, factor), dict[str, Any]()
+        analysis = pgm.sensitivity(model, *_target_state(names), **given, memory_limit=memory_limit)
+        swings, document = analysis.top(top, factor), dict[str, Any]()
         try:
-            flip = found.smallest_flip()
+            flip = analysis.smallest_flip()
             verdict = str(flip or "no change to one entry makes another state the most probable")
             document["flip"] = flip and _with_entry(flip)
         except ModelError as error:
             verdict = document["flip_refused"] = str(error)
     if plot:
-        pgm.tornado(found, plot, top, factor)
+        pgm.tornado(analysis, plot, top, factor)
         note(f"wrote {plot}")
     if as_json:
-        document |= {"target": found.target, "state": found.state, "probability": found.probability}
-        derivatives = {name: table.tolist() for name, table in found.items()}
+        document |= {"target": analysis.target, "state": analysis.state, "probability": analysis.probability}
+        derivatives = {name: table.tolist() for name, table in analysis.items()}
         print_json(document | {"top": list(map(_with_entry, swings)), "derivatives": derivatives})
         return
-    print(plain(f"P({found.target}={found.state}) = {probability(found.probability)}"), end="\n\n")
+    print(plain(f"P({analysis.target}={analysis.state}) = {probability(analysis.probability)}"), end="\n\n")
     rows = [
         [
             str(s.entry),

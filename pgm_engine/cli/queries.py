@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pgm_engine.status import working
 
 if TYPE_CHECKING:
     from pgm_engine.inference.results import Explanation, Posterior
+    from pgm_engine.model import Model
 
 Targets = Annotated[list[str] | None, typer.Argument(metavar="TARGET", help="Variables to report.")]
 PLANNING = "Planning and running exact inference"
@@ -79,14 +81,20 @@ def joint(
     model = pgm.load(model_file)
     names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
     with working(PLANNING):
-        found = pgm.joint(model, names, **given, memory_limit=memory_limit)
+        distribution = pgm.joint(model, names, **given, memory_limit=memory_limit)
     if as_json:
-        table = found.probabilities.tolist()
-        print_json({"log_evidence": found.log_evidence, "states": found.states, "probabilities": table})
+        table = distribution.probabilities.tolist()
+        print_json(
+            {"log_evidence": distribution.log_evidence, "states": distribution.states, "probabilities": table}
+        )
         return
-    cells = zip(product(*found.states.values()), found.probabilities.ravel().tolist(), strict=True)
-    print_table([[*found.states, "P", ""], *([*labels, probability(p), bar(p)] for labels, p in cells)])
-    print(f"\nlog P(evidence) = {_log(found.log_evidence)}")
+    cells = zip(
+        product(*distribution.states.values()), distribution.probabilities.ravel().tolist(), strict=True
+    )
+    print_table(
+        [[*distribution.states, "P", ""], *([*labels, probability(p), bar(p)] for labels, p in cells)]
+    )
+    print(f"\nlog P(evidence) = {_log(distribution.log_evidence)}")
 
 
 def mpe(
@@ -115,12 +123,12 @@ def mpe(
 
 
 def read_case(
-    model: Any,
+    model: Model,
     words: list[str] | None,
     evidence: list[str] | None,
-    likelihood: Any,
-    do: Any,
-    evidence_file: Any,
+    likelihood: list[str] | None,
+    do: list[str] | None,
+    evidence_file: Path | None,
 ) -> tuple[list[str], dict[str, Any]]:
     """The targets among a command's positional words, and its findings as a verb's arguments."""
     names, more = opt.split_words(model, words, likelihood or do)

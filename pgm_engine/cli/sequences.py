@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -29,6 +30,8 @@ from pgm_engine.status import working
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pgm_engine.inference.sequences.results import Beliefs
+
 Targets = Annotated[
     list[str] | None,
     typer.Argument(metavar="TARGET", help="Variables to report; by default the hidden ones."),
@@ -52,7 +55,7 @@ class _Run:
         if labelled := [name for name, node in self.model.nodes.items() if node.hidden and name in used]:
             note(f"the data's {listing(labelled)} will be taken as known; --ignore leaves a column out")
 
-    def __call__(self, verb: Any, *arguments: Any, **more: Any) -> Any:
+    def __call__(self, verb: Callable[..., Any], *arguments: object, **more: object) -> Any:
         with noting_omissions(), working("Running through the sequences"):
             return verb(self.model, self.source, *arguments, **more, **self.options)
 
@@ -65,7 +68,7 @@ class _Run:
             frame.insert(0, self.sequence, ids, allow_duplicates=True)
         write_table(frame, self.output, self.model)
 
-    def posteriors(self, beliefs: Any, every: bool = False) -> pd.DataFrame:
+    def posteriors(self, beliefs: Beliefs, every: bool = False) -> pd.DataFrame:
         import pandas as pd
 
         nodes = self.model.nodes
@@ -223,12 +226,12 @@ def parse(
     Example: pgm parse workout.yaml pulse.csv
     """
     run = _Run(locals())
-    found = run(pgm.parse)
-    note(f"log-probability {found.log_probability:,.6f}")
+    parsed = run(pgm.parse)
+    note(f"log-probability {parsed.log_probability:,.6f}")
     if output:
-        run.write(found.states)
+        run.write(parsed.states)
     else:
-        print("\n".join(map(plain, found.tree().split("\n"))))
+        print("\n".join(map(plain, parsed.tree().split("\n"))))
 
 
 def flatten(

@@ -86,18 +86,18 @@ def _titles(genies: list[Element]) -> dict[str, str]:
 
 def _temporal(xml: Markup, plate: set[str]) -> dict[str, Element]:
     """The tables for the steps after the first."""
-    found: dict[str, Element] = {}
+    elements: dict[str, Element] = {}
     for table in (table for section in xml.root.all("dynamic") for table in section.children):
         name, order = _id(table), table.attributes.get("order")
         if order != "1":
             xml.refuse(
                 table.line, f"node {name!r}: temporal arcs of order {order} cannot be read, only of order 1"
             )
-        if name not in plate or name in found or table.tag not in _TABLES or not _parents(table):
+        if name not in plate or name in elements or table.tag not in _TABLES or not _parents(table):
             expected = "one temporal table, with parents, for a node of the plate"
             xml.refuse(table.line, f"expected {expected}, found <{table.tag}> for {name!r}")
-        found[name] = table
-    return found
+        elements[name] = table
+    return elements
 
 
 def _table(draft: Draft, xml: Markup, node: Element, parents: list[str]) -> Floats:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgm_engine.data.columns import held_labels
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader, RowReading
-from pgm_engine.data.source import Source
+from pgm_engine.data.reader import Reader, TableReading
+from pgm_engine.data.source import Data, Source
 from pgm_engine.data.states import SpellingError, StatesError
-from pgm_engine.errors import DataError, TooLargeError
+from pgm_engine.errors import Argument, DataError, TooLargeError
 from pgm_engine.model import Network, Node
 from pgm_engine.resources import require_memory
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 MAX_COLUMNS = 2000
 _FEW_ROWS = 8
@@ -22,7 +26,7 @@ _FEW_ROWS = 8
 
 
 def read_categories(
-    data: Any, weights: Any, reading: RowReading, memory_limit: float | None
+    data: Data, weights: str | ArrayLike | None, reading: TableReading, memory_limit: float | None
 ) -> tuple[Network, Dataset, dict[str, int]]:
     """A network with a node for each column and no arcs, the rows that have weight, and `Fit.blanked`."""
     reader = Reader(data, {}, reading, weights=weights)
@@ -66,7 +70,8 @@ def _states(reader: Reader, name: str) -> tuple[str, ...]:
     except SpellingError as error:  # their own advice is about a model file, and here there is none
         raise DataError(
             f"{error.cause}. If they are one value, spell them alike; if they are two, rename one, or pass "
-            "the column as a categorical"
+            "the column as a categorical",
+            column=name,
         ) from None
     except StatesError as error:
         raise _not_categories(name, error.cause) from None
@@ -75,5 +80,7 @@ def _states(reader: Reader, name: str) -> tuple[str, ...]:
 def _not_categories(name: str, cause: str) -> DataError:
     return DataError(
         f"{cause}, and structure search takes columns of categories. Cut a measurement into a few bins, "
-        f"or leave the column out: ignore=[{name!r}]"
+        "or leave the column out: ",
+        Argument("ignore", [name]),
+        column=name,
     )

@@ -5,14 +5,14 @@ from __future__ import annotations
 import graphlib
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Flags
 from pgm_engine.data.labels import Matcher
 from pgm_engine.documents.nesting import MAX_PARENTS
-from pgm_engine.errors import ModelError, TooLargeError, listing, whole_number
+from pgm_engine.errors import Argument, ModelError, TooLargeError, listing, whole_number
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS
 
 Arcs = Iterable[tuple[str, str]]
@@ -33,7 +33,7 @@ def read_constraints(
     labels = names.labels
     most = MAX_PARENTS
     if max_parents is not None:
-        most = min(whole_number(max_parents, "max_parents", 0), MAX_PARENTS)
+        most = min(whole_number(max_parents, Argument("max_parents"), 0), MAX_PARENTS)
     needed, banned = _matrix(names, required, "required"), _matrix(names, forbidden, "forbidden")
     if (needed & banned).any():
         child, parent = np.argwhere(needed & banned)[0]
@@ -55,7 +55,7 @@ def read_constraints(
     return Constraints(needed, ~banned & ~np.eye(len(labels), dtype=bool), most)
 
 
-def _matrix(names: Matcher, arcs: Any, what: str) -> Flags:
+def _matrix(names: Matcher, arcs: Arcs, what: str) -> Flags:
     matrix = np.zeros((len(names.labels), len(names.labels)), dtype=bool)
     if arcs is None:
         return matrix

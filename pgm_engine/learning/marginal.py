@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from scipy import special, stats
@@ -15,25 +15,44 @@ from pgm_engine.cpds.families.poisson import Poisson
 from pgm_engine.cpds.priors import Normal
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
+from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError
-from pgm_engine.learning.priors import choose_priors
+from pgm_engine.learning.priors import Priors, choose_priors
 from pgm_engine.learning.procedure import fit_coded, summarise, with_states
 from pgm_engine.model import Model
 from pgm_engine.model.base import require_model
 from pgm_engine.model.parameter_sets import ParameterSet
+from pgm_engine.options import takes
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
+@takes(Reading, without=["likelihood"])
 def marginal_likelihood(
     model: Model,
-    data: Any,
-    prior: Any = None,
+    data: Data,
+    prior: Priors = None,
     *,
-    weights: Any = None,
+    weights: str | ArrayLike | None = None,
     **reading: Unpack[Reading],
 ) -> float:
     """log P(data), averaged over a proper conjugate prior (Cooper and Herskovits, 1992).
 
-    The data must be complete. The options are as for `fit`.
+    Args:
+        model: A Bayesian or dynamic network.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+            For a dynamic model it is a sequence, and a list holds several. It must be complete.
+        prior: A prior such as `Dirichlet(2)`, a list with one for each family, or {node: prior}. By default,
+            the nodes' own.
+        weights: A column's name, or a number for each row or sequence.
+
+    Returns:
+        The natural logarithm.
+
+    Raises:
+        DataError: The data does not fit the model, or lacks a node's value in some row.
+        PGMError: A parameter has no proper conjugate prior.
 
     >>> import pgm_engine as pgm
     >>> coin = pgm.Network().with_node("toss", states=["heads", "tails"])
@@ -56,18 +75,19 @@ def marginal_likelihood(
             raise PGMError(f"the marginal likelihood needs a prior on all the parameters of {key!r}")
         # Any parameters x serve, as P(data) = P(data | x) P(x) / P(x | data). These always exist.
         priors[key] = replace(given, estimate="map" if given.family == "gaussian" else "mean")
-    found = fit_coded(model, coded, priors)
+    fitted = fit_coded(model, coded, priors)
     if lacking := [
         p.key
         for p in parameters
-        if not p.fixed and (p.key not in found.posterior or p.given.tied or "zero_inflation" in p.given.names)
+        if not p.fixed
+        and (p.key not in fitted.posterior or p.given.tied or "zero_inflation" in p.given.names)
     ]:
         raise PGMError(
             f"{lacking[0]!r} has no conjugate prior, as it is tied, partly fixed or zero-inflated; use BIC"
         )
-    total = found.log_likelihood + sum(
-        _log_ratio(p, found.priors[p.key], found.posterior[p.key])
-        for p in found.model.parameter_sets()
+    total = fitted.log_likelihood + sum(
+        _log_ratio(p, fitted.priors[p.key], fitted.posterior[p.key])
+        for p in fitted.model.parameter_sets()
         if not p.fixed
     )
     if not np.isfinite(total):

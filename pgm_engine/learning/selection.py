@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from pgm_engine.data.reader import Reading
+from pgm_engine.data.source import Data
 from pgm_engine.display import Displayed
 from pgm_engine.errors import PGMError, listing, unknown, whole_number, wrong_kind
 from pgm_engine.learning.fit import fit
@@ -15,6 +17,7 @@ from pgm_engine.learning.result import Fit
 from pgm_engine.model.base import require_model
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, fixed_throughout, options_of
+from pgm_engine.options import takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +35,12 @@ class StateCounts(Displayed):
                 f"every fit is degenerate, as a state of {nodes} shrinks onto a few values. Try fewer "
                 "states, tie the spread, give it a prior, or use a family that suits tied values"
             )
-        return min(self.fits.values(), key=lambda found: found.bic)
+        return min(self.fits.values(), key=lambda fitted: fitted.bic)
 
     @property
     def table(self) -> pd.DataFrame:
         columns = ["log_likelihood", "free_parameters", "bic", "aic", "converged", "degenerate"]
-        rows = [[getattr(found, column) for column in columns] for found in self.fits.values()]
+        rows = [[getattr(fitted, column) for column in columns] for fitted in self.fits.values()]
         table = pd.DataFrame(rows, pd.Index(list(self.fits), name="states"), columns)
         return table.astype({"degenerate": bool})
 
@@ -49,13 +52,30 @@ class StateCounts(Displayed):
         return f"{table}\nlowest BIC: {best}"
 
 
+@takes(Reading, passed_to=fit)
 def compare_states(
-    model: Any, data: Any, counts: Iterable[int], node: str | None = None, **options: Any
+    model: Any, data: Data, counts: Iterable[int], node: str | None = None, **options: Any
 ) -> StateCounts:
     """Fit the model with each number of states for a hidden node, to compare them by BIC.
 
-    `node` may be left out if only one is hidden. It and its children are learned afresh. The options are
-    those of `fit`.
+    The node and its children are learned afresh.
+
+    Args:
+        model: A Bayesian or dynamic network.
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+            For a dynamic model it is a sequence, and a list holds several.
+        counts: The numbers of states to try.
+        node: The hidden node. It may be left out if there is only one.
+        **options: Those of `fit`, such as `prior`, `restarts` and the following.
+
+    Returns:
+        `StateCounts`, with each count's `Fit` in `fits`, and the `best`.
+
+    Raises:
+        ModelError: The model is of another kind.
+        PGMError: `node` is not hidden, or is left out though the model has not just one hidden node.
+        DataError: The data does not fit the model.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> series = pgm.sample(pgm.example("regimes"), 1000, seed=0)["return"].to_numpy()

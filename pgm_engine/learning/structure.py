@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from pgm_engine.arrays import Flags
 from pgm_engine.chance import generator
 from pgm_engine.cpds.priors import BDeu, Dirichlet, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import RowReading
-from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing, one_of, whole_number
+from pgm_engine.data.reader import TableReading
+from pgm_engine.data.source import Data
+from pgm_engine.errors import Argument, ModelError, PGMError, TooLargeError, listing, one_of, whole_number
 from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
@@ -21,12 +22,18 @@ from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
 from pgm_engine.learning.trees import best_tree
 from pgm_engine.model import Network
+from pgm_engine.options import takes
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 DEFAULT_RESTARTS = 200
 
 
+@takes(TableReading)
 def learn_structure(
-    data: Any,
+    data: Data,
     score: Literal["bic", "bdeu"] = "bic",
     *,
     method: Literal["search", "chow_liu", "tan"] = "search",
@@ -38,19 +45,39 @@ def learn_structure(
     restarts: int = DEFAULT_RESTARTS,
     cases: float = 1.0,
     prior: Prior | None = None,
-    weights: Any = None,
+    weights: str | ArrayLike | None = None,
     seed: int | None = 0,
     memory_limit: float | None = None,
-    **reading: Unpack[RowReading],
+    **reading: Unpack[TableReading],
 ) -> Fit:
     """A network over a table's columns, all taken as categories. Its arcs are not causal claims.
 
-    `"search"` climbs the `score` by adding, removing and reversing arcs. It makes `restarts` climbs in all,
-    each going on for `tabu` moves past a peak; `tabu=0, restarts=1` is plain hill climbing. BDeu's prior is
-    worth `cases` cases. `"chow_liu"` finds the most likely tree, and `"tan"` the most likely one in which the
-    `target` is a further parent of all. `required` and `forbidden` list (parent, child) pairs. Missing cells
-    are handled by structural EM. The tables are then fitted with the given `prior`, or by default are
-    smoothed, so that no row is impossible. `.bic` is the graph's, at maximum likelihood.
+    Missing cells are handled by structural EM.
+
+    Args:
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+        score: What the search climbs: "bic" or "bdeu".
+        method: "search" adds, removes and reverses arcs. "chow_liu" finds the most likely tree, and "tan" the
+            most likely one in which the `target` is a further parent of all.
+        target: The class column, for "tan".
+        required: (parent, child) pairs that must be arcs.
+        forbidden: (parent, child) pairs that must not be.
+        max_parents: The most parents of one node.
+        tabu: How many moves a climb goes on for past a peak.
+        restarts: The number of climbs in all. `tabu=0, restarts=1` is plain hill climbing.
+        cases: The cases that BDeu's prior is worth.
+        prior: For the final tables; by default they are smoothed, so that no row is impossible.
+        weights: A column's name, or a number for each row.
+        seed: Decides the random restarts.
+        memory_limit: The most bytes to use; by default, half of the machine's memory.
+
+    Returns:
+        A `Fit` of the network. Its `bic` is the graph's, at maximum likelihood.
+
+    Raises:
+        DataError: The table is empty, or a column holds no categories.
+        ModelError: The constraints on the arcs contradict each other.
+        TooLargeError: The job does not fit in `memory_limit`.
 
     >>> import pgm_engine as pgm
     >>> rows = pgm.sample(pgm.example("sprinkler"), 2000, seed=0)
@@ -93,15 +120,15 @@ def learn_structure(
 
     from pgm_engine.learning.structural_em import cheeseman_stutz, structural_em
 
-    def merit(found: Fit) -> float:
+    def merit(fitted: Fit) -> float:
         if method != "search":
-            return found.log_likelihood
-        return -found.bic if score == "bic" else cheeseman_stutz(found, cases)
+            return fitted.log_likelihood
+        return -fitted.bic if score == "bic" else cheeseman_stutz(fitted, cases)
 
     try:
         model = structural_em(coded, rules.required, build, improve, merit, settings, rng)
     except TooLargeError as error:
-        raise TooLargeError(f"{error} A lower max_parents gives a narrower graph.") from None
+        raise TooLargeError(error, " A lower ", Argument("max_parents"), " gives a narrower graph.") from None
     return finish(model)
 
 
@@ -120,7 +147,8 @@ def _check_options(score: str, method: str, target: str | None) -> None:
     one_of(method, "method", ("search", "chow_liu", "tan"))
     if (method == "tan") != (target is not None):
         raise PGMError(
-            "method='tan' needs a target, which is the class column, and no other method takes one"
+            Argument("method", "tan"),
+            " needs a target, which is the class column, and no other method takes one",
         )
 
 

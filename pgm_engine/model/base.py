@@ -19,7 +19,16 @@ T = TypeVar("T")
 
 
 class Model(ABC, Displayed):
-    """An immutable model. Verbs are functions that take one."""
+    """An immutable model. Verbs are functions that take one.
+
+    Attributes:
+        kind: "network", "dynamic", "hierarchical" or "markov".
+        sequential: Whether its data are sequences of steps, and not independent rows.
+        name: Its name, or None.
+        description: A note on it, or None.
+        nodes: Each `Node`, by name.
+        states: Each discrete variable's labels.
+    """
 
     kind: ClassVar[str]
     """The value of `kind` in a model file."""
@@ -33,7 +42,7 @@ class Model(ABC, Displayed):
     nodes: Mapping[str, Node]
     _derived: dict[Hashable, Any]
 
-    def __init__(self, name: str | None, description: str | None, **more: Any) -> None:
+    def __init__(self, name: str | None, description: str | None, **more: object) -> None:
         vars(self).update(more, name=name, description=description, _derived={})
 
     @cached_property
@@ -82,8 +91,8 @@ class Model(ABC, Displayed):
 
     def derived(self, make: Callable[[Any], T]) -> T:
         """`make(self)`, worked out once and kept for as long as the model lives."""
-        found: T | None = self._derived.get(make)
-        return self._derived.setdefault(make, make(self)) if found is None else found
+        cached: T | None = self._derived.get(make)
+        return self._derived.setdefault(make, make(self)) if cached is None else cached
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a model cannot be changed; derive a copy instead")
@@ -91,7 +100,7 @@ class Model(ABC, Displayed):
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError("a model cannot be changed; derive a copy instead")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         arguments = {**self.write_sections(keyed=False), "name": self.name, "description": self.description}
         nodes = self.nodes if self.kind != "hierarchical" else vars(self)["observations"]
         return _rebuild, (type(self), arguments, *own_families(node.cpd.type for node in nodes.values()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -13,8 +13,13 @@ from pgm_engine.errors import ModelError, unknown, whole_number
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.node import Parent
+from pgm_engine.options import unknown_option
 
-Labels = int | Iterable[Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+Labels = int | Iterable[object]
 """Labels, or how many there are: 3 stands for "0", "1" and "2"."""
 
 
@@ -33,9 +38,9 @@ class Options(TypedDict, total=False):
 
 
 def hmm(
-    start: Any,
-    transition: Any,
-    emission: Any,
+    start: ArrayLike | Mapping[str, Any],
+    transition: ArrayLike | Mapping[str, Any],
+    emission: ArrayLike | Mapping[str, Any],
     *,
     states: Labels | None = None,
     symbols: Labels | None = None,
@@ -44,8 +49,21 @@ def hmm(
 ) -> DynamicNetwork:
     """An HMM from its numbers, with the hidden node `state`.
 
-    `emission` is a (states, symbols) table; or a mapping with `rate`; or one with `mean` and either
-    `variance` or `covariance`; or one with any family's `type` and parameters, as in a model file.
+    Args:
+        start: (states,) the first step's probabilities.
+        transition: (states, states) with a row for each state before.
+        emission: A (states, symbols) table; or a mapping with `rate`; or one with `mean` and either
+            `variance` or `covariance`; or one with any family's `type` and parameters, as in a model file.
+        states: The hidden states' labels; by default the keys of `start`, or "0", "1", ...
+        symbols: The labels of a table's symbols.
+        columns: The names of a Gaussian's columns.
+        observed: The emission's name.
+
+    Returns:
+        A dynamic network.
+
+    Raises:
+        ModelError: The shapes disagree, or the numbers are no distribution.
 
     >>> hmm([0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]], {"mean": [0, 5], "variance": [1, 2]}).states["state"]
     ('0', '1')
@@ -69,24 +87,49 @@ def hmm(
 
 
 def blank_hmm(states: Labels, emission: str = "categorical", **options: Unpack[Options]) -> DynamicNetwork:
-    """An HMM for `fit` to learn, whose emission is "categorical" or a family's name, such as "gamma".
+    """An HMM for `fit` to learn, with the hidden node `state`.
 
-    The options are `observed` (the emission's name, "y"); `symbols` (by default, those in the data);
-    `components`, which makes a mixture; and for Gaussians `columns` and `covariance` ("full" or "diagonal").
-    `tied`, `fixed` and the family's own keys, such as `trials` and `zero_inflation`, are as in a model file.
+    Args:
+        states: The hidden states' labels, or how many there are.
+        emission: "categorical", or a family's name such as "gaussian" or "gamma".
+        observed: The emission's name; by default "y".
+        symbols: A categorical emission's labels, or their number; by default, those in the data.
+        components: The labels or the number of a mixture's components.
+        columns: The names or the number of a Gaussian's columns.
+        covariance: For several columns, "full" or "diagonal".
+        **options: `tied`, `fixed` and the family's own keys, such as `trials` and `zero_inflation`, as in a
+            model file.
+
+    Returns:
+        A dynamic network with no parameters yet.
+
+    Raises:
+        ModelError: The emission or an option is unknown, or they do not go together.
 
     >>> blank_hmm(3, "gaussian", columns=2, components=2).parents["y"]
     ('state', 'component')
     """
-    return _with_emission({STATE: _chain(STATE, states)}, emission, options)
+    return _with_emission("blank_hmm", {STATE: _chain(STATE, states)}, emission, options)
 
 
 def left_to_right_hmm(
     states: Labels, emission: str = "categorical", *, jump: int = 1, **options: Unpack[Options]
 ) -> DynamicNetwork:
-    """As `blank_hmm`, for a chain that starts in its first state and moves on by at most `jump` states.
+    """As `blank_hmm`, for a chain that starts in its first state and only moves on.
 
     Its other moves are zeros, which `fit` keeps.
+
+    Args:
+        states: The hidden states' labels, or how many there are.
+        emission: "categorical", or a family's name such as "gaussian" or "gamma".
+        jump: The most states that one step moves on by.
+        **options: Those of `blank_hmm`.
+
+    Returns:
+        A dynamic network whose emission has no parameters yet.
+
+    Raises:
+        ModelError: The emission or an option is unknown, or they do not go together.
 
     >>> left_to_right_hmm(3).cpds["state"].table.tolist()
     [[0.9, 0.1, 0.0], [0.0, 0.9, 0.1], [0.0, 0.0, 1.0]]
@@ -97,7 +140,7 @@ def left_to_right_hmm(
     stay = np.diag(np.where(ahead.any(axis=1), 0.9, 1))
     table = stay + 0.1 * ahead / np.maximum(ahead.sum(axis=1, keepdims=True), 1)
     chain |= {"initial": np.arange(count) == 0, "table": table}
-    return _with_emission({STATE: chain}, emission, options)
+    return _with_emission("left_to_right_hmm", {STATE: chain}, emission, options)
 
 
 def factorial_hmm(
@@ -105,7 +148,17 @@ def factorial_hmm(
 ) -> DynamicNetwork:
     """As `blank_hmm`, with independent chains that share one emission (Ghahramani and Jordan, 1997).
 
-    `chains` gives each one's states: by name, or in a list for the names `state0`, `state1`, ...
+    Args:
+        chains: Each chain's labels or number of states: by name, or in a list for the names `state0`,
+            `state1`, ...
+        emission: "categorical", or a family's name such as "gaussian" or "gamma".
+        **options: Those of `blank_hmm`.
+
+    Returns:
+        A dynamic network with no parameters yet.
+
+    Raises:
+        ModelError: The emission or an option is unknown, or they do not go together.
 
     >>> factorial_hmm([2, 3], "poisson").parents["y"]
     ('state0', 'state1')
@@ -115,7 +168,8 @@ def factorial_hmm(
     named = (
         chains if isinstance(chains, Mapping) else {f"{STATE}{k}": states for k, states in enumerate(chains)}
     )
-    return _with_emission({name: _chain(name, states) for name, states in named.items()}, emission, options)
+    nodes = {name: _chain(name, states) for name, states in named.items()}
+    return _with_emission("factorial_hmm", nodes, emission, options)
 
 
 def _chain(name: str, states: Labels) -> dict[str, Any]:
@@ -134,14 +188,15 @@ def _continuous(numbers: dict[str, Any], columns: Labels | None, observed: str) 
     return {"type": "gaussian", **numbers, "columns": _columns(columns, observed)}
 
 
-def _with_emission(chains: dict[str, Any], family: str, options: Options) -> DynamicNetwork:
+def _with_emission(verb: str, chains: dict[str, Any], family: str, options: Options) -> DynamicNetwork:
     family = "table" if family == "categorical" else family
     if not isinstance(family, str) or not find_family(family):
         raise ModelError(unknown("emission", family, ["categorical", *sorted(families().keys() - {"table"})]))
     passed_on = {"tied", "fixed", "trials", "zero_inflation", *families()[family].declared} - {"covariance"}
+    valid = {*Options.__annotations__, *passed_on}  # they depend on the family, so `takes` cannot know them
     for option in options:
-        if option not in {*Options.__annotations__, *passed_on}:
-            raise ModelError(unknown("option", option, Options.__annotations__))
+        if option not in valid:
+            raise ModelError(unknown_option(verb, option, sorted(valid)))
     if (form := options.get("covariance")) not in (None, "full", "diagonal"):
         raise ModelError(unknown("covariance", form, ("full", "diagonal")))
     if form and "covariance" not in families()[family].declared:
@@ -169,11 +224,11 @@ def _own_labels(numbers: Any) -> Labels:
     return list(numbers.keys()) if hasattr(numbers, "keys") else np.shape(np.atleast_1d(numbers))[-1]
 
 
-def _labels(given: Labels) -> list[Any]:
+def _labels(given: Labels) -> list[object]:
     return list(given if isinstance(given, Iterable) else range(whole_number(given, "a number of states", 1)))
 
 
-def _columns(given: Labels | None, observed: str) -> list[Any] | None:
+def _columns(given: Labels | None, observed: str) -> list[object] | None:
     if given is None:
         return None
     if isinstance(given, Iterable):

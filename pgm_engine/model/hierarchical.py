@@ -38,7 +38,18 @@ class Position(NamedTuple):
 
 
 class HierarchicalHMM(Model):
-    """Machines that call each other from a root, and the observations that their states emit."""
+    """Machines that call each other from a root, and the observations that their states emit.
+
+    Args:
+        root: The name of the machine that runs first.
+        observations: {name: its fields}, as under `observations` in a model file.
+        machines: {name: its fields}, as under `machines` in a model file.
+        name: The model's name.
+        description: A note on the model.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+    """
 
     kind = "hierarchical"
     sections = ("root", "observations", "machines")
@@ -150,7 +161,7 @@ class HierarchicalHMM(Model):
 
         A state that emits at a level above is in brackets.
         """
-        found = {}
+        by_level = {}
         for depth, level in enumerate(self.levels, 1):
             for form in ("{1}", "{0}.{1}", "{0!r}.{1!r}"):
                 names = [form.format(name, self.machines[name].states[k]) for name, k, _ in level]
@@ -160,8 +171,8 @@ class HierarchicalHMM(Model):
                 ]
                 if len(set(labels)) == len(labels):
                     break
-            found[f"level{depth}"] = tuple(labels)
-        return MappingProxyType(found)
+            by_level[f"level{depth}"] = tuple(labels)
+        return MappingProxyType(by_level)
 
     def require_labels(self, memory_limit: float | None) -> None:
         """Refuse if the names of the flat states would not fit in memory."""

@@ -64,7 +64,7 @@ class DirectedModel(Model):
         graph.add_edges_from((parent, name) for name, parents in self.parents.items() for parent in parents)
         return nx.freeze(graph)
 
-    def with_node(self, name: str, /, **fields: Any) -> Self:
+    def with_node(self, name: str, /, **fields: object) -> Self:
         """A copy with a node added, or with some fields of one changed.
 
         The fields are those of a model file, and `None` removes one.
@@ -163,6 +163,15 @@ class DirectedModel(Model):
 
 class Network(DirectedModel):
     """A Bayesian network.
+
+    Args:
+        nodes: {name: its fields}, as under `nodes` in a model file. Leave it out to add them by `with_node`.
+        name: The model's name.
+        description: A note on the model.
+
+    Raises:
+        ModelError: The description is malformed. Its `place` says where.
+        TooLargeError: A table has too many cells.
 
     >>> net = (
     ...     Network(name="garden")

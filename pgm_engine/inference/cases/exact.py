@@ -6,7 +6,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.data.evidence import Findings
-from pgm_engine.errors import PGMError, TooLargeError
+from pgm_engine.errors import Argument, PGMError, TooLargeError
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.results import Place, Posterior, places
 from pgm_engine.lowering.factors import Factors
@@ -23,7 +23,9 @@ def junction_tree(
 ) -> Posterior:
     """All the posteriors from one plan, or if that is too large, from a plan for each."""
     if samples is not None:
-        raise PGMError("an exact query draws no samples; for an estimate, add method='sampling'")
+        raise PGMError(
+            "an exact query draws no samples; for an estimate, add ", Argument("method", "sampling")
+        )
     model = factors.model
     shown, nodes = model.derived(_places), None
     if names is not None:
@@ -54,8 +56,8 @@ def _one_by_one(
             try:
                 question = Question(factors, findings, about, memory_limit)
             except TooLargeError as error:
-                advice = "For an estimate with standard errors, use method='sampling'."
-                raise TooLargeError(f"{error} {advice}") from None
+                advice = " For an estimate with standard errors, use ", Argument("method", "sampling"), "."
+                raise TooLargeError(error, *advice) from None
             log_evidence, part = question.posteriors()
             np.maximum(row, part, out=row)
             answered.update(question.plan.nodes)
