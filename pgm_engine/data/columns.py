@@ -81,7 +81,7 @@ def encode(
     exact = {} if markers.chosen else states.exact
     symbols = bare and all(len(label) == 1 for label in states.labels)
 
-    def code(value: Any) -> int:
+    def code(value: object) -> int:
         if markers.lists(value):
             return MISSING
         state = states.code(value, name)

@@ -233,7 +233,7 @@ def write_csv(
     """Write a frame without its index, so that no text in it can run as a formula."""
     quoting: Any = csv.QUOTE_MINIMAL
 
-    def safe(value: Any) -> Any:
+    def safe(value: object) -> Any:
         nonlocal quoting
         if not isinstance(value, str | bytes):
             return value

@@ -50,7 +50,7 @@ def fold(text: object) -> str:
     return unicodedata.normalize("NFC", str(text)).strip().casefold()
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether a value stands for a missing one, unless it is a state's label."""
     if isinstance(value, str | bytes):
         text = as_text(value).strip()
@@ -60,7 +60,7 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def as_number(value: Any) -> Decimal | None:
+def as_number(value: object) -> Decimal | None:
     """The exact finite number that a value spells, if it does."""
     text = str(value)
     try:
@@ -83,7 +83,7 @@ class Matcher:
         self.labels = tuple(labels)
         self.exact = {label: code for code, label in enumerate(self.labels)}
 
-    def candidates(self, value: Any) -> list[int]:
+    def candidates(self, value: object) -> list[int]:
         """The codes of the labels that fit the value equally well."""
         if isinstance(value, bytes):
             value = as_text(value)
@@ -99,7 +99,7 @@ class Matcher:
         """The codes of the labels that equal a text apart from case and outer spaces."""
         return self._folded.get(fold(text), [])
 
-    def code(self, value: Any, name: str) -> int:
+    def code(self, value: object, name: str) -> int:
         """The code of a value of the variable `name`, or MISSING."""
         codes = self.candidates(value)
         if len(codes) == 1:
@@ -115,7 +115,7 @@ class Matcher:
         shown = value.item() if isinstance(value, np.generic) else value
         raise DataError(f"{name!r} has an {unknown('state', shown, self.labels)}", column=name, value=shown)
 
-    def name(self, value: Any, what: str = "variable") -> str:
+    def name(self, value: object, what: str = "variable") -> str:
         """The name that a value stands for."""
         codes = self.candidates(value)
         if len(codes) != 1:

@@ -27,7 +27,7 @@ def name_list(names: Any) -> list[Any]:
 
 
 def match_columns(
-    source: Source, nodes: Mapping[str, Node], ignore: Any = (), spare: Collection[str] = ()
+    source: Source, nodes: Mapping[str, Node], ignore: object = (), spare: Collection[str] = ()
 ) -> dict[str, int]:
     """The position in the source of each of the model's columns that it has.
 

@@ -6,7 +6,7 @@ import logging
 import unicodedata
 from bisect import bisect
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from pgm_engine.data.likelihoods import open_likelihoods
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
 from pgm_engine.data.order import require_forward, require_one_spelling, require_unjoined
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Notation, is_table, open_table, takes_rows
+from pgm_engine.data.source import Data, Notation, is_table, open_table, takes_rows
 from pgm_engine.data.states import Held, find_states
 from pgm_engine.errors import DataError, listing, unknown
 from pgm_engine.model import Node
@@ -88,7 +88,7 @@ class Reader:
 
     def __init__(
         self,
-        data: Any,
+        data: Data,
         nodes: Mapping[str, Node],
         reading: TableReading | None = None,
         *,
@@ -130,7 +130,7 @@ class Reader:
         self.match(nodes, spare)
         self.order: Ints | None = None
         """The input's row for each coded row, if sequences had to be brought together."""
-        self.ids: list[Any] | None = None
+        self.ids: list[Hashable] | None = None
         """Each sequence's value in the id column."""
         self.bounds = self._bounds() if sequential else None
         if self.bounds is not None:
@@ -319,7 +319,7 @@ class Reader:
 
     def _group(self) -> Ints:
         """Number the ids in order of first appearance, and bring each one's rows together."""
-        known: dict[Any, int] = {}
+        known: dict[Hashable, int] = {}
         parts = []
         for source in self.sources:
             numbers, values = factorize(source.columns[source.position(self._sequence)])
@@ -347,7 +347,7 @@ def _id(text: str | bytes) -> str:
     return unicodedata.normalize("NFC", text if isinstance(text, str) else as_text(text)).strip()
 
 
-def _is_list_of_tables(data: Any, nodes: Mapping[str, Node]) -> bool:
+def _is_list_of_tables(data: Data, nodes: Mapping[str, Node]) -> bool:
     if not isinstance(data, list | tuple) or not data or not is_table(data[0]):
         return False
     first = data[0]

@@ -41,7 +41,7 @@ class Source:
 
     names: list[Any]
     columns: list[Any]
-    given_index: Any = None
+    given_index: pd.Index | None = None
     file: CsvFile | None = None
     title: str = ""
     """Which of several tables this is, for messages."""
@@ -105,7 +105,7 @@ class Source:
         """A column's labels. NA and the like count if it is bare or declared, or if others are listed."""
         column, declared = self.columns[position], self.declares(position)
 
-        def is_gap(value: Any) -> bool:
+        def is_gap(value: object) -> bool:
             if self.markers.lists(value):
                 return True
             if isinstance(value, str | bytes) and (declared or self.bare):
@@ -117,7 +117,7 @@ class Source:
         listed = [plain_label(x) for x in column.categories.tolist() if not is_gap(x)] if declared else None
         return Held(held_labels(column, is_gap), len(column), listed, self.bare)
 
-    def position(self, name: Any) -> int:
+    def position(self, name: object) -> int:
         """Which column an option names."""
         names = Matcher(map(str, self.names))
         return names.exact[names.name(name, "column")]

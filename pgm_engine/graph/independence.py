@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
-def d_separated(dag: nx.DiGraph, a: Any, b: Any, given: Any = ()) -> bool:
+def d_separated(dag: nx.DiGraph, a: object, b: object, given: object = ()) -> bool:
     """Whether `given` blocks every path between `a` and `b` (Pearl, 1988). Each is a node or several.
 
     >>> import networkx as nx
@@ -27,7 +27,7 @@ def d_separated(dag: nx.DiGraph, a: Any, b: Any, given: Any = ()) -> bool:
     return not left & right and bool(nx.is_d_separator(dag, left, right, known))
 
 
-def markov_blanket(dag: nx.DiGraph, node: Hashable) -> set[Any]:
+def markov_blanket(dag: nx.DiGraph, node: Hashable) -> set[Hashable]:
     """A node's parents, its children and their other parents, which shield it from all the rest.
 
     >>> import networkx as nx

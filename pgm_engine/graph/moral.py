@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pgm_engine.errors import PGMError
 
@@ -26,7 +26,7 @@ def join_scopes(vertices: Iterable[V], scopes: Iterable[Iterable[V]]) -> dict[V,
     return adjacency
 
 
-def require_graph(graph: Any, directed: bool) -> None:
+def require_graph(graph: object, directed: bool) -> None:
     """Refuse anything but a networkx graph of the right kind."""
     if not hasattr(graph, "is_directed"):
         raise PGMError(f"this takes a networkx graph, such as a model's .graph, not a {type(graph).__name__}")

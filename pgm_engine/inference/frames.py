@@ -15,7 +15,10 @@ from pgm_engine.model import Node
 
 
 def labelled(
-    nodes: Mapping[str, Node], codes: Mapping[str, Ints], values: Mapping[str, Floats], index: Any = None
+    nodes: Mapping[str, Node],
+    codes: Mapping[str, Ints],
+    values: Mapping[str, Floats],
+    index: pd.Index | None = None,
 ) -> pd.DataFrame:
     """A frame of the nodes that have codes (rows,) or values (rows, columns). MISSING becomes NaN."""
     columns: dict[str, Any] = {}

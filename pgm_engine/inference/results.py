@@ -170,7 +170,7 @@ class Joint(Displayed):
     probabilities: Floats
     log_evidence: float
 
-    def __getitem__(self, labels: Any) -> float:
+    def __getitem__(self, labels: object) -> float:
         labels = labels if isinstance(labels, tuple) else (labels,)
         if len(labels) != len(self.states):
             raise UnknownKeyError(f"give one label for each of {listing(self.states)}")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.cpds import CPD
 from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.lowering.leaf import Leaf
 from pgm_engine.model import DynamicNetwork
@@ -94,7 +95,7 @@ class TwoSlice:
                 statistics[name] = first if node.static else first + later
         return statistics
 
-    def bind_leaves(self, cpds: Mapping[str, Any]) -> dict[str, Leaf]:
+    def bind_leaves(self, cpds: Mapping[str, CPD]) -> dict[str, Leaf]:
         leaves = {}
         for name, scope in self.leaves.items():
             node = self.model.nodes[name]

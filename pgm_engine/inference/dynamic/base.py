@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class SequenceEngine(ABC):
         """One step after a belief, or step 0 after None: its log-probability, belief and posteriors."""
 
 
-def add_up(parts: Iterable[Mapping[str, Any]]) -> dict[str, Floats]:
+def add_up(parts: Iterable[Mapping[str, Floats]]) -> dict[str, Floats]:
     """Statistics, summed by key in the order given."""
     total: dict[str, Floats] = {}
     for part in parts:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
+from pgm_engine.cpds import CPD
 from pgm_engine.errors import Argument, Part, PGMError, TooLargeError, unknown, wrong_kind
 from pgm_engine.inference.dynamic.base import SequenceEngine
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
@@ -33,7 +34,7 @@ class Form(Protocol):
     learns: bool
     """Whether it has an E-step. If not, the flat form's serves."""
 
-    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> SequenceEngine: ...
+    def bind(self, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> SequenceEngine: ...
 
 
 _FORMS: dict[str, dict[str, Callable[[Any], Form]]] = {
@@ -49,7 +50,7 @@ class Choice(NamedTuple):
     form: Form
     room: Room
 
-    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> SequenceEngine:
+    def bind(self, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> SequenceEngine:
         return self.form.bind(cpds, do).within(self.room)
 
 

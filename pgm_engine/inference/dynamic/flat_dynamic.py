@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, configuration_index, log, sum_by
+from pgm_engine.cpds import CPD
 from pgm_engine.engines.chain.engine import Chain
 from pgm_engine.engines.chain.transitions import dense_cost, sparse_cost
 from pgm_engine.engines.junction.schedule import Scope
@@ -54,7 +54,7 @@ class FlatDynamic:
         self.cost = 2 * sweep + emissions + projections
         """Rough nanoseconds to smooth one step."""
 
-    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> FlatEngine:
+    def bind(self, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> FlatEngine:
         log_start, log_moves = self.log_weights(self.slice.tables(cpds, do))
         return _Engine(self, Chain(log_start, log_moves), cpds)
 
@@ -110,7 +110,7 @@ class FlatDynamic:
 
 
 class _Engine(FlatEngine):
-    def __init__(self, form: FlatDynamic, chain: Chain, cpds: Mapping[str, Any]) -> None:
+    def __init__(self, form: FlatDynamic, chain: Chain, cpds: Mapping[str, CPD]) -> None:
         super().__init__(chain, form.views, form.slice.bind_leaves(cpds))
         self._form = form
 

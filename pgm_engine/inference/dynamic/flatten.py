@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds import Table
+from pgm_engine.cpds import CPD, Table
 from pgm_engine.cpds.base import stack
 from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import ModelError
@@ -89,7 +89,7 @@ def _from_hierarchy(engine: FlatHierarchyEngine) -> dict[str, Any]:
     return nodes
 
 
-def _from_network(form: FlatDynamic, cpds: Mapping[str, Any]) -> dict[str, Any]:
+def _from_network(form: FlatDynamic, cpds: Mapping[str, CPD]) -> dict[str, Any]:
     step, model = form.slice, form.slice.model
     if STATE in model.nodes and not (model.nodes[STATE].hidden and STATE in step.state):
         raise ModelError(

@@ -9,11 +9,12 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.cpds import CPD
 from pgm_engine.cpds.base import stack
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.chain.engine import Chain
@@ -61,12 +62,12 @@ class FlatHierarchy:
         emitters = np.array(emitter_rows(model, model.levels[-1]))[positions[-1]]
         return views | dict.fromkeys(model.observations, View.of(emitters, len(model.emitters)))
 
-    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> FlatHierarchyEngine:
+    def bind(self, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> FlatHierarchyEngine:
         return FlatHierarchyEngine(self, cpds)
 
 
 class FlatHierarchyEngine(FlatEngine):
-    def __init__(self, form: FlatHierarchy, cpds: Mapping[str, Any]) -> None:
+    def __init__(self, form: FlatHierarchy, cpds: Mapping[str, CPD]) -> None:
         model = self.model = form.model
         flat = self.expansion = model.derived(Expansion)
         logs = self.logs = flat.cells.logs(cpds)
@@ -132,14 +133,14 @@ class LayeredPlan:
         more = 32 * self.plan.layout.table_cells + model.derived(FlatHierarchy).footprint.bytes
         self.footprint = inner._replace(bytes=inner.bytes + more)
 
-    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> LayeredEngine:
+    def bind(self, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> LayeredEngine:
         return LayeredEngine(self, cpds)
 
 
 class LayeredEngine(SequenceEngine):
     name = "junction_tree"
 
-    def __init__(self, form: LayeredPlan, cpds: Mapping[str, Any]) -> None:
+    def __init__(self, form: LayeredPlan, cpds: Mapping[str, CPD]) -> None:
         model = self.model = form.model.with_parameters(cpds)
         self.network = layered_network(model)
         self.inner = form.plan.bind(self.network.keyed_cpds)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.chain.spans import Span, block_rows, one_step, spans
 from pgm_engine.engines.chain.transitions import in_semiring
@@ -68,14 +69,14 @@ class SlicePlan:
         self.cost = 1.35 * layout.cost + 10 * self.width + 150
         """Rough nanoseconds to smooth one step."""
 
-    def bind(self, cpds: Mapping[str, Any], do: Collection[str] = ()) -> SliceEngine:
+    def bind(self, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> SliceEngine:
         return SliceEngine(self, cpds, do)
 
 
 class SliceEngine(SequenceEngine):
     name = "junction_tree"
 
-    def __init__(self, plan: SlicePlan, cpds: Mapping[str, Any], do: Collection[str] = ()) -> None:
+    def __init__(self, plan: SlicePlan, cpds: Mapping[str, CPD], do: Collection[str] = ()) -> None:
         self.plan, self.leaves = plan, plan.slice.bind_leaves(cpds)
         tables = plan.slice.tables(cpds, do)
         linear = np.stack([plan.layout.pack(part) for part in tables])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
+from pgm_engine.data.source import Data
 from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.dynamic.base import SequenceEngine, closed, sequence_bounds
 from pgm_engine.inference.dynamic.choice import choose_engine, require_sequential
@@ -39,7 +40,7 @@ class Job:
     def __init__(
         self,
         model: Model,
-        data: Any,
+        data: Data,
         borrow: bool = False,
         /,
         *,

@@ -137,6 +137,6 @@ class _StepPosterior(Posterior):
             return Moments(name, mean, variance, node.columns)
         return Moments(name, mean.item(), variance.item(), circular=node.domain.periodic)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         rows = {name: self._answer(name) for name in self}
         return _StepPosterior, (self._model, rows.__getitem__, self.log_evidence, self.findings)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from pgm_engine.arrays import Ints
+from pgm_engine.data.source import Data
 from pgm_engine.errors import ModelError, wrong_kind
 from pgm_engine.inference.dynamic.base import sequence_bounds
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
@@ -48,7 +49,7 @@ class Parse(Path):
     _moves: Ints
     """(rows,) the level of the move into each row."""
     _bounds: Ints
-    _ids: list[Any] | None
+    _ids: list[Hashable] | None
     _memory_limit: float | None
 
     @cached_property
@@ -90,7 +91,7 @@ class Parse(Path):
 
 
 @takes(Options)
-def parse(model: Model, data: Any, **options: Unpack[Options]) -> Parse:
+def parse(model: Model, data: Data, **options: Unpack[Options]) -> Parse:
     """The most probable parse: the flat states, and the route taken between each one and the next.
 
     `viterbi` sums over the routes instead, so its path can differ. This always runs on the hmm engine.

@@ -88,7 +88,7 @@ class Beliefs(Mapping[str, pd.DataFrame], Displayed):
     def __len__(self) -> int:
         return len(self.model.nodes)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         answers = {name: frame.to_numpy() for name, frame in self.items()}
         return Beliefs, (
             self.model,

@@ -13,6 +13,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.source import Data
 from pgm_engine.engines.chain.spans import Block
 from pgm_engine.engines.chain.transitions import Transitions
 from pgm_engine.errors import DataError, ModelError, whole_number
@@ -34,7 +35,7 @@ _NO_INDEX = np.empty(0, dtype=np.int32)
 
 
 @takes(Options)
-def top_paths(model: Model, data: Any, k: int, **options: Unpack[Options]) -> list[Path]:
+def top_paths(model: Model, data: Data, k: int, **options: Unpack[Options]) -> list[Path]:
     """The most probable paths of one sequence. This always runs on the hmm engine.
 
     Args:

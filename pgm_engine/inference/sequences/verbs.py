@@ -11,6 +11,7 @@ import pandas as pd
 from pgm_engine.arrays import Floats
 from pgm_engine.chance import generator
 from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.source import Data
 from pgm_engine.errors import ImpossibleEvidenceError, whole_number
 from pgm_engine.inference.dynamic.base import (
     Marginals,
@@ -33,7 +34,7 @@ from pgm_engine.resources import require_memory
 
 
 @takes(Options)
-def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
+def filter(model: Model, data: Data, **options: Unpack[Options]) -> Beliefs:
     """Each step's posteriors, given the data up to that step.
 
     Args:
@@ -60,7 +61,7 @@ def filter(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
 
 
 @takes(Options)
-def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
+def smooth(model: Model, data: Data, **options: Unpack[Options]) -> Beliefs:
     """Each step's posteriors, given its whole sequence (the forward-backward algorithm).
 
     Args:
@@ -87,7 +88,7 @@ def smooth(model: Model, data: Any, **options: Unpack[Options]) -> Beliefs:
 
 
 @takes(Options)
-def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) -> Beliefs:
+def forecast(model: Model, data: Data, steps: int, **options: Unpack[Options]) -> Beliefs:
     """The posteriors of the `steps` steps after each sequence, indexed by their step numbers.
 
     If the model can end, each step's is given that the sequence lasts so long.
@@ -142,7 +143,7 @@ def forecast(model: Model, data: Any, steps: int, **options: Unpack[Options]) ->
 
 
 @takes(Options)
-def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
+def viterbi(model: Model, data: Data, **options: Unpack[Options]) -> Path:
     """The most probable sequence of states (Viterbi, 1967).
 
     A missing value of a childless node that is not `hidden` is summed out, and stays missing.
@@ -191,7 +192,7 @@ def viterbi(model: Model, data: Any, **options: Unpack[Options]) -> Path:
 
 @takes(Options)
 def sample_paths(
-    model: Model, data: Any, n: int = 1, *, seed: int | None = None, **options: Unpack[Options]
+    model: Model, data: Data, n: int = 1, *, seed: int | None = None, **options: Unpack[Options]
 ) -> pd.DataFrame:
     """Paths drawn exactly from the posterior.
 
@@ -225,7 +226,7 @@ def sample_paths(
     return job.states(codes, _multi_index(levels, names=["draw", *steps.names]), n)
 
 
-def score_sequences(model: Model, data: Any, **options: Unpack[Options]) -> Floats:
+def score_sequences(model: Model, data: Data, **options: Unpack[Options]) -> Floats:
     job = Job(model, data, True, **options)
     return job.engine(0).score(closed(model, job.data))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Unpack, cast
+from typing import Literal, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.filling import with_labels, with_numbers
 from pgm_engine.data.labels import as_cells
 from pgm_engine.data.reader import SLAB_CELLS, Reader, Reading, RowReading
-from pgm_engine.data.source import is_dask
+from pgm_engine.data.source import Data, is_dask
 from pgm_engine.errors import Argument, DataError, ImpossibleEvidenceError, ModelError, one_of
 from pgm_engine.inference.dynamic.choice import require_engine
 from pgm_engine.inference.frames import answer_columns, labelled
@@ -35,7 +35,7 @@ Impossible = Literal["raise", "blank"]
 @takes(Reading)
 def score(
     model: Model,
-    data: Any,
+    data: Data,
     *,
     engine: str = "auto",
     memory_limit: float | None = None,
@@ -84,7 +84,7 @@ def score(
 @takes(RowReading)
 def predict_proba(
     model: Model,
-    data: Any,
+    data: Data,
     target: str,
     *,
     impossible: Impossible = "raise",
@@ -144,7 +144,7 @@ def predict_proba(
 @takes(RowReading)
 def impute(
     model: Model,
-    data: Any,
+    data: Data,
     *,
     impossible: Impossible = "raise",
     memory_limit: float | None = None,
