@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from pgm_engine import classifiers as estimators
 from pgm_engine.arrays import Ints
@@ -19,6 +18,9 @@ from pgm_engine.data.reader import RowReading
 from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError, unknown, whole_number
 from pgm_engine.options import takes
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 _MOST_TESTED = 10_000
 """More test rows than this would narrow the intervals very little."""
