@@ -18,6 +18,11 @@ RAIN = np.array([[0.9, 0.2], [0.9, 0.2], [0.1, 0.8]])
 SEEN = {"umbrella": ["yes", "yes", "no"]}
 
 
+class Tensor:
+    def __array__(self, dtype=None, copy=None):
+        return RAIN
+
+
 def with_sensor(rng, model, name, rows):
     """The model with a sensor on a node, its readings, and the likelihoods that they stand for."""
     table = random_rows(rng, rng.choice(["plain", "plain", "zeros"]), (len(model.states[name]), 4))
@@ -161,6 +166,8 @@ def test_fit_keeps_the_meaning_that_likelihoods_give_to_hidden_states():
         lambda _: RAIN,
         lambda _: RAIN.tolist(),
         lambda _: RAIN.astype(str),
+        lambda _: Tensor(),
+        lambda _: pd.DataFrame(RAIN, columns=["yes", "no"]).assign(day=[1, 2, 3]),
         lambda _: pd.DataFrame(RAIN[:, ::-1], columns=["No", "Yes"]),
         lambda _: {"no": RAIN[:, 1], "yes": RAIN[:, 0]},
         lambda _: [{"yes": a, "no": b} for a, b in RAIN],
@@ -211,12 +218,14 @@ def test_the_other_verbs_on_paths_take_it():
     [
         (RAIN, "a mapping"),
         ({"rian": RAIN}, "rain"),
+        ({"rain": 0.5}, r"likelihood of 'rain' has shape \(\)"),
+        ({"rain": None}, r"likelihood of 'rain' has shape \(\)"),
         ({"rain": RAIN.T}, r"has shape \(2, 3\)"),
         ({"rain": RAIN[:2]}, "has 2 rows, and the data has 3"),
         ({"rain": np.log(RAIN)}, "likelihood of 'rain', row 0.*'yes'"),
         ({"rain": RAIN * [[1, 1], [1, np.inf], [1, 1]]}, "row 1.*'no'"),
         ({"rain": RAIN * [[1, 1], [1, 1], [np.nan, 1]]}, "row 2: give a likelihood for every state"),
-        ({"rain": pd.DataFrame(RAIN, columns=["yes", "maybe"])}, "must be the states of 'rain'"),
+        ({"rain": pd.DataFrame(RAIN, columns=["yes", "maybe"])}, "must name each state of 'rain'"),
         ({"rain": pd.DataFrame(RAIN, [2, 1, 0], ["yes", "no"])}, "another index"),
         ({"rain": RAIN * [[1], [0], [1]]}, "step 1 of the sequence has probability zero"),
     ],
@@ -224,6 +233,49 @@ def test_the_other_verbs_on_paths_take_it():
 def test_a_faulty_likelihood_is_refused_by_place(likelihood, message):
     with pytest.raises(pgm.PGMError, match=message):
         pgm.smooth(pgm.example("umbrella"), pd.DataFrame(SEEN), likelihood=likelihood)
+
+
+def test_a_masked_row_says_nothing():
+    model, masked = pgm.example("umbrella"), np.ma.masked_array(RAIN, [[0, 0], [1, 1], [0, 0]])
+    dated = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=3)})
+    assert_allclose(
+        pgm.score(model, dated, likelihood={"rain": masked}), pgm.score(model, ["yes", None, "no"])
+    )
+
+
+@pytest.mark.parametrize("ids", [[8, 7, 7], ["8", "8", "7"], [1, 2, 2]])
+def test_rows_in_another_order_are_refused(ids):
+    model, table = pgm.example("umbrella"), pd.DataFrame(RAIN, columns=["yes", "no"])
+    pgm.score(model, {"id": [7, 7, 8]}, sequence="id", likelihood={"rain": table.assign(id=[7.0, 7, 8])})
+    with pytest.raises(pgm.DataError, match="the column 'id' differs"):
+        pgm.score(model, {"id": [7, 7, 8]}, sequence="id", likelihood={"rain": table.assign(id=ids)})
+
+
+def test_numbered_columns_that_may_be_positions_are_refused():
+    model = pgm.Network({"a": {"states": [1, 0], "table": [0.3, 0.7]}})
+    with pytest.raises(pgm.DataError, match="positions or labels"):
+        pgm.score(model, None, likelihood={"a": pd.DataFrame(RAIN)})
+
+
+def test_fit_parts_the_states_that_a_likelihood_treats_alike():
+    rng = np.random.default_rng(0)
+    states = rng.integers(3, size=600)
+    model = pgm.Network(
+        {"z": {"states": [0, 1, 2], "hidden": True}, "y": {"type": "gaussian", "parents": ["z"]}}
+    )
+    likelihood = {"z": np.where((states == 0)[:, None], [1, 0.1, 0.1], [0.1, 1, 1])}
+    means = (
+        pgm.fit(model, rng.normal(np.array([5, -5, 0])[states]), likelihood=likelihood).model.cpds["y"].mean
+    )
+    assert_allclose([means[0], *sorted(means[1:])], [5, -5, 0], atol=0.3)
+
+
+def test_a_flat_likelihood_is_no_observation_but_scales_the_total():
+    fitted = pgm.fit(
+        pgm.example("umbrella"), [None] * 4, likelihood={"rain": [*RAIN, [0.5, 0.5]]}, max_iter=0
+    )
+    assert fitted.observations == 3
+    assert fitted.log_likelihood == pytest.approx(pgm.score(pgm.example("umbrella"), SEEN)[0] + np.log(0.5))
 
 
 def test_a_numeric_node_takes_none():

@@ -49,9 +49,13 @@ class Dataset:
         for values in self.values.values():
             for column in values.T:
                 seen |= ~np.isnan(column)
-        for logs in self.soft.values():
-            seen |= logs.any(axis=1)
+        for name in self.soft:
+            seen |= self.weighed_rows(name)
         return seen
+
+    def weighed_rows(self, name: str) -> Flags:
+        """(rows,) whether virtual evidence favours some of a variable's states over others."""
+        return np.asarray(self.soft[name].max(axis=1) > self.soft[name].min(axis=1))
 
     def take(self, rows: Ints) -> Dataset:
         """Some of the rows, which keep their names in messages."""

@@ -27,11 +27,16 @@ def name_list(names: Any) -> list[Any]:
 
 
 def match_columns(
-    source: Source, nodes: Mapping[str, Node], ignore: object = (), spare: Collection[str] = ()
+    source: Source,
+    nodes: Mapping[str, Node],
+    ignore: object = (),
+    spare: Collection[str] = (),
+    alone: bool = True,
 ) -> dict[str, int]:
     """The position in the source of each of the model's columns that it has.
 
     The columns in `ignore` are passed over, and the variables in `spare` are not expected to have one.
+    If the table is `alone`, with no evidence beside it, some column must match.
     """
     wanted = [column for node in nodes.values() for column in node.data_columns]
     if source.names == wanted and not ignore:
@@ -65,13 +70,13 @@ def match_columns(
                 Argument("ignore", [name]),
                 column=name,
             )
-    if extra and absent and matched and matched.keys() <= set(spare):
+    if alone and extra and absent and matched and matched.keys() <= set(spare):
         raise DataError(
             f"{place}only the target has a column, so there are no findings: none of {listing(extra)} "
             f"matches a variable ({listing(absent)}). Rename them, or ignore them: ",
             Argument("ignore", extra[:1]),
         )
-    if wanted and extra and not matched:
+    if alone and wanted and extra and not matched:
         advice = " Does the file have a header?" if source.file else ""
         if {"y", "y0"}.intersection(wanted):  # the names that the HMM builders give by default
             advice += " An HMM's builder takes the data's names as observed= or columns=."

@@ -24,7 +24,7 @@ from pgm_engine.data.order import require_forward, require_one_spelling, require
 from pgm_engine.data.settling import settle
 from pgm_engine.data.source import Data, Notation, is_table, open_table, takes_rows
 from pgm_engine.data.states import Held, find_states
-from pgm_engine.errors import DataError, listing, unknown
+from pgm_engine.errors import DataError, listing
 from pgm_engine.model import Node
 
 SLAB_CELLS = 1 << 23
@@ -97,8 +97,6 @@ class Reader:
         spare: Collection[str] = (),
     ) -> None:
         reading = reading or {}
-        for key in reading.keys() - Reading.__optional_keys__:
-            raise TypeError(unknown("option", key, sorted(Reading.__optional_keys__)))
         sequence, lengths = reading.get("sequence"), reading.get("lengths")
         if not sequential and (sequence is not None or lengths is not None):
             raise DataError(
@@ -138,7 +136,7 @@ class Reader:
         for likelihood in self.likelihoods.values():
             in_runs = len(self.sources) == 1 and self.order is None
             edges = self.bounds if in_runs and self.bounds is not None else self._starts
-            likelihood.check_rows(np.diff(edges).tolist(), self.index if self._is_indexed else None)
+            likelihood.check_rows(np.diff(edges).tolist(), self.sources)
 
     def match(self, nodes: Mapping[str, Node], spare: Collection[str] = ()) -> None:
         """Find each table's columns for the nodes."""
@@ -146,7 +144,7 @@ class Reader:
         self.matches: list[dict[str, int]] = []
         self._unused: list[list[int]] = []
         for source in self.sources:
-            matched = match_columns(source, nodes, self.skipped, spare)
+            matched = match_columns(source, nodes, self.skipped, spare, alone=not self.likelihoods)
             used = {*matched.values(), *map(source.position, self.skipped)}
             self._unused.append([k for k in range(len(source.names)) if k not in used])
             self.matches.append({name: k for name, k in matched.items() if name not in spare})
@@ -278,7 +276,7 @@ class Reader:
         return not self.several and self.sources[0].given_index is not None
 
     def _soft(self) -> dict[str, Floats]:
-        return {name: likelihood.logs(self.skipped) for name, likelihood in self.likelihoods.items()}
+        return {name: likelihood.logs() for name, likelihood in self.likelihoods.items()}
 
     def _log(self) -> None:
         if _log.isEnabledFor(logging.INFO):

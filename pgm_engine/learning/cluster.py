@@ -29,7 +29,7 @@ from pgm_engine.data.survey import Columns, Survey
 from pgm_engine.errors import DataError
 from pgm_engine.inference.dynamic.base import add_up
 from pgm_engine.learning.priors import Priors
-from pgm_engine.learning.procedure import Settings, Summary, run_em, summarise, with_states
+from pgm_engine.learning.procedure import DataSummary, Settings, run_em, summarise, with_states
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.sample import rows_of
 from pgm_engine.learning.steps import EStep, e_step, refuse_start
@@ -71,7 +71,7 @@ def fit_partitions(
     if not filled:
         raise DataError("the data has no values to learn from")
     rows: Any = RemoteRows([coded[k] for k in outlines], list(outlines.values()))
-    summary = Summary(
+    summary = DataSummary(
         rows if len(rows) > _FEW_ROWS else rows.take(np.arange(len(rows))),
         sum(outline.observations for outline in filled.values()),
         sum(outline.squares for outline in filled.values()),

@@ -70,7 +70,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Summary:
+class DataSummary:
     """What EM needs to know of the data, apart from the E-step."""
 
     sample: Dataset
@@ -113,7 +113,7 @@ def with_states(model: Any, reader: Reader | Survey) -> Any:
     return model.with_nodes({name: {"states": states} for name, states in found.items()}) if found else model
 
 
-def summarise(model: Model, data: Dataset) -> Summary:
+def summarise(model: Model, data: Dataset) -> DataSummary:
     """`data` has no rows of weight 0, which would shape the starts."""
     seen, weights = data.observed_rows(), data.weights
     complete = (
@@ -123,9 +123,9 @@ def summarise(model: Model, data: Dataset) -> Summary:
         and not any(np.isnan(values).any() for values in data.values.values())
     )
     if weights is None:
-        return Summary(data, count := float(np.count_nonzero(seen)), count, complete)
+        return DataSummary(data, count := float(np.count_nonzero(seen)), count, complete)
     weights = (weights if data.bounds is None else np.repeat(weights, np.diff(data.bounds)))[seen]
-    return Summary(data, float(weights.sum()), float(weights @ weights), complete)
+    return DataSummary(data, float(weights.sum()), float(weights @ weights), complete)
 
 
 def fit_coded(model: Model, data: Dataset, prior: Priors = None, settings: Settings = Settings()) -> Fit:
@@ -137,7 +137,7 @@ def fit_coded(model: Model, data: Dataset, prior: Priors = None, settings: Setti
 
 
 def run_em(
-    model: Model, plan: Callable[[float], EStep], data: Summary, prior: Priors, settings: Settings
+    model: Model, plan: Callable[[float], EStep], data: DataSummary, prior: Priors, settings: Settings
 ) -> Fit:
     """Bind the priors, make the starts, climb, and report. `plan` makes an E-step within a memory limit."""
     settings.check()
@@ -157,7 +157,12 @@ class Search:
     """The starts of one fit, and their race."""
 
     def __init__(
-        self, model: Model, plan: Callable[[float], EStep], data: Summary, prior: Priors, settings: Settings
+        self,
+        model: Model,
+        plan: Callable[[float], EStep],
+        data: DataSummary,
+        prior: Priors,
+        settings: Settings,
     ) -> None:
         self.model, self.plan, self.data, self.settings = model, plan, data, settings
         sets = given = model.parameter_sets()
@@ -177,7 +182,7 @@ class Search:
             sets, priors, self.step.expect, data.observations, data.complete, settings.tol, data.weight_scale
         )
         self.race = Race(self.problem, settings.max_iter, partial(degenerate, self.problem, sample=sample))
-        unseen = sample.latent.difference(data.sample.columns)
+        unseen = sample.latent.difference(data.sample.variables)
         self.unseen = unseen and unseen & free_to_relabel(model)
         self.hidden = [HiddenVariable(name, sets) for name in sorted(self.unseen)]
 

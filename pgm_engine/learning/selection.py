@@ -92,6 +92,8 @@ def compare_states(
     node = hidden[0] if node is None else node
     if node not in hidden:
         raise PGMError(unknown("hidden node", node, hidden))
+    if node in (options.get("likelihood") or ()):
+        raise PGMError(f"a likelihood of {node!r} settles how many states it has")
     changes: dict[str, dict[str, Any]] = {}
     for name, spec in model.nodes.items():
         if name == node or any(parent.name == node for parent in spec.parents):

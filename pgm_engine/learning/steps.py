@@ -129,9 +129,9 @@ class SequenceStep:
 
 
 def _without_empty_ends(data: Dataset) -> Dataset:
-    """The steps after a sequence's last value are barren."""
+    """The steps after a sequence's last value are barren. But even a flat likelihood scales the total."""
     bounds, seen = sequence_bounds(data), data.observed_rows()
-    if not seen.any() or seen[bounds[1:] - 1].all():
+    if data.soft or not seen.any() or seen[bounds[1:] - 1].all():
         return data
     rows = np.append(-1, np.flatnonzero(seen))
     lasts = rows[rows.searchsorted(bounds[1:]) - 1]

@@ -108,5 +108,5 @@ def _is_whole(data: Dataset, name: str) -> bool:
 def _seen(data: Dataset, name: str) -> Flags:
     if name in data.values:
         return np.asarray(~np.isnan(data.values[name]).all(axis=1))
-    weighed = name in data.soft and data.soft[name].max(axis=1) > data.soft[name].min(axis=1)
+    weighed = name in data.soft and data.weighed_rows(name)
     return np.asarray((data.column(name) >= 0) | weighed)

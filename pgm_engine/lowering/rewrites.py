@@ -63,7 +63,7 @@ class Lowered:
     def gather(self, statistics: Mapping[str, Floats]) -> dict[str, Floats]:
         """The old model's statistics, from the new one's. Impossible data has none."""
         gathered = dict(statistics)
-        for rewrite in self._rewrites if gathered else ():
+        for rewrite in reversed(self._rewrites) if gathered else ():
             rewrite.gather(gathered)
         return gathered
 

@@ -1,4 +1,4 @@
-"""The choice between the two engines for sequences, from their plans' costs."""
+"""The choice among the engines for sequences, from their plans' costs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.model.base import require_model
 from pgm_engine.resources import format_bytes, format_time, memory_budget, require_memory, tasks_within
 
-ENGINES = ("hmm", "junction_tree")
 _LEAST_TREE_COST = 400.0
 """No junction-tree plan smooths a step in fewer nanoseconds, so a cheaper flat form needs no rival."""
 _needs = lru_cache(maxsize=16)(Footprint.needs)
@@ -42,6 +41,7 @@ _FORMS: dict[str, dict[str, Callable[[Any], Form]]] = {
     "hierarchical": {"hmm": FlatHierarchy, "junction_tree": LayeredPlan},
 }
 """For each kind of model, its form on each engine."""
+ENGINES = tuple(dict.fromkeys(name for forms in _FORMS.values() for name in forms))
 
 
 class Choice(NamedTuple):
@@ -71,16 +71,16 @@ class SequencePlan:
             f"{name} costs about {format_time(self.costs[name])} a step in {format_bytes(self.bytes[name])}"
             if self.costs[name] < float("inf")
             else f"{name} is too large to plan"
-            for name in ENGINES
+            for name in self.costs
         ]
-        return f"with {self.flat_states:,} flat states, {parts[0]}, and {parts[1]}"
+        return f"with {self.flat_states:,} flat states, {', and '.join(parts)}"
 
     def __repr__(self) -> str:
         return f"<SequencePlan: {self.engine}; {self.reason}>"
 
 
 def sequence_plan(model: Model, memory_limit: float | None = None) -> SequencePlan:
-    forms = {name: _form_or_none(model, name) for name in ENGINES}
+    forms = {name: _form_or_none(model, name) for name in _FORMS[require_sequential(model).kind]}
     costs = {name: form.cost if form else float("inf") for name, form in forms.items()}
     sizes = {name: _needed(form, Load()) if form else float("inf") for name, form in forms.items()}
     flat: Any = forms["hmm"]
@@ -160,7 +160,7 @@ def _cheapest(model: Model, load: Load, memory_limit: float | None) -> Form:
     least = model.derived(least_layered_cost) if isinstance(model, HierarchicalHMM) else 0
     if flat.cost < max(least, _LEAST_TREE_COST) and _needed(flat, load) <= limit:
         return flat
-    forms = [flat, *filter(None, [_form_or_none(model, "junction_tree")])]
+    forms = [form for name in _FORMS[model.kind] if (form := _form_or_none(model, name))]
     fitting = [form for form in forms if _needed(form, load) <= limit]
     if fitting:
         return min(fitting, key=lambda form: form.cost)
