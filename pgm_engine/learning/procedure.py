@@ -182,7 +182,7 @@ class Search:
             sets, priors, self.step.expect, data.observations, data.complete, settings.tol, data.weight_scale
         )
         self.race = Race(self.problem, settings.max_iter, partial(degenerate, self.problem, sample=sample))
-        unseen = sample.latent.difference(data.sample.variables)
+        unseen = sample.latent.difference(data.sample.columns, sample.data.soft)
         self.unseen = unseen and unseen & free_to_relabel(model)
         self.hidden = [HiddenVariable(name, sets) for name in sorted(self.unseen)]
 

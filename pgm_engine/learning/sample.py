@@ -43,7 +43,7 @@ class Sample:
         found, data = set(), self.everything
         parents = {arc.name: states for p in self.sets for arc, states in zip(p.arcs, p.shape, strict=True)}
         for name, states in parents.items():
-            if name in data.soft and np.unique(self.data.soft[name], axis=1).shape[1] == states:
+            if name in self.data.soft and np.unique(self.data.soft[name], axis=1).shape[1] == states:
                 continue
             if name not in data.columns:
                 found.add(name)
