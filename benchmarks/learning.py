@@ -62,8 +62,8 @@ def em_times(net: Any, bn: Any, frame: pd.DataFrame) -> tuple[float, float]:
     ours = seconds(lambda: pgm.fit(net, frame, max_iter=updates, tol=0, restarts=1)) / (updates * len(frame))
     few = frame[:PEER_ROWS]
 
-    def peer(threads: int, iterations: int) -> float:
-        learner = gum.BNLearner(few.fillna("?"), bn, ["?"])
+    def peer(threads: int, iterations: int, rows: pd.DataFrame = few) -> tuple[float, Any]:
+        learner = gum.BNLearner(rows.fillna("?"), bn, ["?"])
         learner.setNumberOfThreads(threads)
         learner.useSmoothingPrior(1)
         learner.useEMWithDiffCriterion(1e-30, 0)
@@ -72,12 +72,15 @@ def em_times(net: Any, bn: Any, frame: pd.DataFrame) -> tuple[float, float]:
         theirs = learner.learnParameters(bn)
         taken = time.perf_counter() - start
         assert learner.EMnbrIterations() == iterations
-        mine = pgm.fit(net, few, pgm.Dirichlet(2), max_iter=1, tol=0, restarts=1).model
-        for name in net.nodes if iterations == 1 else ():
-            np.testing.assert_allclose(mine.cpds[name].table, peer_table(theirs, net, name), atol=1e-9)
-        return taken
+        return taken, theirs
 
-    return ours, min(peer(threads, 2) - peer(threads, 1) for threads in (1, 2)) / len(few)
+    # pyAgrum also counts barren cells, so the updates are equal only on rows that have none.
+    leaves = set(net.nodes).difference(*net.parents.values())
+    full = few.fillna({name: net.states[name][0] for name in leaves})
+    mine, theirs = pgm.fit(net, full, pgm.Dirichlet(2), max_iter=1, tol=0).model, peer(1, 1, full)[1]
+    for name in net.nodes:
+        np.testing.assert_allclose(mine.cpds[name].table, peer_table(theirs, net, name), atol=1e-9)
+    return ours, min(peer(threads, 2)[0] - peer(threads, 1)[0] for threads in (1, 2)) / len(few)
 
 
 def blurred(net: Any, name: str) -> Any:

@@ -202,6 +202,17 @@ def test_learned_zeros_stay_free(tmp_path, carry, model, seen, unseen):
     assert np.isfinite(pgm.score(pgm.fit(fitted, seen, prior=pgm.Dirichlet(2)).model, unseen))
 
 
+def test_rows_with_barren_parents_count_alike_under_a_plan_of_their_own(monkeypatch):
+    net = pgm.example("asia")
+    frame = pgm.sample(net, 400, seed=0)
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.4)
+    together = pgm.fit(net, frame, max_iter=1, tol=0)
+    monkeypatch.setattr("pgm_engine.learning.steps._MANY", 0)
+    apart = pgm.fit(net, frame, max_iter=1, tol=0)
+    for name in net.nodes:
+        assert_allclose(apart.posterior[name].alpha, together.posterior[name].alpha)
+
+
 def test_an_unreached_rate_takes_its_prior():
     model = pgm.Network({"g": {"states": ["a", "b"]}, "k": {"type": "poisson", "parents": ["g"]}})
     fitted = pgm.fit(model, {"g": ["a"] * 3, "k": [1, 2, 3]}, pgm.Gamma(101, 2)).model

@@ -26,6 +26,8 @@ from pgm_engine.model import DynamicNetwork, Model
 from pgm_engine.resources import require_memory
 
 _OFTEN = 0.25
+_MANY = 20_000
+"""With fewer rows, a second plan costs more than it saves."""
 
 
 class EStep(Protocol):
@@ -74,7 +76,7 @@ class RowStep:
         )
         leaves, parts = [name for name in gappy if name not in parents], [(data, barren)]
         # Rows in which only leaves are barren have a quicker plan.
-        if barren and len(data) > 500 and not (some := np.any(list(barren.values()), axis=0)).all():
+        if barren and len(data) > _MANY and not (some := np.any(list(barren.values()), axis=0)).all():
             rest, marked = data.take(np.flatnonzero(~some)), data.take(np.flatnonzero(some))
             parts = [(rest, {}), (marked, {name: flags[some] for name, flags in barren.items()})]
         self.parts = []

@@ -117,12 +117,17 @@ class Layout:
 
     def unpack(self, flat: Floats) -> list[Floats]:
         """The inverse of `pack`, as views."""
-        views, first = [], len(self.shapes.likelihoods)
+        return [flat[cells].reshape(shape).transpose(inverse) for cells, shape, inverse in self._stored]
+
+    @cached_property
+    def _stored(self) -> list[tuple[slice, list[int], list[int]]]:
+        """Each table's cells, its shape in the arena, and the order that puts its axes back."""
+        stored, first = [], len(self.shapes.likelihoods)
         for t, (scope, axes) in enumerate(zip(self.shapes.tables, self._table_axes, strict=True), first):
-            stored = flat[self.addresses[t] : self.addresses[t] + self.sizes[t]]
+            cells = slice(self.addresses[t], self.addresses[t] + self.sizes[t])
             inverse = sorted(range(len(axes)), key=axes.__getitem__)
-            views.append(stored.reshape([self._cards[scope[k]] for k in axes]).transpose(inverse))
-        return views
+            stored.append((cells, [self._cards[scope[k]] for k in axes], inverse))
+        return stored
 
     @cached_property
     def _table_axes(self) -> list[list[int]]:
