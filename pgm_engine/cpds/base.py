@@ -106,6 +106,11 @@ class CPD(ABC):
         return tuple(self.declared)
 
     @property
+    def has_settings(self) -> bool:
+        """Whether it was given anything but parameters."""
+        return len(self._fields) > len(self.parameters)
+
+    @property
     def free(self) -> list[str]:
         """The parameters that `fit` may change."""
         return [name for name in self.names if name not in self.fixed and not self.declared[name].given]

@@ -12,7 +12,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Table
-from pgm_engine.documents.nesting import MAX_PARENTS, MAX_TABLE_CELLS, check_size
+from pgm_engine.documents.nesting import MAX_PARENTS, MAX_TABLE_CELLS, Axis, check_size
 from pgm_engine.errors import ModelError, TooLargeError, unknown
 from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.formats.settings import read_settings
@@ -34,6 +34,7 @@ class Draft:
         self.dynamic = False
         self.states: dict[str, tuple[str, ...]] = {}
         self._nodes: dict[str, Node] = {}
+        self._axes: dict[str, Axis] = {}
         self._places: dict[str, int] = {}
         self._fields: dict[str, dict[str, Any]] = {}
         self._settings: dict[str | None, dict[str, Any]] = {}
@@ -155,10 +156,18 @@ class Draft:
         if name in self._nodes:
             self.source.refuse(at, f"node {name!r} is given a second table")
         cpd = Table(table, first=None if initial is None else Table(initial))
-        arcs = tuple(parent if isinstance(parent, Parent) else Parent(parent) for parent in parents)
-        self._nodes[name] = Node(name, self.states[name], arcs, cpd, **self._fields[name])
+        axes = tuple([self._axis(parent) for parent in parents])
+        arcs: tuple[Any, ...] = tuple([axis.name for axis in axes])
+        self._nodes[name] = Node(name, self.states[name], arcs, cpd, axes=axes, **self._fields[name])
         self._places[name] = at
         self._cells += table.size
+
+    def _axis(self, parent: str) -> Axis:
+        """A node has many children, which can all share this."""
+        if parent not in self._axes:
+            arc = parent if isinstance(parent, Parent) else Parent(parent)
+            self._axes[parent] = Axis(arc, self.states[arc.name])
+        return self._axes[parent]
 
     def finish(self) -> Model:
         """The model, with its nodes in the order of their declarations."""

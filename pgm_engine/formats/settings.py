@@ -26,15 +26,13 @@ _PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
 
 def write_settings(item: Node | Model) -> str:
     """The property's text, which is empty if there is nothing to keep."""
-    fields = {
-        key: getattr(item, key, None) for key in (_NODE_KEYS if isinstance(item, Node) else ["description"])
-    }
-    if isinstance(item, Node) and not item.same_as:
-        fields |= write_cpd(item.cpd, None, None)
+    fields: dict[str, Any] = vars(item) if isinstance(item, Node) else {"description": item.description}
+    if isinstance(item, Node) and not item.same_as and item.cpd.has_settings:
+        fields = fields | write_cpd(item.cpd, None, None)
     pairs = [
         (key, value if isinstance(value, str) else json.dumps(np.asarray(value).tolist()))
-        for key, value in fields.items()
-        if key in _NODE_KEYS and value is not None and value is not False
+        for key in _NODE_KEYS
+        if (value := fields.get(key)) is not None and value is not False
     ]
     return "&".join(f"{key}:{quote(value, safe=_UNQUOTED)}" for key, value in pairs)
 

@@ -45,7 +45,9 @@ class HiddenVariable:
         slices = [np.moveaxis(x, k, 0) for p, k in self.children for x in cpds[p.key].parameters.values()]
         rows = np.hstack([values.reshape(self.states, -1) for values in slices])
         spread = np.abs(rows).max(axis=0) + 1e-300
-        _, groups = np.unique(np.round(rows / spread, 12), axis=0, return_inverse=True)
+        firsts: dict[bytes, int] = {}
+        rounded = np.round(rows / spread, 12) + 0.0
+        groups = np.array([firsts.setdefault(row.tobytes(), k) for k, row in enumerate(rounded)])
         return np.asarray((groups.reshape(-1, 1) == groups.ravel()) & ~np.eye(self.states, dtype=bool))
 
     def sorted(self, problem: Problem, cpds: dict[str, CPD], unseen: Collection[str]) -> dict[str, CPD]:
@@ -171,6 +173,15 @@ class HiddenVariable:
         if any(Parent(self.name, 1) in family for family in families):
             return []
         return sorted(set.intersection(*families))
+
+
+def hidden_variables(names: Collection[str], sets: list[ParameterSet]) -> list[HiddenVariable]:
+    """In the order of their names."""
+    touching: dict[str, list[ParameterSet]] = {name: [] for name in sorted(names)}
+    for p in sets if names else ():
+        for name in touching.keys() & {*p.variables, *(arc.name for arc in p.arcs)}:
+            touching[name].append(p)
+    return [HiddenVariable(name, own) for name, own in touching.items()]
 
 
 def free_to_relabel(model: Model) -> set[str]:

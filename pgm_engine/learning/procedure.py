@@ -24,7 +24,7 @@ from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.learning import acceleration, em
 from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.degeneracy import degenerate
-from pgm_engine.learning.labelling import HiddenVariable, free_to_relabel
+from pgm_engine.learning.labelling import HiddenVariable, free_to_relabel, hidden_variables
 from pgm_engine.learning.priors import Priors, bind_priors, choose_priors
 from pgm_engine.learning.progress import watcher
 from pgm_engine.learning.race import MOVES, Race, held_sets, twins
@@ -184,7 +184,7 @@ class Search:
         self.race = Race(self.problem, settings.max_iter, partial(degenerate, self.problem, sample=sample))
         unseen = sample.latent.difference(data.sample.columns, sample.data.soft)
         self.unseen = unseen and unseen & free_to_relabel(model)
-        self.hidden = [HiddenVariable(name, sets) for name in sorted(self.unseen)]
+        self.hidden = hidden_variables(self.unseen, sets)
 
     def climb(self) -> None:
         """Race the starts. By default, go on to more if all collapse, and to split-and-merge moves."""

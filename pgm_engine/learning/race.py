@@ -9,7 +9,7 @@ import numpy as np
 from pgm_engine.arrays import Flags
 from pgm_engine.cpds import CPD
 from pgm_engine.learning import em
-from pgm_engine.learning.labelling import HiddenVariable
+from pgm_engine.learning.labelling import hidden_variables
 from pgm_engine.learning.sample import Sample
 
 _ROUNDS = (12, 36, 100)
@@ -97,8 +97,7 @@ def twins(problem: em.Problem, sample: Sample, start: em.Point) -> tuple[set[str
     States that EM parts by itself, because they move differently, need no help unless all are alike.
     """
     keys, stuck, later = set[str](), False, None
-    for name in sorted(sample.latent):
-        hidden = HiddenVariable(name, problem.sets)
+    for hidden in hidden_variables(sample.latent, problem.sets):
         if hidden.children and all(p.given.complete for p, _ in hidden.children):
             if not (alike := hidden.alike(start.cpds)).any():
                 continue

@@ -236,9 +236,12 @@ def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Nod
     first = node.cpd.first
     # Most nodes are tables that have been checked against these very parents, and with_node must be quick.
     if type(node.cpd) is Table and first is None and node.prior is None:
-        known = [(parent, nodes.get(parent, node).states) for parent in node.parents]
-        shape = (*[len(labels) for _, labels in known], len(node.states))
-        if node.axes == tuple(known) and getattr(node.cpd.table, "shape", None) == shape:
+        known = [nodes.get(parent, node).states for parent in node.parents]
+        shape = (*map(len, known), len(node.states))
+        if (
+            node.axes == tuple(zip(node.parents, known, strict=True))
+            and getattr(node.cpd.table, "shape", None) == shape
+        ):
             return node
     axes = tuple(parent_axes(node, nodes))
     check_shapes(node.cpd, axes, node, entry)

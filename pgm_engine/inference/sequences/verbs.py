@@ -254,7 +254,8 @@ def _metered(
         working = (
             answer_row(node, _configurations(engine.leaves[name])) if name in engine.leaves else 2 * kept
         )
-        require_memory(rows * working, rest, job)
+        if rows * working > rest:
+            require_memory(rows * working, rest, job)
         rest = require_memory(rows * kept, rest, job)
         return answer(name)
 
