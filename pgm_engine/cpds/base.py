@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -115,7 +116,7 @@ class CPD(ABC):
         """The parameters that `fit` may change."""
         return [name for name in self.names if name not in self.fixed and not self.declared[name].given]
 
-    @property
+    @cached_property
     def complete(self) -> bool:
         """Whether no parameter is left to be learned."""
         return len(self.parameters) == len(self.names)

@@ -254,7 +254,7 @@ def _metered(
         working = (
             answer_row(node, _configurations(engine.leaves[name])) if name in engine.leaves else 2 * kept
         )
-        if rows * working > rest:
+        if rest is None or rows * working > rest:
             require_memory(rows * working, rest, job)
         rest = require_memory(rows * kept, rest, job)
         return answer(name)
