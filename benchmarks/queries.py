@@ -47,7 +47,9 @@ def draw_cases(net: Any, count: int, same_set: bool = False) -> list[Case]:
     rng = np.random.default_rng(0)
     leaves = [name for name in net.nodes if not net.graph.out_degree(name)]
     cases, seen = [], []
-    for row in pgm.sample(net, count, seed=0).to_dict("records"):
+    # As text, since pyAgrum would take the cell 1 or True for a position.
+    rows = pgm.sample(net, count, seed=0).apply(lambda x: x.cat.rename_categories(net.states[x.name]))
+    for row in rows.to_dict("records"):
         if not (seen and same_set):
             seen = rng.choice(leaves, max(len(leaves) // 2, 1), replace=False).tolist()
         target = str(rng.choice([name for name in net.nodes if name not in seen]))
