@@ -31,7 +31,7 @@ def start(tmp_path):
     (package / "kernels" / "constant.py").write_text("STEP = 1")
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     return lambda argument: subprocess.Popen(
-        [sys.executable, "-c", CALL.format(argument)], cwd=tmp_path, env=settings, stdout=-1, text=True
+        [sys.executable, "-P", "-c", CALL.format(argument)], cwd=tmp_path, env=settings, stdout=-1, text=True
     )
 
 
@@ -62,4 +62,4 @@ def test_kernels_run_with_the_compiler_off_and_no_standard_error():
         print(round(pgm.query(asia, "lung", {"xray": "yes"})["lung"]["yes"], 2))
     """
     settings = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=settings, text=True) == "0.49\n"
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], env=settings, text=True) == "0.49\n"

@@ -54,7 +54,7 @@ for threads, make in itertools.product([1, 3], [junction, sweep]):
 
 
 def python(code, *arguments, **options):
-    line = [sys.executable, "-c", code, *map(str, arguments)]
+    line = [sys.executable, "-P", "-c", code, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=240, **options)
 
 

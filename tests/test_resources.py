@@ -41,5 +41,5 @@ def job():
 {earlier}
 threading.Thread(target=lambda: (threading.main_thread().join(), print(job()))).start()
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=240)
+    done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, timeout=240)
     assert (done.stdout, done.stderr) == ("100000\n", "")
