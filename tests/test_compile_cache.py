@@ -31,7 +31,7 @@ def start(tmp_path):
     (package / "kernels" / "constant.py").write_text("STEP = 1")
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     return lambda argument: subprocess.Popen(
-        [sys.executable, "-P", "-c", CALL.format(argument)], cwd=tmp_path, env=settings, stdout=-1, text=True
+        [sys.executable, "-c", CALL.format(argument)], cwd=tmp_path, env=settings, stdout=-1, text=True
     )
 
 
