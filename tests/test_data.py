@@ -25,15 +25,6 @@ CLEAN = "wine,stars,price\nrosé,1,9.5\nNA,,12\n,3,\n"
 CLEAN_SCORES = np.log([0.1 * 0.2 * stats.norm.pdf(9.5, 10, 2), 0.2 * stats.norm.pdf(12, 10, 2), 0.5])
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="t.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 def arrow(array):
     return pd.DataFrame({"wine": pd.arrays.ArrowExtensionArray(array)})
 

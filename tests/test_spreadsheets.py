@@ -15,15 +15,6 @@ GERMAN = "city;x\nKöln;1,5\nUlm;-2,25\nKöln;1203\nUlm;\n"
 NUMBERS = [1.5, -2.25, 1203]
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="t.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 def numbers(path, **options):
     """A file's column x, recovered from the scores of a Gaussian that lies far below all of it."""
     net = pgm.Network({"x": {"type": "gaussian", "mean": -1e5, "variance": 1}})
