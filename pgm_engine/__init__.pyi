@@ -21,6 +21,7 @@ from .model import from_dict as from_dict
 from .model import to_dict as to_dict
 from .model.dynamic import unroll as unroll
 from .resources import set_threads as set_threads
+from .resources import time_limit as time_limit
 
 __version__: str
 from .cpds import domains as domains

@@ -7,7 +7,8 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from numbers import Real
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +24,9 @@ R = TypeVar("R")
 
 MOST_TASKS = 256
 """A larger wave of tasks would save no time."""
+
+TIME_LIMIT = ContextVar("time_limit", default=3600.0)
+"""The most seconds of estimated work that exact inference on one case may start on."""
 
 _threads: int | None = None
 
@@ -81,6 +85,39 @@ def require_memory(needed: float, memory_limit: float | None, job: str, *advice:
     return rest
 
 
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Inside this block, refuse exact inference on a case only if it would take longer than `seconds`.
+
+    The time is estimated from the plan, for one core, and a job that has started is never cut short.
+
+    Args:
+        seconds: The limit, which is an hour outside any block. With `math.inf`, every job runs.
+
+    Raises:
+        PGMError: `seconds` is not a positive number.
+
+    >>> import pgm_engine as pgm
+    >>> with pgm.time_limit(24 * 3600):
+    ...     pgm.query(pgm.example("asia"), "smoke")["smoke"]
+    {'yes': 0.5, 'no': 0.5}
+    """
+    if not (isinstance(seconds, Real) and seconds > 0):
+        raise PGMError(Argument("time_limit"), f" must be a positive number of seconds, not {seconds!r}")
+    token = TIME_LIMIT.set(seconds)
+    try:
+        yield
+    finally:
+        TIME_LIMIT.reset(token)
+
+
+def require_time(nanoseconds: float, job: str, *advice: Part) -> None:
+    """Refuse a job whose estimated time is over the limit."""
+    if nanoseconds > (limit := 1e9 * TIME_LIMIT.get()):
+        needed = f"{job} would take about {format_time(nanoseconds)} on one core"
+        raise TooLargeError(f"{needed}, and the limit is {format_time(limit)}. ", *advice)
+
+
 def format_bytes(count: float) -> str:
     """A size in decimal units, such as `1.5 GB`."""
     power = int(math.log10(max(count, 1))) // 3
@@ -91,6 +128,9 @@ def format_bytes(count: float) -> str:
 
 def format_time(nanoseconds: float) -> str:
     """A rough duration, such as `1.5 us`."""
+    for unit, seconds in (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60)):
+        if nanoseconds >= (1e9 if unit == "h" else 2e9) * seconds:
+            return f"{float(f'{nanoseconds / 1e9 / seconds:.2g}'):g} {unit}"
     power = min(int(math.log10(max(nanoseconds, 1))) // 3, 3)
     return f"{float(f'{nanoseconds / 1000**power:.2g}'):g} {('ns', 'us', 'ms', 's')[power]}"
 
@@ -158,8 +198,11 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             except Exception as error:
                 failures[index] = error
 
+    seconds = TIME_LIMIT.get()
+
     def assist(stops: tuple[Flags, ...]) -> None:
         STOPS.set(stops)
+        TIME_LIMIT.set(seconds)
         drain()
 
     # The caller works too, and waits only for helpers that started, so nesting cannot deadlock.

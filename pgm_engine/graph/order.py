@@ -43,6 +43,21 @@ def elimination_order(
     >>> elimination_order(nx.star_graph(3), last=[1])
     [2, 3, 0, 1]
     """
+    return search_order(graph, cards, last, effort, hint)[0]
+
+
+def search_order(
+    graph: Adjacency[V],
+    cards: Mapping[V, int] | None,
+    last: Iterable[V],
+    effort: float,
+    hint: Sequence[V],
+    wide: float = np.inf,
+) -> tuple[list[V], float]:
+    """That order, and the cells of the cliques that the search had to choose.
+
+    If its first few runs all pass `wide` cells, it makes no more.
+    """
     if not isinstance(graph, Mapping):
         require_graph(graph, directed=False)
     nodes, last = list(graph), list(last)
@@ -75,10 +90,10 @@ def elimination_order(
             search.follow(turns[core])
         # Where neither the hint nor min-fill ends below the ceiling, other runs would only delay the refusal.
         if not (hint and min(first, search.cells) > MAX_CELLS):
-            tail = core[search.improve(effort)]
+            tail = core[search.improve(effort, wide)]
     if search.cells > MAX_CELLS:
         raise TooLargeError(f"exact inference needs more than {MAX_CELLS:.0e} table cells")
-    return [nodes[i] for i in [*head.tolist(), *tail.tolist()]]
+    return [nodes[i] for i in [*head.tolist(), *tail.tolist()]], search.cells
 
 
 class _Search:
@@ -116,7 +131,7 @@ class _Search:
         light = min(_WORK_PER_CELL * effort * self.cells, _MAX_WORK * max(effort, 1))
         return max(light, min(_HEAVY_WORK_PER_CELL * effort * self.cells, _MAX_HEAVY_WORK * max(effort, 1)))
 
-    def improve(self, effort: float) -> Ints:
+    def improve(self, effort: float, wide: float) -> Ints:
         n, rng = len(self.cards), random.Random(0)
 
         def noise() -> Floats:
@@ -124,6 +139,8 @@ class _Search:
 
         for heuristic in _HEURISTICS:
             self.attempt(heuristic, np.zeros(n))
+        if self.cells > wide:
+            return self.order
         while self.work < self.budget(effort) / 3:
             self.attempt(rng.choice(_HEURISTICS), noise() * rng.choice((0.05, 0.3, 1.0)))
         while self.work < self.budget(effort):

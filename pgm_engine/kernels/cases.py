@@ -19,6 +19,7 @@ from pgm_engine.kernels.machine import exp_below_one
 from pgm_engine.kernels.passes import collect, distribute, fill, mark_paths, trace_back
 from pgm_engine.kernels.program import Program
 from pgm_engine.kernels.semiring import (
+    LOG_SUM,
     SAFE,
     Semiring,
     from_probability,
@@ -129,6 +130,14 @@ def evaluate(
     scale = np.empty(program.lanes)
     load(semiring, program.lanes, arena, slots, codes, soft, 0, len(soft), scale)
     collect(semiring, program, arena)
+    return float(scale[0])
+
+
+@kernel
+def load_logs(logs: Floats, slots: Ints, codes: Ints, soft: Floats, case: int) -> float:
+    """`load` one case's log-likelihoods, and return the logarithm of their divisor."""
+    scale = np.empty(1)
+    load(LOG_SUM, 1, logs, slots, codes, soft, case, 1, scale)
     return float(scale[0])
 
 

@@ -83,6 +83,12 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """As `borrowing`, for the body of a hot loop, which must not pay for a call either."""
+    function.options = {"_nrt": False, "forceinline": True}  # type: ignore[attr-defined]
+    return function
+
+
 def short_vectors(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a kernel whose loops unroll completely, so that only LLVM's SLP pass can vectorise them."""
     function.slp = True  # type: ignore[attr-defined]

@@ -65,3 +65,19 @@ def _register() -> None:
 
 
 prefetch.register = _register  # type: ignore[attr-defined]
+
+
+def bit_count(word: np.uint64) -> int:
+    """How many bits are set."""
+    return int(word).bit_count()
+
+
+def _register_bit_count() -> None:
+    from numba import types
+    from numba.extending import lower_builtin, type_callable
+
+    type_callable(bit_count)(lambda _: lambda word: types.uint64)
+    lower_builtin(bit_count, types.uint64)(lambda _, builder, __, arguments: builder.ctpop(arguments[0]))
+
+
+bit_count.register = _register_bit_count  # type: ignore[attr-defined]

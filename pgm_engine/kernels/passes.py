@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Index, Ints
-from pgm_engine.kernels.jit import borrowing
+from pgm_engine.kernels.jit import borrowing, inlined
 from pgm_engine.kernels.program import (
     A_STRIDE,
     B_STRIDE,
@@ -35,28 +35,34 @@ def collect(semiring: Semiring, program: Program, arena: Floats) -> None:
 def _contract(semiring: Semiring, program: Program, arena: Floats, steps: Ints) -> None:
     at, scratch, stop = program.offsets, np.uint64(program.scratch), stop_flag()
     for step in steps:
-        form, row, n = step["form"], step["row"], step["end"] - step["row"]
         fill(arena, step["out"], step["out_size"], zero(semiring))
         for p in range(step["outer"], step["middle"]):
             if stop[0]:
                 return
-            i = step["a"] + at[p, 1]
-            if form == PACKED:
-                i = _pack(arena, i, at, row, n, scratch)
-            if form <= PACKED and _all_zero(semiring, arena, i, n):
-                continue
-            for q in range(step["middle"], row):
-                o, j = step["out"] + at[p, 0] + at[q, 0], step["b"] + at[p, 2] + at[q, 2]
-                if form == SCATTERED:
-                    for r in range(row, row + n):
-                        _add(semiring, arena, o + at[r, 0], arena[i + at[r, 1]], arena[j + at[r, 2]])
-                elif form == PAIRED:
-                    for m in range(n):
-                        _add(semiring, arena, o + m, arena[i + m], arena[j + m])
-                elif arena[j] != zero(semiring):
-                    b = arena[j]
-                    for m in range(n):
-                        _add(semiring, arena, o + m, arena[i + m], b)
+            collect_turn(semiring, at, arena, step, p, scratch)
+
+
+@inlined
+def collect_turn(semiring: Semiring, at: Ints, arena: Floats, step: Ints, p: Index, scratch: Index) -> None:
+    """out[o] += a[i] b[j], for turn `p` of a step's outer loop."""
+    form, row, n = step["form"], step["row"], step["end"] - step["row"]
+    i = step["a"] + at[p, 1]
+    if form == PACKED:
+        i = _pack(arena, i, at, row, n, scratch)
+    if form <= PACKED and _all_zero(semiring, arena, i, n):
+        return
+    for q in range(step["middle"], row):
+        o, j = step["out"] + at[p, 0] + at[q, 0], step["b"] + at[p, 2] + at[q, 2]
+        if form == SCATTERED:
+            for r in range(row, row + n):
+                _add(semiring, arena, o + at[r, 0], arena[i + at[r, 1]], arena[j + at[r, 2]])
+        elif form == PAIRED:
+            for m in range(n):
+                _add(semiring, arena, o + m, arena[i + m], arena[j + m])
+        elif arena[j] != zero(semiring):
+            b = arena[j]
+            for m in range(n):
+                _add(semiring, arena, o + m, arena[i + m], b)
 
 
 @borrowing
@@ -67,57 +73,72 @@ def distribute(semiring: Semiring, program: Program, arena: Floats, wanted: Flag
     Only the tensors marked in `wanted` (see `mark_paths`) get their derivatives, and unless `at_zeros`,
     only where their value is not zero.
     """
-    at, scratch, d_scratch = program.offsets, np.uint64(program.scratch), np.uint64(program.d_scratch)
-    stop = stop_flag()
+    at, stop = program.offsets, stop_flag()
+    scratch = np.uint64(program.scratch), np.uint64(program.d_scratch)
     for s in range(len(program.steps) - 1, -1, -1):
         step = program.steps[s]
         if not wanted[step["out_id"]]:
             continue
-        form, row, n = step["form"], step["row"], step["end"] - step["row"]
-        want_a, want_b = wanted[step["a_id"]], wanted[step["b_id"]]
-        if want_a or form == SCATTERED:
+        form, want_a, want_b = step["form"], wanted[step["a_id"]], wanted[step["b_id"]]
+        if (want_a and form != PACKED) or form == SCATTERED:
             fill(arena, step["d_a"], step["a_size"], zero(semiring))
         if want_b or form == SCATTERED:
             fill(arena, step["d_b"], step["b_size"], zero(semiring))
         for p in range(step["outer"], step["middle"]):
             if stop[0]:
                 return
-            i, di = step["a"] + at[p, 1], step["d_a"] + at[p, 1]
-            if form == PACKED:
-                di = d_scratch
-                fill(arena, di, n, zero(semiring))
-                if want_b:
-                    i = _pack(arena, i, at, row, n, scratch)
-            if form <= PACKED and want_b and not at_zeros and _all_zero(semiring, arena, i, n):
-                continue
-            for q in range(step["middle"], row):
-                do, cell = step["d_out"] + at[p, 0] + at[q, 0], np.uint64(at[p, 2] + at[q, 2])
-                j, dj = step["b"] + cell, step["d_b"] + cell
-                if form == SCATTERED:
-                    for r in range(row, row + n):
-                        d_out = arena[do + at[r, 0]]
-                        _add(semiring, arena, di + at[r, 1], d_out, arena[j + at[r, 2]])
-                        _add(semiring, arena, dj + at[r, 2], d_out, arena[i + at[r, 1]])
-                elif form == PAIRED:
-                    if want_a:
-                        for m in range(n):
-                            _add(semiring, arena, di + m, arena[do + m], arena[j + m])
-                    if want_b:
-                        for m in range(n):
-                            _add(semiring, arena, dj + m, arena[do + m], arena[i + m])
-                elif arena[j] != zero(semiring) or at_zeros:
-                    b = arena[j]
-                    if want_a:
-                        for m in range(n):
-                            _add(semiring, arena, di + m, arena[do + m], b)
-                    if want_b:
-                        total = arena[dj]
-                        for m in range(n):
-                            total = plus(semiring, total, times(semiring, arena[do + m], arena[i + m]))
-                        arena[dj] = total
-            if form == PACKED and want_a:
+            distribute_turn(semiring, at, arena, step, p, step["d_b"], scratch, (want_a, want_b, at_zeros))
+
+
+@inlined
+def distribute_turn(
+    semiring: Semiring,
+    at: Ints,
+    arena: Floats,
+    step: Ints,
+    p: Index,
+    d_b: Index,
+    scratch: tuple[Index, Index],
+    wants: tuple[bool, bool, bool],
+) -> None:
+    """d_a[i] += d_out[o] b[j] and d_b[j] += d_out[o] a[i], for turn `p`. PACKED overwrites its row of d_a."""
+    form, row, n = step["form"], step["row"], step["end"] - step["row"]
+    want_a, want_b, at_zeros = wants
+    i, di = step["a"] + at[p, 1], step["d_a"] + at[p, 1]
+    if form == PACKED:
+        di = scratch[1]
+        fill(arena, di, n, zero(semiring))
+        if want_b:
+            i = _pack(arena, i, at, row, n, scratch[0])
+    idle = form <= PACKED and want_b and not at_zeros and _all_zero(semiring, arena, i, n)
+    for q in range(row if idle else step["middle"], row):
+        do, cell = step["d_out"] + at[p, 0] + at[q, 0], np.uint64(at[p, 2] + at[q, 2])
+        j, dj = step["b"] + cell, d_b + cell
+        if form == SCATTERED:
+            for r in range(row, row + n):
+                d_out = arena[do + at[r, 0]]
+                _add(semiring, arena, di + at[r, 1], d_out, arena[j + at[r, 2]])
+                _add(semiring, arena, dj + at[r, 2], d_out, arena[i + at[r, 1]])
+        elif form == PAIRED:
+            if want_a:
                 for m in range(n):
-                    arena[step["d_a"] + at[p, 1] + at[row + m, 1]] = arena[di + m]
+                    _add(semiring, arena, di + m, arena[do + m], arena[j + m])
+            if want_b:
+                for m in range(n):
+                    _add(semiring, arena, dj + m, arena[do + m], arena[i + m])
+        elif arena[j] != zero(semiring) or at_zeros:
+            b = arena[j]
+            if want_a:
+                for m in range(n):
+                    _add(semiring, arena, di + m, arena[do + m], b)
+            if want_b:
+                total = arena[dj]
+                for m in range(n):
+                    total = plus(semiring, total, times(semiring, arena[do + m], arena[i + m]))
+                arena[dj] = total
+    if form == PACKED and want_a:
+        for m in range(n):
+            arena[step["d_a"] + at[p, 1] + at[row + m, 1]] = arena[di + m]
 
 
 def mark_paths(program: Program, wanted: Flags) -> None:
@@ -185,7 +206,7 @@ def _add(semiring: Semiring, arena: Floats, address: int, x: float, y: float) ->
     arena[address] = plus(semiring, arena[address], times(semiring, x, y))
 
 
-def _pack(arena: Floats, i: int, at: Ints, row: int, n: int, scratch: np.uint64) -> np.uint64:
+def _pack(arena: Floats, i: int, at: Ints, row: int, n: int, scratch: Index) -> Index:
     for m in range(n):
         arena[scratch + m] = arena[i + at[row + m, 1]]
     return scratch

@@ -38,6 +38,7 @@ STEP = np.dtype(
             *("outer", "middle", "row", "end"),  # bounds of the loops' offset tables
             *("outer_axes", "middle_axes", "row_axes", "end_axes"),  # bounds of the loops' axes
             "form",
+            "terms",  # how many turns of the outer loop in a row add to the same block of `out`
         )
     ],
     align=True,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import accumulate
@@ -20,6 +20,10 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.engines.junction.engine import Arenas, Engine
 from pgm_engine.engines.junction.layout import Layout, Shapes
 from pgm_engine.engines.junction.schedule import Scope
+from pgm_engine.engines.junction.search import Limits, wide_layout
+from pgm_engine.engines.junction.slicing import WideLayout, restricted
+from pgm_engine.engines.junction.support import Domains
+from pgm_engine.engines.junction.wide import WideEngine
 from pgm_engine.errors import ModelError, TooLargeError
 from pgm_engine.lowering.chains import Chains
 from pgm_engine.model import MarkovNetwork, Model, Network, Node
@@ -29,6 +33,13 @@ T = TypeVar("T")
 MAX_PLANS = 32
 MAX_PLAN_BYTES = 512 << 20
 """A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
+WIDE = 2e6
+"""The cells beyond which a plan is annealed and runs on the wide engine.
+
+A Markov network goes there at a tenth of that, as without exponents it often needs logarithms.
+"""
+_REUSED = 25e6
+"""The nanoseconds of annealing that a whole network's plan is worth, since later queries use it too."""
 _MANY_CAUSES = 64
 HELPERS = -1
 """Among the variables to be summed out, this stands for all the helpers of noisy nodes."""
@@ -44,7 +55,8 @@ class _Tables(dict[int, Floats]):
 
 
 class _Plan(Protocol):
-    arenas: Arenas
+    @property
+    def arenas(self) -> Arenas: ...
 
 
 class Factors:
@@ -131,11 +143,6 @@ class Factors:
         return divisors
 
     @cached_property
-    def order(self) -> list[int]:
-        """The elimination order of the whole network."""
-        return Shapes(self.cards, tuple(self.likelihoods), tuple(self.scopes.values())).order()
-
-    @cached_property
     def with_children(self) -> frozenset[int]:
         return frozenset[int]().union(*self.parents)
 
@@ -171,11 +178,9 @@ class Factors:
             raise TooLargeError(plan)
         return cast(T, plan)
 
-    def whole(self, keep: Scope = (), summed: frozenset[int] = frozenset(), lanes: int = 1) -> Compiled:
+    def whole(self, keep: Scope = (), summed: frozenset[int] = frozenset()) -> Compiled:
         """The plan over all nodes, which serves any evidence."""
-        return self.compiled(
-            (keep, summed, lanes), lambda: Compiled(self, keep=keep, summed=summed, lanes=lanes)
-        )
+        return self.compiled((keep, summed), lambda: Compiled(self, keep=keep, summed=summed))
 
     def make_room(self, plan: _Plan, needed: float, limit: float) -> None:
         """Before a plan runs, empty the others until they fit beside it. One call may go through many."""
@@ -206,7 +211,7 @@ def _require_explainable(factors: Factors, effects: Iterable[int], spared: Colle
 
 
 class Compiled:
-    """A plan for some of a network's nodes, laid out and ready to run.
+    """A plan for some of a network's nodes, which is laid out when first needed.
 
     `sliced` variables are observed and have only their observed state. Those in `cut` are set by an
     intervention and have lost their parents. Noisy nodes run as `chains`, whose tables follow the others,
@@ -221,7 +226,6 @@ class Compiled:
         cut: Collection[int] = (),
         keep: Scope = (),
         summed: frozenset[int] = frozenset(),
-        lanes: int = 1,
         negative: Collection[int] = (),
     ) -> None:
         self.factors, self.sliced = factors.original, sliced
@@ -244,14 +248,38 @@ class Compiled:
             keep,
             summed,
         )
-        if nodes is None:
-            order = self.shapes.order(0.3, chains.sweep) if keep or summed or effects else self.factors.order
-        else:
-            order = self.shapes.order(0.01, chains.sweep)  # it may never be used again
-        self.order = order
-        self.layout = Layout(self.shapes, order, lanes)
-        self.bytes = self.layout.bytes
-        self.arenas = Arenas(self.layout)
+        self._wide = math.inf if summed else WIDE if factors.directed else WIDE / 10
+        self._reused = _REUSED * (nodes is None)  # a plan for one question may never be used again
+        effort = 0.01 if nodes is not None else 0.3 if keep or summed or effects else 1.0
+        self.order, self.cells = self.shapes.search(effort, chains.sweep, self._wide)
+        self.is_wide = self.cells > min(self._wide, WIDE)
+
+    @cached_property
+    def layout(self) -> Layout | WideLayout:
+        if not self.is_wide:
+            return Layout(self.shapes, self.order)
+        return wide_layout(self.shapes, self.order, (), Limits(), self._reused)
+
+    def within(self, limits: Limits, domains: Domains) -> Compiled:
+        """The same plan on the possible states alone, and as near to the limits as slicing brings it."""
+        twin, order = copy(self), self.order
+        for name in ("arenas", "bytes", "slots", "engine"):
+            vars(twin).pop(name, None)
+        if domains:
+            order = restricted(self.shapes, domains).search(0.01, self.chains.sweep, self._wide)[0]
+        twin.layout = wide_layout(self.shapes, order, domains, limits, 0)
+        return twin
+
+    @cached_property
+    def bytes(self) -> int:
+        return self.layout.bytes
+
+    @cached_property
+    def arenas(self) -> Arenas:
+        return Arenas(self.layout)
+
+    def engine_for(self, tables: list[Floats], log_divisors: Sequence[float] = ()) -> Engine | WideEngine:
+        return (Engine if isinstance(self.layout, Layout) else WideEngine)(self.arenas, tables, log_divisors)
 
     @cached_property
     def slots(self) -> Ints:
@@ -267,7 +295,7 @@ class Compiled:
         return {v: row for row, v in enumerate(self.nodes)}
 
     @cached_property
-    def engine(self) -> Engine:
+    def engine(self) -> Engine | WideEngine:
         """With the network's own tables."""
         tables = [*(self.factors.tables[k] for k in self.keys), *self.chains.tables(self.factors.noisy)]
-        return Engine(self.arenas, tables, self.factors.log_divisors)
+        return self.engine_for(tables, self.factors.log_divisors)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
-from pgm_engine.engines.junction.layout import Layout
+from pgm_engine.engines.junction.layout import Layout, Placed
 from pgm_engine.kernels import cases, derivatives, ranking
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SUM_PRODUCT, Semiring, is_linear, one
 
@@ -40,7 +40,7 @@ class Cases(NamedTuple):
 class Arenas:
     """Work space for one layout. Each running call has an arena to itself, so threads share nothing."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Placed) -> None:
         self.layout = layout
         self._idle: list[tuple[Floats, Floats]] = []
 
@@ -62,7 +62,10 @@ class Arenas:
     def release(self) -> None:
         """Free the arenas and the program, which the next run makes anew."""
         self._idle.clear()
-        vars(self.layout).pop("program", None)
+        self.layout.release()
+
+    def __reduce__(self) -> tuple[type[Arenas], tuple[Placed]]:
+        return Arenas, (self.layout,)
 
 
 class Engine:
@@ -73,6 +76,7 @@ class Engine:
     """
 
     def __init__(self, arenas: Arenas, tables: Sequence[Floats], log_divisors: Sequence[float] = ()) -> None:
+        assert isinstance(arenas.layout, Layout)
         self.arenas, self.layout = arenas, arenas.layout
         self._tables, self._log_divisors = tables, log_divisors
         self._log_divisor = math.fsum(log_divisors)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.engines.junction.loops import choose_loops, scattered
-from pgm_engine.engines.junction.schedule import Contraction, Scope, schedule
+from pgm_engine.engines.junction.schedule import Contraction, Schedule, Scope, schedule
 from pgm_engine.errors import TooLargeError
 from pgm_engine.graph.moral import join_scopes
-from pgm_engine.graph.order import elimination_order
+from pgm_engine.graph.order import search_order
 from pgm_engine.kernels.program import PACKED, STEP, Program, tabulate
 
 _LINE = 8
@@ -23,6 +25,8 @@ _LINE = 8
 _POOLED = 512
 """Derivatives of at least this many cells share their space over time."""
 _STEP_COST = 30.0
+_SEGMENTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
+"""The numbers of segments that are tried."""
 
 
 class Shapes(NamedTuple):
@@ -40,15 +44,51 @@ class Shapes(NamedTuple):
 
     def order(self, effort: float = 1.0, hint: Sequence[int] = ()) -> list[int]:
         """A good elimination order for the variables with more than one state. It may begin as `hint`."""
+        return self.search(effort, hint)[0]
+
+    def search(self, effort: float, hint: Sequence[int], wide: float = math.inf) -> tuple[list[int], float]:
+        """That order and its cliques' cells. Beyond `wide` cells it is only a start for annealing."""
         scopes = [[v for v in s if self.cards[v] > 1] for s in (*self.tables, *self.likelihoods, self.keep)]
         graph = join_scopes(sorted({v for scope in scopes for v in scope}), scopes)
         last = graph.keys() - self.summed if self.summed else graph.keys() & self.keep
-        return elimination_order(
-            graph, {v: self.cards[v] for v in graph}, last, effort, [v for v in hint if v in graph]
-        )
+        cards = {v: self.cards[v] for v in graph}
+        return search_order(graph, cards, last, effort, [v for v in hint if v in graph], wide)
+
+    def schedule(self, order: Sequence[int]) -> Schedule:
+        return schedule(self.cards, [*self.likelihoods, *self.tables], order, set(self.keep), self.summed)
 
 
-class Layout:
+class Placed:
+    """Inputs that lie in one flat array."""
+
+    lanes = 1
+    addresses: list[int]
+    """Of the likelihoods, and then of the tables."""
+    sizes: list[int]
+    size: int
+    """The length of an arena."""
+    unit: slice
+    """Where an arena has the tensor of ones."""
+
+    def release(self) -> None:
+        """Free what the next run makes anew."""
+        vars(self).pop("program", None)
+
+    def slots(self, inputs: Iterable[tuple[int, bool, int]]) -> Ints:
+        """The (inputs, 5) table that tells the kernels what each likelihood is made from.
+
+        Each input is its row of the codes, or -1; whether it has soft evidence, which lies end to end in
+        this order; and where its posterior starts in a row of the output, or -1 if that is not wanted.
+        """
+        rows, start = [], 0
+        for (code, soft, posterior), address, size in zip(inputs, self.addresses, self.sizes, strict=False):
+            cells = size // self.lanes
+            rows.append((address, cells, code, start if soft else -1, posterior))
+            start += cells if soft else 0
+        return np.array(rows, dtype=np.int64).reshape(-1, 5)
+
+
+class Layout(Placed):
     """A schedule with its loops chosen and its tensors placed.
 
     The arena holds the tables, the likelihoods and a unit tensor; the derivatives of all those; the
@@ -56,14 +96,15 @@ class Layout:
     result have as their last axis. Nothing large is allocated until `program` is asked for.
     """
 
-    def __init__(self, shapes: Shapes, order: Sequence[int], lanes: int = 1) -> None:
+    def __init__(self, shapes: Shapes, order: Sequence[int] | Schedule, lanes: int = 1) -> None:
         self.shapes, self.lanes = shapes, lanes
         self._cards = cards = (*shapes.cards, lanes)
         lane = len(shapes.cards)
         given = [*shapes.likelihoods, *shapes.tables]
-        steps, self._summing = schedule(cards, given, order, set(shapes.keep), shapes.summed)
+        self.tree = order if isinstance(order, Schedule) else shapes.schedule(order)
+        steps = self.tree.steps
         # The last step multiplies by one, to put the result's axes in the order asked for.
-        steps.append(Contraction(len(given) + len(steps) - 1, -1, frozenset(shapes.keep)))
+        steps = [*steps, Contraction(len(given) + len(steps) - 1, -1, frozenset(shapes.keep))]
         scopes = [*((*scope, lane) for scope in shapes.likelihoods), *shapes.tables, (lane,)]
         self._axes = [[v for v in scope if cards[v] > 1] for scope in scopes]
         self._rows: list[tuple[int, ...]] = []
@@ -77,7 +118,37 @@ class Layout:
         for a, b, scope in steps:
             a, b = (t + 1 if t >= len(given) else t if t >= 0 else len(given) for t in (a, b))
             self._add_step(a, b, scope | {lane})
-        self._place()
+        self.sizes = [math.prod(map(cards.__getitem__, axes)) for axes in self._axes]
+        self._place(np.zeros(len(steps), dtype=np.int64))
+
+    def recomputing(self) -> Layout:
+        """The same program in less memory, cut into segments that the pass back must each run again.
+
+        Only the messages between segments are kept. The others share one space.
+        """
+        sizes = np.array(self.sizes[-len(self._rows) :], dtype=np.float64)
+        readers = self._readers()
+
+        def cells(segments: Ints) -> float:
+            kept = segments[readers] != segments
+            return float(sizes[kept].sum() + np.bincount(segments, sizes * ~kept).max())
+
+        shares = (sizes.cumsum() - sizes) / sizes.sum()
+        twin = copy(self)
+        vars(twin).pop("bytes", None)
+        twin._place(min(((shares * count).astype(np.int64) for count in _SEGMENTS), key=cells))
+        return twin
+
+    def extents(self) -> Iterator[tuple[int, ...]]:
+        """For each step the cells of a, b and out; the outer loop's turns and terms; and the other two's turns."""
+        for out, a, b, outer, middle, row, end, *_, terms in self._rows:
+            yield self.sizes[a], self.sizes[b], self.sizes[out], middle - outer, terms, row - middle, end - row
+
+    def _readers(self) -> Ints:
+        """(steps,) the step that reads each one's result."""
+        readers = np.full(len(self.sizes), len(self._rows) - 1)
+        readers[[row[1:3] for row in self._rows]] = np.arange(len(self._rows))[:, None]
+        return readers[-len(self._rows) :]
 
     @cached_property
     def bytes(self) -> int:
@@ -97,20 +168,7 @@ class Layout:
         axes = np.array(self._loops, dtype=np.int64).reshape(-1, 5)
         offsets = np.zeros((self._turns, 3), dtype=np.uint32)
         tabulate.sized(3 * self._turns)(steps, axes, offsets)
-        return Program(steps, axes, offsets, self.lanes, self._inputs, self._summing, *self._scratch)
-
-    def slots(self, inputs: Iterable[tuple[int, bool, int]]) -> Ints:
-        """The (inputs, 5) table that tells the kernels what each likelihood is made from.
-
-        Each input is its row of the codes, or -1; whether it has soft evidence, which lies end to end in
-        this order; and where its posterior starts in a row of the output, or -1 if that is not wanted.
-        """
-        rows, start = [], 0
-        for (code, soft, posterior), address, size in zip(inputs, self.addresses, self.sizes, strict=False):
-            cells = size // self.lanes
-            rows.append((address, cells, code, start if soft else -1, posterior))
-            start += cells if soft else 0
-        return np.array(rows, dtype=np.int64).reshape(-1, 5)
+        return Program(steps, axes, offsets, self.lanes, self._inputs, self.tree.summing, *self._scratch)
 
     def pack(self, tables: Sequence[Floats]) -> Floats:
         """The tables, each with its axes in scope order, as they lie at the start of the arena."""
@@ -169,7 +227,8 @@ class Layout:
             products *= length
             turns.append(turns[-1] + length)
             bounds.append(len(self._loops))
-        self._rows.append((len(axes) - 1, a, b, *turns, *bounds, loops.form))
+        terms = math.prod([cards[v] for v in loops.outer if v not in kept or b == tables.stop])
+        self._rows.append((len(axes) - 1, a, b, *turns, *bounds, loops.form, terms))
         self._turns = turns[-1]
         if loops.form == PACKED:
             self._longest_row = max(self._longest_row, length)
@@ -183,8 +242,11 @@ class Layout:
             stride *= self._cards[v]
         return strides.get
 
-    def _place(self) -> None:
-        self.sizes = sizes = [math.prod(map(self._cards.__getitem__, axes)) for axes in self._axes]
+    def _place(self, segments: Ints) -> None:
+        """`segments` (steps,) numbers the segment of each step."""
+        sizes = self.sizes
+        self.segments: list[int] = [0, *(np.flatnonzero(np.diff(segments)) + 1).tolist(), len(segments)]
+        """Where they begin and end among the steps."""
         self.addresses = [0] * len(sizes)
         """Of every tensor: the likelihoods, the tables, the unit, and then the steps' results."""
         likelihoods, unit = len(self.shapes.likelihoods), len(sizes) - len(self._rows) - 1
@@ -198,8 +260,17 @@ class Layout:
         self._inputs = space.extend(0)
         space.extend(self._inputs)
         self._scratch = space.extend(self._longest_row), space.extend(self._longest_row)
-        for t in range(unit + 1, len(sizes)):
+        kept = segments[self._readers()] != segments if segments[-1] else segments < 0
+        kept[-1] = True
+        for t in (np.flatnonzero(kept) + unit + 1).tolist():
             self.addresses[t] = space.extend(sizes[t])
+        shared = end = space.end
+        for first, last in pairwise(self.segments):
+            space.end = shared
+            for t in (np.flatnonzero(~kept[first:last]) + first + unit + 1).tolist():
+                self.addresses[t] = space.extend(sizes[t])
+            end = max(end, space.end)
+        space.end = end
 
         self._d = [address + self._inputs for address in self.addresses]
         self._d[-1] = space.extend(sizes[-1])
@@ -211,7 +282,6 @@ class Layout:
             if sizes[out] >= _POOLED and out < len(sizes) - 1:
                 space.release(self._d[out], sizes[out])
         self.size = space.end
-        """The arena's length."""
 
 
 class _Space:

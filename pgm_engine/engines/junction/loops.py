@@ -86,4 +86,5 @@ def scattered(cards: Sequence[int], a: Sequence[int], b: Sequence[int], kept: Co
             row.insert(0, axes.pop())
             length *= cards[row[0]]
     products = length * math.prod(cards[v] for v in (*outer, *middle))
+    outer.sort(key=lambda v: v not in kept)
     return Loops(products * _SCATTERED_PRODUCT, SCATTERED, outer, middle, row)

@@ -27,13 +27,20 @@ class Contraction(NamedTuple):
     scope: frozenset[int]
 
 
+class Schedule(NamedTuple):
+    steps: list[Contraction]
+    """Depth first."""
+    summing: int
+    """How many steps at the start sum even when the rest maximise."""
+
+
 def schedule(
     cards: Sequence[int],
     inputs: Sequence[Scope],
     order: Sequence[int],
     keep: Collection[int],
     first: Collection[int] = (),
-) -> tuple[list[Contraction], int]:
+) -> Schedule:
     """Contractions, depth first, that multiply the inputs and sum out all variables but `keep`.
 
     The variables in `first` are summed out by the leading steps, whose number is also returned, and
@@ -79,7 +86,7 @@ def schedule(
 
     summing = emit(leading)
     emit([root])
-    return steps, summing
+    return Schedule(steps, summing)
 
 
 class _Tree:

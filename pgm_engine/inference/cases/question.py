@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from types import EllipsisType
 from typing import NoReturn
 
@@ -11,8 +13,11 @@ import numpy as np
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds import Continuous
 from pgm_engine.data.evidence import Findings
-from pgm_engine.engines.junction.engine import Cases, Engine
+from pgm_engine.engines.junction.engine import Cases
 from pgm_engine.engines.junction.schedule import Scope
+from pgm_engine.engines.junction.search import Limits
+from pgm_engine.engines.junction.slicing import WideLayout
+from pgm_engine.engines.junction.support import possible_states
 from pgm_engine.errors import Argument, ImpossibleEvidenceError, ModelError, TooLargeError
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.cases.negatives import folded
@@ -21,10 +26,12 @@ from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
 from pgm_engine.lowering.blocks import BlockLeaf
 from pgm_engine.lowering.factors import Compiled, Factors
 from pgm_engine.model import Model
-from pgm_engine.resources import memory_budget, require_memory
+from pgm_engine.resources import TIME_LIMIT, memory_budget, require_memory, require_time
 
 _PLANNING_COST = 200_000
 """Rough nanoseconds a node to make a plan. One made for a single question must save more than that."""
+_VAST = 2e9
+"""The cells beyond which a plan is searched only for the limits and the numbers at hand."""
 _NO_SOFT = np.empty((1, 0))
 
 
@@ -35,7 +42,8 @@ class Question:
     barren nodes and with observed variables sliced out. The choice never depends on earlier calls.
 
     The variables in `varied` are never sliced, so that a verb can weigh their states in other ways.
-    Unless `fold` is off, negative findings on noisy nodes may become weights on their causes.
+    Unless `fold` is off, negative findings on noisy nodes may become weights on their causes. A verb
+    that reads all the messages at once asks for them to be `stored`.
     """
 
     def __init__(
@@ -48,9 +56,10 @@ class Question:
         summed: frozenset[int] = frozenset(),
         varied: Scope = (),
         fold: bool = True,
+        stored: bool = False,
     ) -> None:
-        self._given = findings
-        tables, index = factors.tables, factors.index
+        self._given, self._stored = findings, stored
+        _, index = factors.tables, factors.index  # a model without numbers is refused first
         if fold and factors.many_causes:
             findings = folded(factors, findings, about, (*keep, *varied))
         self.factors, self.findings, self.memory_limit = factors, findings, memory_limit
@@ -67,9 +76,7 @@ class Question:
         if plan not in factors.holding:
             factors.make_room(plan, plan.bytes, memory_budget(memory_limit))
         if plan.sliced or findings.do or factors is not plan.factors:
-            # An intervention is an observation of a node whose table is all ones.
-            arranged = [*self.arrange(tables, 1.0), *self.chain_tables()]
-            self.engine = Engine(plan.arenas, arranged, factors.log_divisors)
+            self.engine = plan.engine_for(self._tables(), factors.log_divisors)
         else:
             self.engine = plan.engine
         self.cases = self._cases()
@@ -172,40 +179,60 @@ class Question:
     def _choose(
         self, about: Collection[int] | None, keep: Scope, summed: frozenset[int], varied: Scope
     ) -> Compiled:
-        factors, findings, limit = self.factors, self.findings, memory_budget(self.memory_limit)
+        factors, findings = self.factors, self.findings
         whole, noisy = None, factors.noisy
         if not (noisy and (factors.many_causes or any(factors.index[v] in noisy for v in findings.do))):
             try:
                 whole = factors.whole(keep, summed)
             except TooLargeError:
                 whole = None
-        if whole and whole.bytes > limit:
-            whole = None
-        if whole and whole.layout.cost < 4 * _PLANNING_COST * (len(factors.nodes) if about is None else 1):
+        serves = whole is not None and self._serves(whole)
+        cost = whole.layout.cost if whole and serves else math.inf
+        if whole and cost < 4 * _PLANNING_COST * (len(factors.nodes) if about is None else 1):
             return whole
         cut = frozenset(factors.index[name] for name in findings.do)
         seen = [factors.index[name] for name in findings.names]
         nodes = factors.ancestors(range(len(factors.nodes)) if about is None else [*about, *seen, *cut], cut)
         if not nodes:  # a plan needs some node, and any root will do
             nodes = frozenset([factors.parents.index(())])
-        if whole and whole.layout.cost < 2 * _PLANNING_COST * len(nodes):
+        if whole and cost < 2 * _PLANNING_COST * len(nodes):
             return whole
         sliced = cut.union(factors.index[name] for name in findings.hard).difference(keep, varied)
         negative = frozenset(
             v for v in sliced - cut if v in noisy and self.codes[v, 0] == factors.cards[v] - 1
         )
         key, summed = (nodes, sliced, cut, keep, summed, negative), summed & (nodes | factors.helpers)
-        try:
-            plan = factors.compiled(
-                key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed, 1, negative)
-            )
-            advice = "Ask about fewer variables, observe more of them, or raise "
-            require_memory(plan.bytes, limit, "exact inference", advice, Argument("memory_limit"), ".")
-        except TooLargeError:
-            if whole is None:
-                raise
-            return whole
-        return whole if whole and whole.layout.cost <= plan.layout.cost else plan
+        if whole and not sliced and len(nodes) == len(factors.nodes):
+            plan = whole
+        else:
+            plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed, negative))
+        if not self._serves(plan):
+            plan = self._fitted(plan, prune=not varied)
+        return whole if whole and cost <= plan.layout.cost else plan
+
+    def _serves(self, plan: Compiled) -> bool:
+        """Whether a plan that knows nothing of the limits or of the numbers will do."""
+        if plan.cells > _VAST or (self._stored and plan.is_wide):
+            return False
+        layout, limit = plan.layout, memory_budget(self.memory_limit)
+        if isinstance(layout, WideLayout) and not layout.suits(limit):
+            return False
+        return plan.bytes <= limit and layout.cost <= 1e9 * TIME_LIMIT.get()
+
+    def _fitted(self, plan: Compiled, prune: bool) -> Compiled:
+        """The plan in slices that fit, and if `prune`, without the states that zeros rule out."""
+        self.plan, memory, time = plan, memory_budget(self.memory_limit), 1e9 * TIME_LIMIT.get()
+        domains = possible_states(plan.shapes, self._tables()) if prune else ()
+        limits = Limits(float(memory), time, self._stored)
+        plan = self.factors.compiled((plan, limits, domains), partial(plan.within, limits, domains))
+        advice = "Ask about fewer variables, observe more of them, or raise "
+        require_time(plan.layout.cost, "exact inference", advice, Argument("time_limit"), ".")
+        require_memory(plan.bytes, memory, "exact inference", advice, Argument("memory_limit"), ".")
+        return plan
+
+    def _tables(self) -> list[Floats]:
+        """The plan's. An intervention is an observation of a node whose table is all ones."""
+        return [*self.arrange(self.factors.tables, 1.0), *self.chain_tables()]
 
     def _cases(self) -> Cases:
         factors, findings, plan = self.factors, self.findings, self.plan

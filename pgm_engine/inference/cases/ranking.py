@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from pgm_engine.data.evidence import Given, read_findings
-from pgm_engine.engines.junction.engine import Engine
 from pgm_engine.errors import whole_number
 from pgm_engine.inference.cases.inputs import given_inputs
 from pgm_engine.inference.cases.queries import explanations, has_only_gaussians, mpe
@@ -70,11 +69,12 @@ def top_explanations(
         about = [factors.index[name] for name in names]
         summed = frozenset(factors.index.values()).difference(about)
     factors, findings = given_inputs(factors, findings, names or factors.vocabulary.states, memory_limit)
-    question = Question(factors, findings, about, memory_limit, summed=summed | factors.helpers)
+    question = Question(factors, findings, about, memory_limit, summed=summed | factors.helpers, stored=k > 1)
     if k > _MANY:
         possible = int(math.exp(min(_log_count(question), 200))) + 1
         k = min(k, possible, math.prod(factors.cards[v] for v in about or factors.index.values()))
-    each = 600 + 16 * len(question.plan.layout.sizes) + _LABEL_BYTES * len(factors.nodes)
+    shapes = question.plan.shapes
+    each = 600 + 32 * (len(shapes.tables) + len(shapes.likelihoods)) + _LABEL_BYTES * len(factors.nodes)
     question.require(k * each, f"a list of {k:,} explanations", "Ask for fewer.")
     log_p, states = question.engine.k_best(question.cases, k)
     if not len(log_p):
@@ -128,4 +128,4 @@ def _log_count(question: Question) -> float:
     tables += map(np.sign, question.chain_tables())  # with helpers the count is too high, which is harmless
     case = question.asking(())
     case = case._replace(soft=np.where(case.soft > -np.inf, 0.0, -np.inf))
-    return float(Engine(question.plan.arenas, tables).propagate(case, semiring=LOG_SUM)[0][0])
+    return float(question.plan.engine_for(tables).propagate(case, semiring=LOG_SUM)[0][0])

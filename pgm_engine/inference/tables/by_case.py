@@ -9,6 +9,7 @@ import numpy as np
 from pgm_engine.arrays import Floats
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.evidence import Findings
+from pgm_engine.engines.junction.layout import Layout
 from pgm_engine.errors import ImpossibleEvidenceError, TooLargeError
 from pgm_engine.inference.cases.gaussians import exact_posterior
 from pgm_engine.inference.frames import answer_columns
@@ -30,7 +31,8 @@ def needs_own_plans(factors: Factors, data: Dataset, target: str | None) -> bool
         return False
     if sum(len(factors.parents[v]) for v in chained) <= MANY_LINKS:
         with suppress(TooLargeError):
-            return chain_plan(factors, chained, data.columns.keys() - data.gappy).layout.cost > _CASE_COST
+            plan = chain_plan(factors, chained, data.columns.keys() - data.gappy)
+            return plan.cells > 10 * _CASE_COST or Layout(plan.shapes, plan.order).cost > _CASE_COST
     return True
 
 

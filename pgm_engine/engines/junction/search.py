@@ -1,0 +1,143 @@
+"""The search for a wide model's plan: anneal the tree, slice it, and anneal what is left."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Floats
+from pgm_engine.engines.junction.annealing import annealed, scopes_of
+from pgm_engine.engines.junction.layout import Layout, Shapes
+from pgm_engine.engines.junction.schedule import Schedule
+from pgm_engine.engines.junction.slicing import WideLayout, restricted
+from pgm_engine.engines.junction.support import Domains
+from pgm_engine.kernels.annealing import CELL_COST, PRODUCT_COST
+
+# Rough nanoseconds, over both passes.
+_UNCACHED_CELL, _CACHE = 3.0, 1e6
+"""What a cell costs on top, in a message of far more cells than the second number."""
+_FRESH_CELL = 6.0
+"""What it takes to get memory for a stored cell. Slices share that memory."""
+_SLICE_COST, _STEP_COST = 250_000, 200
+_SEARCH_SHARE, _LONGEST_SEARCH, _SHORTEST_SEARCH = 0.25, 4e9, 5e6
+
+_ROOMY = 128 << 20
+"""Beyond this many bytes, to recompute messages takes less time than to find memory for them."""
+_COSTLIEST = 300
+"""How many steps are looked at to choose a variable."""
+
+
+class Limits(NamedTuple):
+    memory: float = math.inf
+    time: float = math.inf
+    """In nanoseconds. The search gives up on a job that would take longer."""
+    stored: bool = False
+    """Whether all of a slice's messages must be there at once."""
+
+
+def wide_layout(
+    shapes: Shapes, order: Sequence[int], domains: Domains, limits: Limits, reused: float
+) -> WideLayout:
+    """A plan within the limits, or else the nearest to that. `order` is for the restricted shapes.
+
+    A plan that will be used again is worth up to `reused` nanoseconds of search, even if it is quick.
+    """
+    inner = restricted(shapes, domains)
+    tree = annealed(inner, inner.schedule(order), _patience(limits.time, reused))
+    order, sliced, count, shrink = _order(inner, tree), list[int](), 1, 1.0
+    while True:
+        steps = _Steps(inner, tree, count)
+        if more := steps.slice(shrink, 0 if limits.stored else _FRESH_CELL):
+            sliced, count = sliced + more, steps.count
+            inner, patience = restricted(shapes, domains, sliced), _patience(limits.time, 0, count, 0.4)
+            if patience(steps.cost / count) > _SHORTEST_SEARCH:
+                tree = annealed(inner, tree, patience)
+                steps = _Steps(inner, tree, count)
+        layout, cost = Layout(inner, tree), steps.cost
+        plan = WideLayout(shapes, domains, sliced, layout, order, cost, limits.memory)
+        if not limits.stored and (layout.bytes > _ROOMY or not plan.suits(limits.memory)):
+            lean = layout.recomputing()
+            if lean.size < 0.7 * layout.size:
+                plan = WideLayout(shapes, domains, sliced, lean, order, cost * 4 / 3, limits.memory)
+        stuck = shrink < 1 and not more
+        futile = plan.fixed_bytes > limits.memory or plan.bytes < min(1.2 * plan.fixed_bytes, limits.memory)
+        if plan.suits(limits.memory) or plan.cost > limits.time or stuck or futile:
+            return plan
+        shrink = min(0.75 * plan.room(limits.memory) / plan.bytes, 0.7)
+
+
+def _patience(time: float, reused: float, count: int = 1, share: float = 1.0) -> Callable[[float], float]:
+    """How long to search, given the cost of each of `count` slices."""
+
+    def nanoseconds(each: float) -> float:
+        cost = count * each
+        if cost > time:  # the further beyond the limit, the sooner the refusal
+            return share * min(time / 10, _LONGEST_SEARCH / 2) * math.sqrt(math.sqrt(time / cost))
+        return share * min(max(_SEARCH_SHARE * cost, min(10 * cost, reused)), time / 10, _LONGEST_SEARCH)
+
+    return nanoseconds
+
+
+def _order(shapes: Shapes, tree: Schedule) -> list[int]:
+    """The elimination order that a tree amounts to."""
+    scopes = scopes_of(shapes, tree)
+    summed = [v for a, b, kept in tree.steps for v in sorted((scopes[a] | scopes[b]) - kept)]
+    return [*summed, *sorted(frozenset[int]().union(*scopes).difference(summed))]
+
+
+class _Steps:
+    """The products and the cells of a tree's steps, in each of `count` slices."""
+
+    def __init__(self, shapes: Shapes, tree: Schedule, count: int) -> None:
+        self.shapes, self.count = shapes, count
+        scopes, card = scopes_of(shapes, tree), shapes.cards.__getitem__
+        self.joined = [scopes[a] | scopes[b] for a, b, _ in tree.steps]
+        self.kept = scopes[len(scopes) - len(tree.steps) :]
+        self.products, self.cells = (
+            np.array([math.prod(map(card, scope)) for scope in part], dtype=np.float64)
+            for part in (self.joined, self.kept)
+        )
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds for all the slices, on one core."""
+        return self.count * (float(_time(self.products, self.cells).sum()) + _SLICE_COST)
+
+    def slice(self, shrink: float, price: float) -> list[int]:
+        """Slice the variables that add least time for each cell that they save, and return them.
+
+        That goes on until the cells are down to `shrink` of what they were, and for as long as a cell saved
+        costs under `price`. A variable of a joint is never sliced, nor one to be summed before a maximum.
+        """
+        top = np.argsort(-_time(self.products, self.cells), kind="stable")[:_COSTLIEST]
+        spared = self.shapes.summed.union(self.shapes.keep)
+        variables = sorted(frozenset[int]().union(*(self.kept[s] for s in top)) - spared)
+        column, cards = {v: k for k, v in enumerate(variables)}, np.take(self.shapes.cards, variables)
+        # (top, variables) what slicing each would divide the step's products by, and its cells.
+        joined, kept = np.ones((2, len(top), len(variables)))
+        for divisors, scopes in ((joined, self.joined), (kept, self.kept)):
+            pairs = [(row, column[v]) for row, s in enumerate(top) for v in scopes[s] if v in column]
+            rows, columns = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+            divisors[rows, columns] = cards[columns]
+        chosen, goal = list[int](), shrink * self.cells.sum()
+        while (saved := self.cells[top] @ (1 - 1 / kept)).any():
+            products, cells, cost = self.products[top, None], self.cells[top, None], self.cost
+            quicker = (_time(products, cells) - _time(products / joined, cells / kept)).sum(axis=0)
+            added = cards * (cost - self.count * quicker) - cost
+            best = int(np.where(saved > 0, added / np.maximum(saved, 1), np.inf).argmin())
+            if self.cells.sum() <= goal and (not price or added[best] > price * saved[best] - cost / 50):
+                break
+            chosen.append(variables[best])
+            self.count *= int(cards[best])
+            self.products[top] /= joined[:, best]
+            self.cells[top] /= kept[:, best]
+            joined[:, best] = kept[:, best] = 1
+        return chosen
+
+
+def _time(products: Floats, cells: Floats) -> Floats:
+    cell_cost = CELL_COST + _UNCACHED_CELL * cells / (cells + _CACHE)
+    return PRODUCT_COST * products + cell_cost * cells + _STEP_COST
