@@ -54,10 +54,7 @@ def search_order(
     hint: Sequence[V],
     wide: float = np.inf,
 ) -> tuple[list[V], float]:
-    """That order, and the cells of the cliques that the search had to choose.
-
-    If its first few runs all pass `wide` cells, it makes no more.
-    """
+    """That order and its cliques' cells. If the first few runs all pass `wide` cells, no more are made."""
     if not isinstance(graph, Mapping):
         require_graph(graph, directed=False)
     nodes, last = list(graph), list(last)
@@ -74,7 +71,7 @@ def search_order(
     stage[[index[v] for v in last]] = 1
 
     search = _Search(sizes, edges, stage)
-    simplicial = search.attempt(_HEURISTICS[0], np.zeros(len(nodes)))
+    simplicial, settled = search.attempt(_HEURISTICS[0], np.zeros(len(nodes)))
     # Eliminating a vertex that needs no fill-in is never a mistake, so only the core is searched.
     head, tail = search.order[:simplicial], search.order[simplicial:]
     first = search.cells
@@ -93,7 +90,7 @@ def search_order(
             tail = core[search.improve(effort, wide)]
     if search.cells > MAX_CELLS:
         raise TooLargeError(f"exact inference needs more than {MAX_CELLS:.0e} table cells")
-    return [nodes[i] for i in [*head.tolist(), *tail.tolist()]], search.cells
+    return [nodes[i] for i in [*head.tolist(), *tail.tolist()]], search.cells + settled * bool(len(tail))
 
 
 class _Search:
@@ -105,19 +102,19 @@ class _Search:
         self.order: Ints = np.arange(0)
         self.heuristic, self.bias = _HEURISTICS[0], np.zeros(len(cards))
 
-    def attempt(self, heuristic: tuple[bool, float], bias: Floats) -> int:
-        """Make one greedy run, and return how many vertices it began with that needed no fill-in."""
+    def attempt(self, heuristic: tuple[bool, float], bias: Floats) -> tuple[int, float]:
+        """Make one greedy run. Return the count and the cells of its first vertices, with no fill-in."""
         weighted, by_size = heuristic
         weight = self.cards if weighted else np.ones(len(self.cards))
         size, order = len(self.cards) + len(self.edges), np.zeros(len(self.cards), dtype=np.int64)
         run = greedy_order.sized(30 * size + size**2 // 50)  # fill-in grows with the graph
-        cells, simplicial, work = run(
+        cells, simplicial, settled, work = run(
             self.cards, self.edges, self.stage, weight, by_size, bias, min(self.cells, MAX_CELLS), order
         )
         self.work += work + 500
         if cells <= self.cells:
             self.order, self.cells, self.heuristic, self.bias = order, cells, heuristic, bias
-        return simplicial
+        return simplicial, settled
 
     def follow(self, turns: Ints) -> None:
         """Make one run in which, within a stage, vertices with lower `turns` go first."""

@@ -7,6 +7,7 @@ number of states, so `powers[w, n]` is the cells of any n of them.
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,10 +16,15 @@ from pgm_engine.kernels.jit import borrowing, kernel
 from pgm_engine.kernels.machine import bit_count
 from pgm_engine.kernels.stopping import stop_flag
 
-PRODUCT_COST = 0.15
-"""Rough nanoseconds for a multiply-add, over both passes."""
-CELL_COST = 2.5
-"""The same for a cell of a message, which is written, kept and read again, as is its derivative."""
+Size = TypeVar("Size", float, Floats)
+
+
+def step_cost(products: Size, cells: Size) -> Size:
+    """Rough nanoseconds for both passes over a step, given its multiply-adds and the cells of its result.
+
+    A cell is written, kept and read again, as is its derivative, which costs more once it is out of the cache.
+    """
+    return 0.15 * products + cells * (2.0 + 6.0 * cells / (cells + 2e6))
 
 
 @kernel
@@ -42,7 +48,7 @@ def anneal(
         for w in range(len(powers)):
             products *= powers[w, bit_count(scopes[children[s, 0], w] | scopes[children[s, 1], w])]
             cells *= powers[w, bit_count(scopes[s, w])]
-        costs[s] = PRODUCT_COST * products + CELL_COST * cells
+        costs[s] = step_cost(products, cells)
     for temperature in temperatures:
         for outer in range(0 if stop[0] else steps):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's LCG
@@ -60,8 +66,7 @@ def anneal(
                 second *= powers[w, bit_count(kept | scopes[b, w])]
                 inner_cells *= powers[w, bit_count(kept)]
                 outer_cells *= powers[w, bit_count(scopes[outer, w])]
-            inner_cost = PRODUCT_COST * first + CELL_COST * inner_cells
-            outer_cost = PRODUCT_COST * second + CELL_COST * outer_cells
+            inner_cost, outer_cost = step_cost(first, inner_cells), step_cost(second, outer_cells)
             ratio = (inner_cost + outer_cost) / (costs[inner] + costs[outer])
             uniform = ((np.int64(state >> np.uint64(32)) & 0xFFFFFF) + 0.5) / 0x1000000
             if ratio <= 1 or math.log(ratio) < -temperature * math.log(uniform):

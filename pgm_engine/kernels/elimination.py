@@ -22,13 +22,13 @@ def greedy_order(
     bias: Floats,
     ceiling: float,
     order: Ints,
-) -> tuple[float, int, int]:
+) -> tuple[float, int, float, int]:
     """Eliminate the vertex of least log(fill-in) + by_size * log(clique cells) + bias, until none is left.
 
     `edges` is (m, 2), and the other arrays are (n,). A missing edge (a, b) counts weight[a] * weight[b]
     towards fill-in. Lower stages go first, and within a stage so do vertices that need no fill-in.
     Fills `order`. Returns the cells of the maximal cliques, or infinity once they pass `ceiling`; how many
-    vertices went before the first fill-in; and the work done.
+    vertices went before the first fill-in, and their cliques' cells; and the work done.
     """
     n = len(cards)
     joined: set[Index] = {np.int64(-1)}  # a * n + b for each edge, with a < b
@@ -64,7 +64,7 @@ def greedy_order(
         work += join(edges[e, 0], edges[e, 1])
     score, clique = np.full(n, np.inf), np.zeros(n, np.int64)
     heap = [(0, 0.0, 0)][:0]
-    cells, simplicial = 0.0, 0
+    cells, simplicial, settled = 0.0, 0, 0.0
     for turn in range(n):
         while changed:
             u = changed.pop()
@@ -86,9 +86,9 @@ def greedy_order(
                 clique[count], size, count = u, size * cards[u], count + 1
         cells += 0 if covered[v] else size
         if cells > ceiling or stop_flag()[0]:
-            return np.inf, simplicial, work
+            return np.inf, simplicial, settled, work
         if fill[v] < 0.5 and simplicial == turn:
-            simplicial += 1
+            simplicial, settled = simplicial + 1, cells
         for i in range(count if fill[v] > 0.5 else 0):
             for j in range(i):
                 if min(clique[i], clique[j]) * n + max(clique[i], clique[j]) not in joined:
@@ -102,4 +102,4 @@ def greedy_order(
             degree[u] -= 1
             covered[u] |= degree[u] == count - 1
             changed.append(u)
-    return cells, simplicial, work
+    return cells, simplicial, settled, work

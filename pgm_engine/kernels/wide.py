@@ -1,7 +1,7 @@
 """The passes over a large program for one case: in pieces that threads share, and with exponents.
 
-A step's `piece` is one of `pieces` runs of its outer loop. No two write the same cell of `out` or of `d_a`,
-and each adds up its share of `d_b` in a `space` of its own.
+A step's `piece` is one of `pieces` runs of its outer loop. No two write the same cell of `out` or of `d_a`.
+Where they would of `d_b`, each adds to its own copy, of `copied` cells, at the start of its `space`.
 
 `ranges` is (tensors, 3), or empty for no exponents. Each message is multiplied by a power of two that keeps
 its largest cell near 1. Where a product may have underflowed, TINY is added to every cell, so the result is
@@ -62,6 +62,7 @@ def distribute_steps(
     piece: int,
     pieces: int,
     space: int,
+    copied: int,
     wanted: Flags,
     at_zeros: bool,
 ) -> float:
@@ -74,10 +75,9 @@ def distribute_steps(
         if pieces == 1 and len(ranges):
             error += _unscale(arena, step, ranges)
         form, want_a, want_b = step["form"], wanted[step["a_id"]], wanted[step["b_id"]]
-        d_b = step["d_b"] if pieces == 1 else np.uint64(space)
-        rows = np.uint64(space) + (np.uint64(0) if pieces == 1 else step["b_size"])
+        d_b, rows = np.uint64(space) if copied else step["d_b"], np.uint64(space + copied)
         scratch = rows, rows + step["end"] - step["row"]
-        if want_b or form == SCATTERED:
+        if (want_b or form == SCATTERED) and (copied or pieces == 1):
             fill(arena, d_b, step["b_size"], zero(semiring))
         if not (want_a or want_b):
             continue

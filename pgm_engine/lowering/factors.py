@@ -22,7 +22,7 @@ from pgm_engine.engines.junction.layout import Layout, Shapes
 from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.engines.junction.search import Limits, wide_layout
 from pgm_engine.engines.junction.slicing import WideLayout, restricted
-from pgm_engine.engines.junction.support import Domains
+from pgm_engine.engines.junction.support import Domains, possible_states
 from pgm_engine.engines.junction.wide import WideEngine
 from pgm_engine.errors import ModelError, TooLargeError
 from pgm_engine.lowering.chains import Chains
@@ -258,17 +258,24 @@ class Compiled:
     def layout(self) -> Layout | WideLayout:
         if not self.is_wide:
             return Layout(self.shapes, self.order)
-        return wide_layout(self.shapes, self.order, (), Limits(), self._reused)
+        # A Bayesian network's plans also serve other numbers, and derivatives at its zeros.
+        fixed = not self.factors.directed and not self.sliced
+        domains = possible_states(self.shapes, list(self.factors.tables.values())) if fixed else ()
+        return self._search(Limits(), domains)
 
     def within(self, limits: Limits, domains: Domains) -> Compiled:
         """The same plan on the possible states alone, and as near to the limits as slicing brings it."""
-        twin, order = copy(self), self.order
+        twin = copy(self)
         for name in ("arenas", "bytes", "slots", "engine"):
             vars(twin).pop(name, None)
-        if domains:
-            order = restricted(self.shapes, domains).search(0.01, self.chains.sweep, self._wide)[0]
-        twin.layout = wide_layout(self.shapes, order, domains, limits, 0)
+        twin.layout = self._search(limits, domains)
         return twin
+
+    def _search(self, limits: Limits, domains: Domains) -> WideLayout:
+        order = self.order
+        if any(len(states) == 1 for _, states in domains):  # the graph has changed
+            order = restricted(self.shapes, domains).search(0.01, self.chains.sweep, self._wide)[0]
+        return wide_layout(self.shapes, order, domains, limits, self._reused)
 
     @cached_property
     def bytes(self) -> int:

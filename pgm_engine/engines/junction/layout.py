@@ -58,6 +58,20 @@ class Shapes(NamedTuple):
         return schedule(self.cards, [*self.likelihoods, *self.tables], order, set(self.keep), self.summed)
 
 
+class Extents(NamedTuple):
+    """The cells of a step's tensors, and the turns of its loops."""
+
+    a: int
+    b: int
+    out: int
+    outer: int
+    terms: int
+    middle: int
+    row: int
+    batch: int
+    """The cells of the outer loop's leading axes, which all three tensors have."""
+
+
 class Placed:
     """Inputs that lie in one flat array."""
 
@@ -139,10 +153,12 @@ class Layout(Placed):
         twin._place(min(((shares * count).astype(np.int64) for count in _SEGMENTS), key=cells))
         return twin
 
-    def extents(self) -> Iterator[tuple[int, ...]]:
-        """For each step the cells of a, b and out; the outer loop's turns and terms; and the other two's turns."""
-        for out, a, b, outer, middle, row, end, *_, terms in self._rows:
-            yield self.sizes[a], self.sizes[b], self.sizes[out], middle - outer, terms, row - middle, end - row
+    def extents(self) -> Iterator[Extents]:
+        sizes = self.sizes
+        for out, a, b, outer, middle, row, end, first, last, *_, terms in self._rows:
+            batch = math.prod([card for _, card, o, _, j in self._loops[first:last] if o and j])
+            turns = middle - outer, terms, row - middle, end - row
+            yield Extents(sizes[a], sizes[b], sizes[out], *turns, batch if terms < middle - outer else 1)
 
     def _readers(self) -> Ints:
         """(steps,) the step that reads each one's result."""

@@ -72,8 +72,9 @@ def choose_loops(
             best, form, row = cost, candidate, axes
     if form == SCATTERED:
         return scattered(cards, a, b, kept)
-    # Summed axes run fastest, so that the block of the result being built stays in the cache.
-    outer = sorted((v for v in a if v not in row), key=lambda v: v not in kept)
+    # Summed axes run fastest, so that the block of the result being built stays in the cache. Those that
+    # all three tensors have run slowest, so that threads can split the step along them.
+    outer = sorted((v for v in a if v not in row), key=lambda v: (v not in kept, v in own))
     return Loops(best, form, outer, middle, row)
 
 
@@ -86,5 +87,5 @@ def scattered(cards: Sequence[int], a: Sequence[int], b: Sequence[int], kept: Co
             row.insert(0, axes.pop())
             length *= cards[row[0]]
     products = length * math.prod(cards[v] for v in (*outer, *middle))
-    outer.sort(key=lambda v: v not in kept)
+    outer.sort(key=lambda v: (v not in kept, v in kept and v not in b))
     return Loops(products * _SCATTERED_PRODUCT, SCATTERED, outer, middle, row)

@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.engines.junction.layout import Layout
+from pgm_engine.engines.junction.layout import Extents, Layout
 from pgm_engine.kernels import wide
 from pgm_engine.kernels.matrices import TILE
-from pgm_engine.kernels.program import PACKED, Program
-from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, is_max
+from pgm_engine.kernels.program import Program
+from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, is_max, zero
 from pgm_engine.resources import parallel_map
 
 _PIECE = 1 << 20
@@ -30,33 +30,49 @@ _PIECE = 1 << 20
 MOST_PIECES = 32
 
 
+class Cut(NamedTuple):
+    """How some steps are shared out."""
+
+    pieces: int
+    products: int
+    copied: int
+    """The cells of b's derivative, if each piece must add to a copy of its own."""
+    space: int
+    """The cells that a piece has to itself, for that copy and for two rows."""
+
+
 class Run(NamedTuple):
     """Small steps that one call makes, or one large step."""
 
     program: Program
-    pieces: int
-    work: float
-    """Rough inner-loop turns of a piece."""
-    spaces: range
-    """Where each piece has its own part of the arena."""
+    cut: Cut
     summing: bool
 
 
+def _cut(step: Extents, most: int) -> Cut:
+    products, tiles = step.outer * step.middle * step.row, step.outer // step.terms * -(-step.row // TILE)
+    pieces, copied = max(min(products // _PIECE, tiles, most), 1), 0
+    if pieces > 1:
+        apart = max(n for n in range(1, pieces + 1) if step.batch % n == 0)
+        copies = max(step.a // 4, step.out // 4, products // 256) // step.b
+        if 2 * apart > min(pieces, copies):
+            pieces = apart
+        else:
+            pieces, copied = 2 ** int(math.log2(min(pieces, copies))), step.b
+    return Cut(pieces, products, copied, -(-(copied + 2 * step.row) // 8) * 8)
+
+
 class Pieces:
-    """How a layout's steps are cut, each in `most` pieces or fewer. The pieces' spaces follow the layout's arena."""
+    """How a layout's steps are cut, each in `most` pieces or fewer. The pieces' spaces follow its arena."""
 
     def __init__(self, layout: Layout, most: int) -> None:
-        self.layout, self._start = layout, -(-layout.size // 8) * 8
-        self._cuts: list[tuple[int, int, int]] = []
-        tiles = 0
-        for a, b, out, outer, terms, middle, row in layout.extents():
-            products, units = outer * middle * row, outer // terms * -(-row // TILE)
-            room = max(2 * max(a, out), _PIECE) // b  # each piece has a copy of b's derivative
-            pieces = 2 ** int(math.log2(max(min(products // _PIECE, units, room, most), 1)))
-            self._cuts.append((pieces, products, -(-(b * (pieces > 1) + 2 * row) // 8) * 8))
-            height, depth, width = min(middle, TILE), min(terms, TILE), min(row, TILE)
-            tiles = max(tiles, pieces * (height * depth + depth * width + height * width))
-        self.size = self._start + max(pieces * space for pieces, _, space in self._cuts)
+        self.layout, self.start = layout, -(-layout.size // 8) * 8
+        steps, tiles = list(layout.extents()), 0
+        self._cuts = [_cut(step, most) for step in steps]
+        for step, cut in zip(steps, self._cuts, strict=True):
+            height, depth, width = min(step.middle, TILE), min(step.terms, TILE), min(step.row, TILE)
+            tiles = max(tiles, cut.pieces * (height * depth + depth * width + height * width))
+        self.size = self.start + max(cut.pieces * cut.space for cut in self._cuts)
         """The arena's length."""
         self.bytes = 8 * (self.size - layout.size + tiles)
 
@@ -64,15 +80,12 @@ class Pieces:
     def runs(self) -> list[list[Run]]:
         """For each of the layout's segments."""
         program, cuts, segments = self.layout.program, self._cuts, []
-        bounds = {program.summing, *(s + k for s, cut in enumerate(cuts) if cut[0] > 1 for k in (0, 1))}
+        bounds = {program.summing, *(s + k for s, cut in enumerate(cuts) if cut.pieces > 1 for k in (0, 1))}
         for begin, end in pairwise(self.layout.segments):
             runs = []
             for first, last in pairwise([begin, *sorted(s for s in bounds if begin < s < end), end]):
-                pieces, _, space = cuts[first]
-                work = 4 * sum(cut[1] for cut in cuts[first:last]) / pieces
-                spaces = range(self._start, self._start + pieces * space, space)
-                part = program._replace(steps=program.steps[first:last])
-                runs.append(Run(part, pieces, work, spaces, first < program.summing))
+                cut = cuts[first]._replace(products=sum(cut.products for cut in cuts[first:last]))
+                runs.append(Run(program._replace(steps=program.steps[first:last]), cut, first < program.summing))
             segments.append(runs)
         return segments
 
@@ -82,7 +95,7 @@ class Passes:
 
     def __init__(self, pieces: Pieces, semiring: Semiring, arena: Floats, ranges: Floats) -> None:
         self.layout, self.semiring, self.arena, self.ranges = pieces.layout, semiring, arena, ranges
-        self._segments, self._held = pieces.runs, -1
+        self._segments, self._start, self._held = pieces.runs, pieces.start, -1
 
     def collect(self) -> Floats:
         """The last result, which is still multiplied by two to the sum of the exponents."""
@@ -95,22 +108,15 @@ class Passes:
 
         Returns a bound on what underflow has changed in that result times `seed`.
         """
-        arena, ranges, root, error = self.arena, self.ranges, self.layout.program.steps[-1], 0.0
-        arena[root["d_out"] : root["d_out"] + root["out_size"]] = seed
+        root, error = self.layout.program.steps[-1], 0.0
+        self.arena[root["d_out"] : root["d_out"] + root["out_size"]] = seed
         for segment in reversed(range(len(self._segments))):
             self._hold(segment)
             for run in reversed(self._segments[segment]):
-                if run.pieces == 1:
+                if run.cut.pieces == 1:
                     error += self._distribute(run, wanted, at_zeros, 0)
-                elif wanted[(step := run.program.steps[0])["out_id"]]:
-                    error += wide.change_scale(run.program, arena, ranges, False) if len(ranges) else 0
-                    parallel_map(partial(self._distribute, run, wanted, at_zeros), range(run.pieces))
-                    if wanted[step["b_id"]]:
-                        shares = arena[run.spaces.start : run.spaces.stop].reshape(run.pieces, -1)
-                        add = np.add if is_linear(self.semiring) else np.logaddexp
-                        d_b = arena[step["d_b"] : step["d_b"] + step["b_size"]]
-                        with np.errstate(all="ignore"):
-                            add.reduce(shares[:, : len(d_b)], out=d_b)
+                elif wanted[run.program.steps[0]["out_id"]]:
+                    error += self._distribute_pieces(run, wanted, at_zeros)
         return error
 
     def trace(self, uniforms: Floats) -> Ints:
@@ -128,19 +134,34 @@ class Passes:
     def _hold(self, segment: int) -> None:
         """Make a segment's messages, unless they are the ones in the arena."""
         for run in self._segments[segment] if segment != self._held else ():
-            parallel_map(partial(self._collect, run), range(run.pieces))
-            if run.pieces > 1 and len(self.ranges):
+            parallel_map(partial(self._collect, run), range(run.cut.pieces))
+            if run.cut.pieces > 1 and len(self.ranges):
                 wide.change_scale(run.program, self.arena, self.ranges, True)
         self._held = segment
 
     def _collect(self, run: Run, piece: int) -> None:
-        semiring = LOG_SUM if run.summing and is_max(self.semiring) else self.semiring
-        call = wide.collect_steps.sized(run.work)
-        call(semiring, run.program, self.arena, self.ranges, piece, run.pieces, run.spaces[piece])
+        semiring, cut = LOG_SUM if run.summing and is_max(self.semiring) else self.semiring, run.cut
+        call, share = wide.collect_steps.sized(2 * cut.products / cut.pieces), self._share(cut, piece)
+        call(semiring, run.program, self.arena, self.ranges, *share)
 
     def _distribute(self, run: Run, wanted: Flags, at_zeros: bool, piece: int) -> float:
-        call, share = wide.distribute_steps.sized(run.work), (piece, run.pieces, run.spaces[piece])
-        return call(self.semiring, run.program, self.arena, self.ranges, *share, wanted, at_zeros)
+        call, share = wide.distribute_steps.sized(4 * run.cut.products / run.cut.pieces), self._share(run.cut, piece)
+        return call(self.semiring, run.program, self.arena, self.ranges, *share, run.cut.copied, wanted, at_zeros)
+
+    def _distribute_pieces(self, run: Run, wanted: Flags, at_zeros: bool) -> float:
+        arena, cut, step = self.arena, run.cut, run.program.steps[0]
+        error = wide.change_scale(run.program, arena, self.ranges, False) if len(self.ranges) else 0.0
+        d_b = arena[step["d_b"] : step["d_b"] + step["b_size"]]
+        d_b[:] = zero(self.semiring)
+        parallel_map(partial(self._distribute, run, wanted, at_zeros), range(cut.pieces))
+        if cut.copied and wanted[step["b_id"]]:
+            copies = arena[self._start : self._start + cut.pieces * cut.space].reshape(cut.pieces, -1)
+            with np.errstate(all="ignore"):
+                (np.add if is_linear(self.semiring) else np.logaddexp).reduce(copies[:, : len(d_b)], out=d_b)
+        return error
+
+    def _share(self, cut: Cut, piece: int) -> tuple[int, int, int]:
+        return piece, cut.pieces, self._start + piece * cut.space
 
 
 _blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), 0

@@ -8,18 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
 from pgm_engine.engines.junction.annealing import annealed, scopes_of
 from pgm_engine.engines.junction.layout import Layout, Shapes
 from pgm_engine.engines.junction.schedule import Schedule
 from pgm_engine.engines.junction.slicing import WideLayout, restricted
 from pgm_engine.engines.junction.support import Domains
-from pgm_engine.kernels.annealing import CELL_COST, PRODUCT_COST
+from pgm_engine.kernels.annealing import step_cost
 
 # Rough nanoseconds, over both passes.
-_UNCACHED_CELL, _CACHE = 3.0, 1e6
-"""What a cell costs on top, in a message of far more cells than the second number."""
-_FRESH_CELL = 6.0
+_FRESH_CELL = 8.0
 """What it takes to get memory for a stored cell. Slices share that memory."""
 _SLICE_COST, _STEP_COST = 250_000, 200
 _SEARCH_SHARE, _LONGEST_SEARCH, _SHORTEST_SEARCH = 0.25, 4e9, 5e6
@@ -104,7 +101,7 @@ class _Steps:
     @property
     def cost(self) -> float:
         """Rough nanoseconds for all the slices, on one core."""
-        return self.count * (float(_time(self.products, self.cells).sum()) + _SLICE_COST)
+        return self.count * (float((step_cost(self.products, self.cells) + _STEP_COST).sum()) + _SLICE_COST)
 
     def slice(self, shrink: float, price: float) -> list[int]:
         """Slice the variables that add least time for each cell that they save, and return them.
@@ -112,7 +109,7 @@ class _Steps:
         That goes on until the cells are down to `shrink` of what they were, and for as long as a cell saved
         costs under `price`. A variable of a joint is never sliced, nor one to be summed before a maximum.
         """
-        top = np.argsort(-_time(self.products, self.cells), kind="stable")[:_COSTLIEST]
+        top = np.argsort(-step_cost(self.products, self.cells), kind="stable")[:_COSTLIEST]
         spared = self.shapes.summed.union(self.shapes.keep)
         variables = sorted(frozenset[int]().union(*(self.kept[s] for s in top)) - spared)
         column, cards = {v: k for k, v in enumerate(variables)}, np.take(self.shapes.cards, variables)
@@ -125,7 +122,7 @@ class _Steps:
         chosen, goal = list[int](), shrink * self.cells.sum()
         while (saved := self.cells[top] @ (1 - 1 / kept)).any():
             products, cells, cost = self.products[top, None], self.cells[top, None], self.cost
-            quicker = (_time(products, cells) - _time(products / joined, cells / kept)).sum(axis=0)
+            quicker = (step_cost(products, cells) - step_cost(products / joined, cells / kept)).sum(axis=0)
             added = cards * (cost - self.count * quicker) - cost
             best = int(np.where(saved > 0, added / np.maximum(saved, 1), np.inf).argmin())
             if self.cells.sum() <= goal and (not price or added[best] > price * saved[best] - cost / 50):
@@ -136,8 +133,3 @@ class _Steps:
             self.cells[top] /= kept[:, best]
             joined[:, best] = kept[:, best] = 1
         return chosen
-
-
-def _time(products: Floats, cells: Floats) -> Floats:
-    cell_cost = CELL_COST + _UNCACHED_CELL * cells / (cells + _CACHE)
-    return PRODUCT_COST * products + cell_cost * cells + _STEP_COST

@@ -32,6 +32,8 @@ _PLANNING_COST = 200_000
 """Rough nanoseconds a node to make a plan. One made for a single question must save more than that."""
 _VAST = 2e9
 """The cells beyond which a plan is searched only for the limits and the numbers at hand."""
+_WORTH_PRUNING = 1e8
+"""The cells beyond which it pays to plan for the observed values, and not only for the observed variables."""
 _NO_SOFT = np.empty((1, 0))
 
 
@@ -206,7 +208,7 @@ class Question:
             plan = whole
         else:
             plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed, negative))
-        if not self._serves(plan):
+        if (sliced and not varied and plan.cells > _WORTH_PRUNING) or not self._serves(plan):
             plan = self._fitted(plan, prune=not varied)
         return whole if whole and cost <= plan.layout.cost else plan
 
