@@ -25,7 +25,8 @@ R = TypeVar("R")
 MOST_TASKS = 256
 """A larger wave of tasks would save no time."""
 
-TIME_LIMIT = ContextVar("time_limit", default=3600.0)
+DEFAULT_TIME_LIMIT = 3600.0
+TIME_LIMIT = ContextVar("time_limit", default=DEFAULT_TIME_LIMIT)
 """The most seconds of estimated work that exact inference on one case may start on."""
 
 _threads: int | None = None

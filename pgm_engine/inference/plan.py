@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pgm_engine.engines.junction.slicing import WideLayout
 from pgm_engine.graph.junction import junction_tree
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.triangulation import eliminate
@@ -97,9 +96,9 @@ def plan(model: Model) -> Any:
     whole, names = factors.whole(), [node.name for node in factors.nodes]
     names += (f"{names[v]}#{k}" for v, causes in whole.chains.orders.items() for k in range(len(causes)))
     cards, likelihoods, scopes, *_ = whole.shapes
-    order = whole.layout.order if isinstance(whole.layout, WideLayout) else whole.order
-    # A variable with one state indexes nothing, so it can go last at no cost.
-    order = [*order, *(v for v, node in enumerate(factors.nodes) if len(node.states) == 1)]
+    order = whole.order
+    # A variable with one possible state indexes nothing, so it can go last at no cost.
+    order = [*order, *sorted({v for v, node in enumerate(factors.nodes) if node.states}.difference(order))]
     cliques = eliminate(join_scopes(order, [*scopes, *likelihoods]), order)
     return Plan(
         tuple(names[v] for v in order),

@@ -17,20 +17,27 @@ from pgm_engine.kernels.stopping import stop_flag
 TILE = 256
 """The most rows or columns of a tile."""
 OUT, A, B = range(3)
+_SAMPLES = 32
 
 
 @borrowing
 def is_dense_product(at: Ints, arena: Floats, step: Ints) -> bool:
-    """Whether BLAS beats the plain loops, which gather less and skip the zeros of `b`."""
+    """Whether BLAS beats the plain loops, which gather less and skip the zeros of `b` and the empty rows of `a`."""
     terms, columns = step["terms"], step["row"] - step["middle"]
-    if step["form"] > PACKED or terms * columns < 4 * (terms + columns):
+    if step["form"] > PACKED or terms * columns < 4 * (terms + columns) or step["out_size"] * terms < 20_000:
         return False
     if at[step["row"] - np.uint64(1), OUT] != (columns - 1) * (step["end"] - step["row"]):
         return False  # the middle loop sums
-    live = 0
-    for j in range(step["b"], step["b"] + step["b_size"]):
-        live += arena[j] != 0
-    return bool(3 * live > step["b_size"])
+    turns, live_rows, live_cells = step["middle"] - step["outer"], 0, 0
+    for k in range(_SAMPLES):
+        spread = np.uint64(k * 2654435761)  # a prime, so that no pattern of strides is followed
+        live_cells += arena[step["b"] + spread % step["b_size"]] != 0
+        start = step["a"] + at[step["outer"] + spread % turns, A]
+        for r in range(step["row"], step["end"]):
+            if arena[start + at[r, A]] != 0:
+                live_rows += 1
+                break
+    return 5 * live_rows * live_cells > 2 * _SAMPLES**2
 
 
 def multiply_tiles(

@@ -19,25 +19,25 @@ from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.engines.junction.engine import Arenas, Engine
 from pgm_engine.engines.junction.layout import Layout, Shapes
-from pgm_engine.engines.junction.schedule import Scope
-from pgm_engine.engines.junction.search import Limits, wide_layout
+from pgm_engine.engines.junction.schedule import Schedule, Scope
+from pgm_engine.engines.junction.search import Limits, best_tree, tree_cost, tree_order, wide_layout
 from pgm_engine.engines.junction.slicing import WideLayout, restricted
 from pgm_engine.engines.junction.support import Domains, possible_states
 from pgm_engine.engines.junction.wide import WideEngine
 from pgm_engine.errors import ModelError, TooLargeError
 from pgm_engine.lowering.chains import Chains
 from pgm_engine.model import MarkovNetwork, Model, Network, Node
+from pgm_engine.resources import DEFAULT_TIME_LIMIT
 
 T = TypeVar("T")
 
 MAX_PLANS = 32
 MAX_PLAN_BYTES = 512 << 20
 """A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
-WIDE = 2e6
-"""The cells beyond which a plan is annealed and runs on the wide engine.
-
-A Markov network goes there at a tenth of that, as without exponents it often needs logarithms.
-"""
+_WIDE = 2e6
+"""The cells beyond which a plan is annealed. For a Markov network, which needs exponents, a tenth of that."""
+_QUICK = 20e6
+"""The nanoseconds below which a Bayesian network gains nothing from the wide engine."""
 _REUSED = 25e6
 """The nanoseconds of annealing that a whole network's plan is worth, since later queries use it too."""
 _MANY_CAUSES = 64
@@ -248,34 +248,48 @@ class Compiled:
             keep,
             summed,
         )
-        self._wide = math.inf if summed else WIDE if factors.directed else WIDE / 10
+        self._wide = math.inf if summed else _WIDE if factors.directed else _WIDE / 10
         self._reused = _REUSED * (nodes is None)  # a plan for one question may never be used again
         effort = 0.01 if nodes is not None else 0.3 if keep or summed or effects else 1.0
-        self.order, self.cells = self.shapes.search(effort, chains.sweep, self._wide)
-        self.is_wide = self.cells > min(self._wide, WIDE)
+        self._order, self.cells = self.shapes.search(effort, chains.sweep, self._wide)
+        self.is_wide = self.cells > min(self._wide, _WIDE)
 
     @cached_property
     def layout(self) -> Layout | WideLayout:
         if not self.is_wide:
-            return Layout(self.shapes, self.order)
-        # A Bayesian network's plans also serve other numbers, and derivatives at its zeros.
-        fixed = not self.factors.directed and not self.sliced
-        domains = possible_states(self.shapes, list(self.factors.tables.values())) if fixed else ()
-        return self._search(Limits(), domains)
+            return Layout(self.shapes, self._order)
+        domains, tree = self._annealed
+        if self.factors.directed and tree_cost(self.shapes, tree) < _QUICK:
+            return Layout(self.shapes, tree)
+        return wide_layout(self.shapes, domains, tree, Limits())
+
+    @property
+    def order(self) -> list[int]:
+        """The elimination order that it amounts to. Variables with one possible state are left out."""
+        if not self.is_wide:
+            return self._order
+        return tree_order(restricted(self.shapes, self._annealed[0]), self._annealed[1])
 
     def within(self, limits: Limits, domains: Domains) -> Compiled:
         """The same plan on the possible states alone, and as near to the limits as slicing brings it."""
         twin = copy(self)
         for name in ("arenas", "bytes", "slots", "engine"):
             vars(twin).pop(name, None)
-        twin.layout = self._search(limits, domains)
+        twin.layout = wide_layout(self.shapes, domains, self._tree(domains, limits.time), limits)
         return twin
 
-    def _search(self, limits: Limits, domains: Domains) -> WideLayout:
-        order = self.order
+    @cached_property
+    def _annealed(self) -> tuple[Domains, Schedule]:
+        # A Bayesian network's plans also serve other numbers, and derivatives at its zeros.
+        fixed = not self.factors.directed and not self.sliced
+        domains = possible_states(self.shapes, list(self.factors.tables.values())) if fixed else ()
+        return domains, self._tree(domains, 1e9 * DEFAULT_TIME_LIMIT)
+
+    def _tree(self, domains: Domains, time: float) -> Schedule:
+        shapes, order = restricted(self.shapes, domains), self._order
         if any(len(states) == 1 for _, states in domains):  # the graph has changed
-            order = restricted(self.shapes, domains).search(0.01, self.chains.sweep, self._wide)[0]
-        return wide_layout(self.shapes, order, domains, limits, self._reused)
+            order = shapes.search(0.01, self.chains.sweep, self._wide)[0]
+        return best_tree(shapes, order, time, self._reused)
 
     @cached_property
     def bytes(self) -> int:

@@ -53,7 +53,9 @@ def annealed(shapes: Shapes, tree: Schedule, patience: Callable[[float], float])
     masks = (sum(1 << places[v] for v in scopes[t]).to_bytes(8 * len(words), "little") for t in tensors)
     bits = np.frombuffer(b"".join(masks), "<u8").reshape(len(tensors), -1)
     children = np.array([[row[a], row[b]] for a, b in moving.values()], dtype=np.int32)
-    children, bits = _search(children, bits, [shapes.cards[word[0]] for word in words], patience)
+    gain, children, bits = _search(children, bits, [shapes.cards[word[0]] for word in words], patience)
+    if gain < 1.15:  # within the estimate's error
+        return tree
 
     variables = np.zeros(64 * len(words), dtype=np.int64)
     variables[list(places.values())] = list(places)
@@ -73,7 +75,8 @@ def _words(cards: Sequence[int], variables: Iterable[int]) -> list[list[int]]:
 
 def _search(
     children: Ints, bits: Ints, cards: list[int], patience: Callable[[float], float]
-) -> tuple[Ints, Ints]:
+) -> tuple[float, Ints, Ints]:
+    """How many times cheaper the best tree is, and that tree."""
     with np.errstate(over="ignore"):
         powers = np.array(cards, dtype=np.float64)[:, None] ** np.arange(65)
     sweep = len(children) * (9 + 0.7 * len(cards))
@@ -83,6 +86,7 @@ def _search(
         return anneal.sized(sweeps * sweep)(*tree, powers, costs, np.linspace(heat, 0, sweeps), sweeps), tree
 
     (cost, best), spent = run((children, bits), 0, 0), 0.0
+    first = cost
     for turn in count():
         sweeps = int(min(_FIRST_SWEEPS * _GROWTH**turn, (patience(cost) - spent) / (2 * sweep)))
         if sweeps < _FIRST_SWEEPS * _GROWTH**turn / 3:
@@ -90,7 +94,7 @@ def _search(
         runs = parallel_map(partial(run, best, sweeps), _TEMPERATURES[turn % len(_TEMPERATURES)])
         cost, best = min((cost, best), *runs, key=lambda run: run[0])
         spent += 2 * sweeps * sweep
-    return best
+    return first / cost, *best
 
 
 def _depth_first(

@@ -35,16 +35,25 @@ class Limits(NamedTuple):
     """Whether all of a slice's messages must be there at once."""
 
 
-def wide_layout(
-    shapes: Shapes, order: Sequence[int], domains: Domains, limits: Limits, reused: float
-) -> WideLayout:
-    """A plan within the limits, or else the nearest to that. `order` is for the restricted shapes.
+def best_tree(shapes: Shapes, order: Sequence[int], time: float, reused: float) -> Schedule:
+    """The annealed tree. One that will be used again is worth up to `reused` nanoseconds of search."""
+    return annealed(shapes, shapes.schedule(order), _patience(time, reused))
 
-    A plan that will be used again is worth up to `reused` nanoseconds of search, even if it is quick.
-    """
-    inner = restricted(shapes, domains)
-    tree = annealed(inner, inner.schedule(order), _patience(limits.time, reused))
-    order, sliced, count, shrink = _order(inner, tree), list[int](), 1, 1.0
+
+def tree_cost(shapes: Shapes, tree: Schedule) -> float:
+    """Rough nanoseconds to collect and distribute."""
+    return _Steps(shapes, tree, 1).cost
+
+
+def tree_order(shapes: Shapes, tree: Schedule) -> list[int]:
+    """The elimination order that a tree amounts to, for the variables that it sums out."""
+    scopes = scopes_of(shapes, tree)
+    return [v for a, b, kept in tree.steps for v in sorted((scopes[a] | scopes[b]) - kept)]
+
+
+def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits) -> WideLayout:
+    """A plan within the limits, or else the nearest to that. `tree` is for the restricted shapes."""
+    inner, sliced, count, shrink = restricted(shapes, domains), list[int](), 1, 1.0
     while True:
         steps = _Steps(inner, tree, count)
         if more := steps.slice(shrink, 0 if limits.stored else _FRESH_CELL):
@@ -54,11 +63,11 @@ def wide_layout(
                 tree = annealed(inner, tree, patience)
                 steps = _Steps(inner, tree, count)
         layout, cost = Layout(inner, tree), steps.cost
-        plan = WideLayout(shapes, domains, sliced, layout, order, cost, limits.memory)
+        plan = WideLayout(shapes, domains, sliced, layout, cost, limits.memory)
         if not limits.stored and (layout.bytes > _ROOMY or not plan.suits(limits.memory)):
             lean = layout.recomputing()
             if lean.size < 0.7 * layout.size:
-                plan = WideLayout(shapes, domains, sliced, lean, order, cost * 4 / 3, limits.memory)
+                plan = WideLayout(shapes, domains, sliced, lean, cost * 4 / 3, limits.memory)
         stuck = shrink < 1 and not more
         futile = plan.fixed_bytes > limits.memory or plan.bytes < min(1.2 * plan.fixed_bytes, limits.memory)
         if plan.suits(limits.memory) or plan.cost > limits.time or stuck or futile:
@@ -76,13 +85,6 @@ def _patience(time: float, reused: float, count: int = 1, share: float = 1.0) ->
         return share * min(max(_SEARCH_SHARE * cost, min(10 * cost, reused)), time / 10, _LONGEST_SEARCH)
 
     return nanoseconds
-
-
-def _order(shapes: Shapes, tree: Schedule) -> list[int]:
-    """The elimination order that a tree amounts to."""
-    scopes = scopes_of(shapes, tree)
-    summed = [v for a, b, kept in tree.steps for v in sorted((scopes[a] | scopes[b]) - kept)]
-    return [*summed, *sorted(frozenset[int]().union(*scopes).difference(summed))]
 
 
 class _Steps:

@@ -27,7 +27,7 @@ _MAX_BYTES = 8 << 32
 class WideLayout(Placed):
     """The inputs as the model has them, end to end with the tables first, and the `inner` layout of a slice.
 
-    `order` is the elimination order that its tree amounts to, and `cost` the rough nanoseconds for one core.
+    `cost` is the rough nanoseconds for all the slices on one core, and `memory` the limit.
     """
 
     def __init__(
@@ -36,12 +36,11 @@ class WideLayout(Placed):
         domains: Domains,
         sliced: Sequence[int],
         inner: Layout,
-        order: list[int],
         cost: float,
         memory: float,
     ) -> None:
         self.shapes, self.domains, self.sliced = shapes, domains, sliced
-        self.inner, self.order, self.cost = inner, order, cost
+        self.inner, self.cost = inner, cost
         self._scopes = (*shapes.likelihoods, *shapes.tables)
         self.sizes = [math.prod(map(shapes.cards.__getitem__, scope)) for scope in self._scopes]
         first = len(shapes.likelihoods)

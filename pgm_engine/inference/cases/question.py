@@ -214,7 +214,7 @@ class Question:
 
     def _serves(self, plan: Compiled) -> bool:
         """Whether a plan that knows nothing of the limits or of the numbers will do."""
-        if plan.cells > _VAST or (self._stored and plan.is_wide):
+        if plan.cells > _VAST or (self._stored and isinstance(plan.layout, WideLayout)):
             return False
         layout, limit = plan.layout, memory_budget(self.memory_limit)
         if isinstance(layout, WideLayout) and not layout.suits(limit):
