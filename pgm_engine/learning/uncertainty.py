@@ -14,6 +14,7 @@ from pgm_engine.cpds import CPD
 from pgm_engine.cpds.parametrisation import DEGENERATE, FIXED, UNIDENTIFIED, Notes
 from pgm_engine.cpds.stationary import StationaryTable
 from pgm_engine.errors import PGMError
+from pgm_engine.graph.union_find import UnionFind
 from pgm_engine.learning import em
 from pgm_engine.learning.information import Information
 from pgm_engine.model import Model
@@ -81,20 +82,15 @@ class Optimum:
         telling |= {name for name, node in nodes.items() if node.ends or node.static}
         # A stationary start ties a table's rows together, as unseen states would.
         chains = {name for name, node in nodes.items() if isinstance(node.cpd, StationaryTable)}
-        leaders = {name: name for name in (telling - self.whole) | chains}
-
-        def leader(name: str) -> str:
-            while leaders[name] != name:
-                leaders[name] = name = leaders[leaders[name]]
-            return name
-
+        joining, groups = (telling - self.whole) | chains, UnionFind()
         unseen: dict[str, str] = {}
         for key, p in self.sets.items():
             family = [*p.variables, *(arc.name for v in p.variables for arc in nodes[v].parents)]
-            for name in (name for name in family if name in leaders):
-                leaders[leader(name)] = leader(unseen.setdefault(key, name))
+            if names := [name for name in family if name in joining]:
+                groups.union(names)
+                unseen[key] = names[0]
         places = {name: k for k, name in enumerate(nodes)}
-        return {key: places[leader(name)] for key, name in unseen.items()}
+        return {key: places[groups.find(name)] for key, name in unseen.items()}
 
     def require_source(self) -> Source:
         if self.source is None:

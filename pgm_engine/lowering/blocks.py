@@ -23,6 +23,7 @@ from pgm_engine.cpds.regression.linear import LinearGaussian, gaussian_statistic
 from pgm_engine.engines.gaussian.engine import Cases, Engine, Numbers
 from pgm_engine.engines.gaussian.layout import JOB, Layout, Shape
 from pgm_engine.errors import Argument, TooLargeError, listing
+from pgm_engine.graph.union_find import UnionFind
 from pgm_engine.lowering.terms import Term
 from pgm_engine.model import Node
 from pgm_engine.model.network import DirectedModel
@@ -74,32 +75,21 @@ def find_blocks(
 
     The discrete variables in `known` have a state in every case. Those in `seen` have any evidence.
     """
-    nodes, leaders = model.nodes, dict[str, str]()
-
-    def leader(name: str) -> str:
-        while leaders.setdefault(name, name) != name:
-            leaders[name] = leaders[leaders[name]]
-            name = leaders[name]
-        return name
-
-    def tie(names: Collection[str]) -> None:
-        first = leader(next(iter(names)))
-        for name in names:
-            leaders[leader(name)] = first
+    nodes, sets = model.nodes, UnionFind()
 
     def unknown_parents(names: Iterable[str]) -> tuple[str, ...]:
         return tuple({p.name: None for v in names for p in nodes[v].discrete_parents if p not in known})
 
     for names in ties:
-        tie(names)
+        sets.union(names)
     # An exact prediction outweighs any density, and only one engine can count them across components.
-    switched = {leader(name) for name in list(leaders) if unknown_parents([name])}
-    if rivals := [v for v in model.derived(exact_nodes) if v in seen and leader(v) in switched]:
-        tie(rivals)
+    switched = {sets.find(name) for name in list(sets) if unknown_parents([name])}
+    if rivals := [v for v in model.derived(exact_nodes) if v in seen and sets.find(v) in switched]:
+        sets.union(rivals)
     groups: dict[str, list[str]] = {}
-    for name in model.order if leaders else ():
-        if name in leaders:
-            groups.setdefault(leader(name), []).append(name)
+    for name in model.order if sets else ():
+        if name in sets:
+            groups.setdefault(sets.find(name), []).append(name)
     return tuple(Block(tuple(group), unknown_parents(group), nodes) for group in groups.values())
 
 
