@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import pgm_engine as pgm
+from pgm_engine.cpds.families.gaussian import estimation
 
 PAIR = pgm.Network({"x": {"states": ["a", "b"]}, "y": {"states": ["u", "v", "w"], "parents": ["x"]}})
 ROWS = pd.DataFrame({"x": list("aaaabb"), "y": list("uuuvww")})
@@ -222,3 +223,12 @@ def test_an_expert_s_model_is_listed_once_and_not_for_each_table(monkeypatch):
     monkeypatch.setattr(pgm.Network, "parameter_sets", lambda m: listed.append(m) or sets(m))
     pgm.fit(asia, pgm.sample(asia, 20, seed=0), pgm.Expert(10, expert))
     assert sum(model is expert for model in listed) == 1
+
+
+def test_a_long_step_leaves_a_covariance_that_can_be_factorised():
+    node = {"type": "gaussian", "columns": ["a", "b"], "mean": [0, 0], "covariance": [[1, 0], [0, 1e-6]]}
+    cpd = pgm.Network({"x": node}).cpds["x"]
+    step = np.zeros((2, 3))
+    step[1, 1] = 1e6  # the root's one entry below the diagonal
+    moved = cpd.moved(step.ravel(), estimation.bind(None, (), "full", np.full(2, 1e-9)))
+    assert_allclose(moved.covariance, cpd.covariance)

@@ -262,6 +262,8 @@ class Gaussian(Continuous):
         roots = roots + step[..., 1:]
         roots[diagonal] = np.maximum(roots[diagonal], least)
         spreads = roots**2 if width == 1 else roots @ roots.mT
+        if width > 1:  # a long step can leave a covariance singular to rounding
+            spreads = np.where(estimation.nearly_singular(spreads)[:, None, None], self.spreads, spreads)
         spreads = estimation.across_columns(spreads) if self.spherical else spreads
         return self.with_arrays(means + step[..., 0], self.spreads if prior.known_variance else spreads)
 

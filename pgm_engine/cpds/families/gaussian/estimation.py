@@ -205,6 +205,12 @@ def inverse_root(covariance: Floats) -> Floats:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance / deviation / deviation.mT)) / deviation)
 
 
+def nearly_singular(covariance: Floats) -> Flags:
+    """(k,) whether the correlations leave some direction with too few digits to factorise safely."""
+    deviation = np.sqrt(variances(covariance))[..., None]
+    return ~(np.linalg.eigvalsh(np.nan_to_num(covariance / deviation / deviation.mT))[:, 0] > 1e-12)
+
+
 def square_root(covariance: Floats) -> Floats:
     """(k, d, d) an R with R R' = covariance, which may be singular."""
     deviation = np.sqrt(variances(covariance))[..., None]
