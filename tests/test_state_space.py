@@ -219,6 +219,16 @@ def test_forecasts_and_residuals_of_a_mixture():
         pgm.forecast(pgm.state_space(2, 1, 1, 1, 0, 1), [0], 3000)["y"]
 
 
+@pytest.mark.parametrize("verb", [pgm.score, pgm.filter, pgm.smooth])
+@pytest.mark.parametrize("first, gap", [(1, 100), (1, 2000), (0, 2000)])
+def test_an_explosive_model_is_refused_over_a_gap_that_leaves_no_digits(verb, first, gap):
+    model = pgm.state_space(1.5, 1, 1, 1, 0, 1)
+    with pytest.raises(pgm.ModelError, match=f"row {gap + 1}: the model is explosive"):
+        verb(model, {"y": [first, *[None] * gap, 2]})
+    shorter = pgm.smooth(model, {"y": [first, *[None] * 40, 2]})["state"]
+    assert_allclose(shorter["mean"].iloc[-2:], [2 / 1.5, 2], atol=1e-5)
+
+
 def test_drawn_paths_have_the_smoothed_moments():
     nodes = {
         "kind": {"states": ["slow", "fast"], "table": KIND, "static": True, "hidden": True},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -47,6 +48,11 @@ class System:
     @property
     def inputs(self) -> int:
         return int(self.state_offsets.shape[2] - 1)
+
+    @cached_property
+    def growth(self) -> float:
+        """The largest spectral radius of A, rounded so that a unit root has 1."""
+        return round(float(np.abs(np.linalg.eigvals(self.transition)).max()), 6)
 
     def packed(self, lanes: int) -> Matrices:
         """The form that kernels read, for vectors of a given length."""

@@ -17,6 +17,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.kalman import engine as kalman
+from pgm_engine.engines.kalman.system import System
 from pgm_engine.errors import DataError, ModelError
 from pgm_engine.inference.dynamic.base import (
     NEWEST,
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 KALMAN = "kalman"
 _EVERY = slice(None)
+_MOST_GROWTH = 1e9
+"""A prediction this many times the data leaves seven digits of it."""
 
 Choose = Callable[[Model, str, Load, float | None], "Choice"]
 """Chooses the engine of the other nodes."""
@@ -225,7 +228,10 @@ class KalmanEngine(SequenceEngine):
         return system
 
     def _run(self, job: Callable[[Any, Any, Any], Any], regimes: Regimes, component: int = 0) -> Any:
-        return job(self._system(regimes, component).system, regimes.series, self.room.after)
+        system = self._system(regimes, component).system
+        if system.growth > 1:
+            _require_digits(system, regimes, self.room.after)
+        return job(system, regimes.series, self.room.after)
 
     def _rest(self, regimes: Regimes, kept: int) -> SequenceEngine:
         """The engine of the other nodes, for a job that keeps so many rows of messages for each step."""
@@ -264,6 +270,24 @@ class KalmanEngine(SequenceEngine):
             return np.asarray(np.eye(len(node.states))[regimes.data.column(name)[at]])
         values = values_of(node, regimes.data)[at]
         return np.hstack([values, 0 * values])
+
+
+def _require_digits(system: System, regimes: Regimes, memory_limit: float | None) -> None:
+    """Refuse a gap over which a prediction outgrows the data, as the update is their difference."""
+    y = regimes.series.y
+    seen = ~np.isnan(y)
+    if seen.all():
+        return
+    _, means, variances = kalman.predicted(system, regimes.series, memory_limit)
+    sensors = slice(system.states, None)
+    scale = np.abs(y).max(axis=0, where=seen, initial=0) + np.abs(system.sensor_noise).max(axis=(0, 2))
+    sound = np.abs(means[:, sensors]) <= _MOST_GROWTH * (scale + (scale == 0))
+    sound &= np.logical_and.accumulate(variances[:, sensors] < 1e280)  # nothing is sound after an overflow
+    if (lost := (seen & ~sound).any(axis=1)).any():
+        raise ModelError(
+            f"{regimes.data.where(int(lost.argmax()))}: the model is explosive, and over the gap before "
+            "this row its prediction grows too far to be corrected. Split the sequence at the gap"
+        )
 
 
 def _mixed(parts: Iterator[Any], weights: Floats) -> list[Floats]:
