@@ -33,6 +33,13 @@ class Verb:
         return self.name
 
 
+class Setting(Argument):
+    """An option of the shell that in Python is a block around the call."""
+
+    def __str__(self) -> str:
+        return f"`with pgm.{self.name}(...)`"
+
+
 Part = str | Argument | Verb
 
 
@@ -94,7 +101,7 @@ class ImpossibleEvidenceError(PGMError):
 
 
 class TooLargeError(PGMError):
-    """A job needs more memory than it may use, or passes a fixed bound. Raised before allocating.
+    """A job needs more memory or time than it may use, or passes a fixed bound. Raised before allocating.
 
     Attributes:
         needed: The bytes that the job needs, or None if the bound is not one of bytes.

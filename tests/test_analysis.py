@@ -83,12 +83,14 @@ class Case:
         return self.names.index(entry.node), tuple(int(label[1:]) for label in labels)
 
 
-@pytest.fixture(params=[(seed, own) for seed in range(6) for own in (False, True)], ids=str)
-def case(request, monkeypatch):
-    """Each case on the plan of the whole network, and on a pruned and sliced plan of its own."""
-    seed, own_plan = request.param
-    if own_plan:
+@pytest.fixture(params=[(seed, way) for seed in range(6) for way in ("whole", "own", "wide")], ids=str)
+def case(request, monkeypatch, force_wide):
+    """Each case on the plan of the whole network, on a pruned plan of its own, and on the wide engine."""
+    seed, way = request.param
+    if way == "own" or (way == "wide" and seed < 3):
         monkeypatch.setattr(question, "_PLANNING_COST", 0)
+    if way == "wide":
+        force_wide("sliced" if seed % 3 else "recomputed")
     return Case(seed)
 
 

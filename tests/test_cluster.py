@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import run_pgm
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
+from test_wide import clique
 
 import pgm_engine as pgm
 from pgm_engine.learning.cluster import ClusterStep
@@ -322,3 +323,14 @@ def test_partitions_are_read_once_and_only_lost_ones_again_when_a_worker_is_kill
 def test_dask_is_imported_only_for_a_dask_collection():
     code = "import sys, pgm_engine.cli.learning, pgm_engine.learning.fit; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_wide_model_s_slices_run_on_the_workers(address, tmp_path, capsys):
+    pgm.save(clique([4] * 10), path := tmp_path / "clique.uai")
+    net = pgm.load(path)
+    here = pgm.query(net, memory_limit=2e6).to_dict()
+    with Client(address) as client, get_task_stream(client) as stream:
+        assert pgm.query(net, memory_limit=2e6).to_dict() == here
+    assert len(stream.data) > 4
+    words = "query", path, "0", "--memory-limit", "2MB"
+    assert run_pgm(capsys, *words, "--scheduler", address) == run_pgm(capsys, *words)

@@ -76,8 +76,10 @@ def random_case(rng, net):
     return given
 
 
-@pytest.fixture(params=["one plan", "a plan for each case"])
-def planning(request, monkeypatch):
+@pytest.fixture(params=["one plan", "a plan for each case", "slices"])
+def planning(request, monkeypatch, force_wide):
+    if request.param == "slices":
+        force_wide("sliced")
     if request.param != "one plan":
         monkeypatch.setattr(factors, "_MANY_CAUSES", 0)
 

@@ -120,7 +120,7 @@ def test_a_small_memory_limit_gets_the_same_answer_from_a_narrower_plan():
     net = linked(np.random.default_rng(0), 16)
     limit = pgm.plan(net).bytes // 4
     leaves = {name: "a" for name, parents in net.parents.items() if parents}
-    for evidence in ({}, leaves | {f"r{i}": "b" for i in range(10)}):
+    for evidence in ({}, leaves, leaves | {f"r{i}": "b" for i in range(10)}):
         narrow, wide = (
             pgm.query(net, evidence=evidence, memory_limit=limit),
             pgm.query(net, evidence=evidence),
@@ -128,7 +128,7 @@ def test_a_small_memory_limit_gets_the_same_answer_from_a_narrower_plan():
         assert narrow.log_evidence == pytest.approx(wide.log_evidence)
         assert_allclose([narrow[name]["a"] for name in wide], [wide[name]["a"] for name in wide])
     with pytest.raises(pgm.TooLargeError, match=r"needs [\d.]+ .B, and the limit is"):
-        pgm.query(net, evidence=leaves, memory_limit=limit)
+        pgm.query(net, evidence=leaves, memory_limit=10_000)
 
 
 def test_a_network_too_wide_for_any_memory_answers_narrow_questions():
@@ -136,6 +136,7 @@ def test_a_network_too_wide_for_any_memory_answers_narrow_questions():
     tables = [net.cpds[name].table for name in ("r0", "r1", "r0r1")]
     expected = np.einsum("a,b,ab->a", *tables[:2], tables[2][..., 0])
     assert_allclose(pgm.query(net, "r0", {"r0r1": "a"})["r0"].probabilities, expected / expected.sum())
+    assert pgm.query(net)["r0r1"]["a"] == pytest.approx(expected.sum())
     with pytest.raises(pgm.TooLargeError):
         pgm.mpe(net)
 

@@ -31,6 +31,8 @@ def top_explanations(
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print the K most probable joint values of all discrete variables, or of the targets.
@@ -68,6 +70,8 @@ def marginal_map(
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print the most probable joint value of the targets, with all other variables summed out.
@@ -89,6 +93,8 @@ def explain(
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print how much each finding moved the target, and whether the findings conflict.
@@ -141,6 +147,8 @@ def value_of_information(
     evidence_file: opt.EvidenceFile = None,
     top: Annotated[int | None, typer.Option(min=1, metavar="N", help="List only the best N.")] = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Rank the variables that could be observed next by what they would say about the target.
@@ -189,6 +197,8 @@ def sensitivity(
         Path | None, typer.Option(metavar="FILE", help="A tornado plot: .svg, .png or .pdf.")
     ] = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print the table entries that matter most to a posterior, and the least change that would flip it.

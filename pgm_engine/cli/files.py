@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pgm_engine.cli.options import protect_inputs
+from pgm_engine.cli.options import connect, protect_inputs
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import DataError, PGMError, TooLargeError
 
@@ -122,16 +122,10 @@ def opened(files: list[Path], scheduler: str | None = None) -> Iterator[Any]:
         with noting_omissions():
             yield files[0] if len(files) == 1 else files
         return
-    try:
+    with connect(scheduler), noting_omissions():
         import dask.bag
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise ImportError("--scheduler needs Dask: pip install 'pgm_engine[cluster]'") from None
-    try:
-        client = Client(scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise PGMError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
-    with client, noting_omissions():
+        from distributed import KilledWorker
+
         try:
             yield dask.bag.from_sequence([path.absolute() for path in files], partition_size=1)
         except KilledWorker:

@@ -13,6 +13,7 @@ from pgm_engine.data.decimals import marks
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.model import Model
+from pgm_engine.resources import time_limit
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
@@ -22,6 +23,28 @@ def _bytes(text: str) -> int:
     if not match:
         raise typer.BadParameter("write a size such as 500MB or 2GB")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
+
+
+def _limit_time(context: typer.Context, seconds: float | None) -> None:
+    if seconds is not None:
+        context.with_resource(time_limit(seconds))
+
+
+def _connect(context: typer.Context, scheduler: str | None) -> None:
+    if scheduler:
+        context.with_resource(connect(scheduler))
+
+
+def connect(scheduler: str) -> Any:
+    """A Dask client, which is the current one until it is closed."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler needs Dask: pip install 'pgm_engine[cluster]'") from None
+    try:
+        return Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise PGMError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
 
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.", show_default=False)]
@@ -36,7 +59,19 @@ Likelihood = Annotated[
 ]
 Do = Annotated[list[str] | None, typer.Option("--do", metavar="NAME=LABEL", help="An intervention.")]
 MemoryLimit = Annotated[
-    int | None, typer.Option(parser=_bytes, metavar="SIZE", help="Refuse a job that needs more, such as 2GB.")
+    int | None, typer.Option(parser=_bytes, metavar="SIZE", help="The most memory to use, such as 2GB.")
+]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(
+        callback=_limit_time, metavar="SECONDS", help="Refuse exact inference that would take longer; 3600."
+    ),
+]
+Workers = Annotated[
+    str | None,
+    typer.Option(
+        callback=_connect, metavar="ADDRESS", help="Run a wide model's slices on this Dask cluster."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the random numbers repeatable.")]

@@ -37,6 +37,8 @@ def query(
     samples: Annotated[int | None, typer.Option(help="How many to draw; 100,000 by default.")] = None,
     seed: opt.Seed = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print the posterior of each target, or of every variable.
@@ -72,6 +74,8 @@ def joint(
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print the joint posterior of the targets.
@@ -126,6 +130,8 @@ def mpe(
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
+    scheduler: opt.Workers = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print the most probable explanation: the best joint value of all discrete variables.

@@ -221,6 +221,7 @@ def sample(
     sequences: Annotated[int | None, typer.Option(min=0, help="Draw this many sequences of N steps.")] = None,
     seed: opt.Seed = None,
     memory_limit: opt.MemoryLimit = None,
+    time_limit: opt.TimeLimit = None,
     force: opt.Force = False,
 ) -> None:
     """Draw rows from a network (from its posterior, given evidence), or steps from a dynamic model.

@@ -22,7 +22,7 @@ Size = TypeVar("Size", float, Floats)
 def step_cost(products: Size, cells: Size) -> Size:
     """Rough nanoseconds for both passes over a step, given its multiply-adds and the cells of its result.
 
-    A cell is written, kept and read again, as is its derivative, which costs more once it is out of the cache.
+    A cell is written, kept and read again, as is its derivative, which costs more outside the cache.
     """
     return 0.15 * products + cells * (2.0 + 6.0 * cells / (cells + 2e6))
 

@@ -21,8 +21,8 @@ _SAMPLES = 32
 
 
 @borrowing
-def is_dense_product(at: Ints, arena: Floats, step: Ints) -> bool:
-    """Whether BLAS beats the plain loops, which gather less and skip the zeros of `b` and the empty rows of `a`."""
+def is_dense_product(at: Ints, arena: Floats, step: np.void) -> bool:
+    """Whether BLAS beats the plain loops, which skip the zeros of `b` and the empty rows of `a`."""
     terms, columns = step["terms"], step["row"] - step["middle"]
     if step["form"] > PACKED or terms * columns < 4 * (terms + columns) or step["out_size"] * terms < 20_000:
         return False
@@ -41,14 +41,14 @@ def is_dense_product(at: Ints, arena: Floats, step: Ints) -> bool:
 
 
 def multiply_tiles(
-    at: Ints, arena: Floats, step: Ints, piece: int, pieces: int, d_b: Index, wants: tuple[bool, bool]
+    at: Ints, arena: Floats, step: np.void, piece: int, pieces: int, d_b: Index, wants: tuple[bool, bool]
 ) -> None:
     """One of `pieces` shares of out = b a. If `wants` either, then of d_a = bᵀ d_out and d_b += d_out aᵀ.
 
     The shares are runs of tiles along the row, so no two write the same cell of `out` or of `d_a`.
     """
-    outer, middle, row = np.int64(step["outer"]), np.int64(step["middle"]), np.int64(step["row"])
-    end, terms, stop = np.int64(step["end"]), np.int64(step["terms"]), stop_flag()
+    outer, middle, row = _int(step["outer"]), _int(step["middle"]), _int(step["row"])
+    end, terms, stop = _int(step["end"]), _int(step["terms"]), stop_flag()
     height, depth, width = min(row - middle, TILE), min(terms, TILE), min(end - row, TILE)
     a_space, b_space, out_space = np.empty(depth * width), np.empty(height * depth), np.empty(height * width)
     across, packed = -((row - end) // TILE), step["form"] != SCALED
@@ -81,6 +81,10 @@ def multiply_tiles(
                     _scatter(arena, step["d_a"], ps, rs, A, packed, a, q > middle)
 
 
+def _int(unsigned: np.uint64) -> int:
+    return np.int64(unsigned)  # type: ignore[return-value]
+
+
 def _tile(space: Floats, rows: Ints, columns: Ints) -> Floats:
     return space[: len(rows) * len(columns)].reshape(len(rows), len(columns))
 
@@ -105,7 +109,14 @@ def _gather(
 
 @borrowing
 def _scatter(
-    arena: Floats, address: Index, rows: Ints, columns: Ints, tensor: int, apart: bool, tile: Floats, add: bool
+    arena: Floats,
+    address: Index,
+    rows: Ints,
+    columns: Ints,
+    tensor: int,
+    apart: bool,
+    tile: Floats,
+    add: bool,
 ) -> None:
     """The inverse of `_gather`, which may `add` to what is there."""
     width, band = np.uint64(len(columns)), _band(rows, columns, tensor)

@@ -43,7 +43,9 @@ def _contract(semiring: Semiring, program: Program, arena: Floats, steps: Ints) 
 
 
 @inlined
-def collect_turn(semiring: Semiring, at: Ints, arena: Floats, step: Ints, p: Index, scratch: Index) -> None:
+def collect_turn(
+    semiring: Semiring, at: Ints, arena: Floats, step: np.void, p: Index, scratch: Index
+) -> None:
     """out[o] += a[i] b[j], for turn `p` of a step's outer loop."""
     form, row, n = step["form"], step["row"], step["end"] - step["row"]
     i = step["a"] + at[p, 1]
@@ -95,7 +97,7 @@ def distribute_turn(
     semiring: Semiring,
     at: Ints,
     arena: Floats,
-    step: Ints,
+    step: np.void,
     p: Index,
     d_b: Index,
     scratch: tuple[Index, Index],
@@ -132,7 +134,7 @@ def distribute_turn(
                 for m in range(n):
                     _add(semiring, arena, di + m, arena[do + m], b)
             if want_b:
-                total = arena[dj]
+                total: float = arena[dj]
                 for m in range(n):
                     total = plus(semiring, total, times(semiring, arena[do + m], arena[i + m]))
                 arena[dj] = total
@@ -202,7 +204,7 @@ def fill(arena: Floats, start: Index, count: Index, value: float) -> None:
         arena[np.uint64(start) + np.uint64(m)] = value
 
 
-def _add(semiring: Semiring, arena: Floats, address: int, x: float, y: float) -> None:
+def _add(semiring: Semiring, arena: Floats, address: Index, x: float, y: float) -> None:
     arena[address] = plus(semiring, arena[address], times(semiring, x, y))
 
 

@@ -97,7 +97,9 @@ def distribute_steps(
 
 
 def _share(count: np.uint64, piece: int, pieces: int) -> range:
-    return range(np.uint64(np.int64(count) * piece // pieces), np.uint64(np.int64(count) * (piece + 1) // pieces))
+    return range(
+        np.uint64(np.int64(count) * piece // pieces), np.uint64(np.int64(count) * (piece + 1) // pieces)
+    )
 
 
 @kernel
@@ -109,7 +111,7 @@ def change_scale(program: Program, arena: Floats, ranges: Floats, forward: bool)
     return _unscale(arena, program.steps[0], ranges)
 
 
-def _rescale(arena: Floats, step: Ints, ranges: Floats) -> None:
+def _rescale(arena: Floats, step: np.void, ranges: Floats) -> None:
     out = arena[step["out"] : step["out"] + step["out_size"]]
     # Positive floats are in the order of their bits, in which form this vectorises. Zero wraps round.
     bits, low, high = out.view(np.uint64), np.uint64(0x7FE << 52), np.uint64(0)
@@ -128,7 +130,7 @@ def _rescale(arena: Floats, step: Ints, ranges: Floats) -> None:
     own[EXPONENT], own[RAISED] = exponent, raised
 
 
-def _unscale(arena: Floats, step: Ints, ranges: Floats) -> float:
+def _unscale(arena: Floats, step: np.void, ranges: Floats) -> float:
     own, total = ranges[step["out_id"]], 0.0
     if own[EXPONENT] or own[RAISED]:
         d_out = arena[step["d_out"] : step["d_out"] + step["out_size"]]

@@ -47,7 +47,7 @@ def _fold_batch(job: Callable[[int], R], merge: Callable[[R, R], R], batch: rang
 
 
 def _client() -> Any:
-    """The current client, if any. A task on a worker keeps its slices, as it could wait for ever for others."""
+    """The current client, if any. A worker keeps its slices, as it could wait for ever for the others."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
             distributed.get_worker()

@@ -169,8 +169,11 @@ class Layout(Placed):
     @cached_property
     def bytes(self) -> int:
         """One run: its arena, the program, the tables packed in both forms, and copies of the result."""
-        program = 12 * self._turns + 3 * STEP.itemsize * len(self._rows) + 40 * len(self._loops)
-        return 8 * (self.size + 4 * self.table_cells + 3 * self.sizes[-1]) + program
+        return 8 * (self.size + 4 * self.table_cells + 3 * self.sizes[-1]) + self.program_bytes
+
+    @property
+    def program_bytes(self) -> int:
+        return 12 * self._turns + 3 * STEP.itemsize * len(self._rows) + 40 * len(self._loops)
 
     @cached_property
     def program(self) -> Program:

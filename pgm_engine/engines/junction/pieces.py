@@ -74,7 +74,7 @@ class Pieces:
             tiles = max(tiles, cut.pieces * (height * depth + depth * width + height * width))
         self.size = self.start + max(cut.pieces * cut.space for cut in self._cuts)
         """The arena's length."""
-        self.bytes = 8 * (self.size - layout.size + tiles)
+        self.tile_bytes = 8 * tiles
 
     @cached_property
     def runs(self) -> list[list[Run]]:
@@ -85,7 +85,9 @@ class Pieces:
             runs = []
             for first, last in pairwise([begin, *sorted(s for s in bounds if begin < s < end), end]):
                 cut = cuts[first]._replace(products=sum(cut.products for cut in cuts[first:last]))
-                runs.append(Run(program._replace(steps=program.steps[first:last]), cut, first < program.summing))
+                runs.append(
+                    Run(program._replace(steps=program.steps[first:last]), cut, first < program.summing)
+                )
             segments.append(runs)
         return segments
 
@@ -145,8 +147,13 @@ class Passes:
         call(semiring, run.program, self.arena, self.ranges, *share)
 
     def _distribute(self, run: Run, wanted: Flags, at_zeros: bool, piece: int) -> float:
-        call, share = wide.distribute_steps.sized(4 * run.cut.products / run.cut.pieces), self._share(run.cut, piece)
-        return call(self.semiring, run.program, self.arena, self.ranges, *share, run.cut.copied, wanted, at_zeros)
+        call, share = (
+            wide.distribute_steps.sized(4 * run.cut.products / run.cut.pieces),
+            self._share(run.cut, piece),
+        )
+        return call(
+            self.semiring, run.program, self.arena, self.ranges, *share, run.cut.copied, wanted, at_zeros
+        )
 
     def _distribute_pieces(self, run: Run, wanted: Flags, at_zeros: bool) -> float:
         arena, cut, step = self.arena, run.cut, run.program.steps[0]
@@ -177,7 +184,7 @@ def _blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """BLAS's own threads would cut sums by their number. The setting is shared, so the last out restores it."""
+    """BLAS's threads would cut sums by their number. The setting is global, so the last out restores it."""
     global _blas_users
     with _blas_lock:
         if not _blas_users:

@@ -23,6 +23,8 @@ _SEARCH_SHARE, _LONGEST_SEARCH, _SHORTEST_SEARCH = 0.25, 4e9, 5e6
 
 _ROOMY = 128 << 20
 """Beyond this many bytes, to recompute messages takes less time than to find memory for them."""
+_LEANER = 0.7
+"""The share of the memory to which that must bring a plan."""
 _COSTLIEST = 300
 """How many steps are looked at to choose a variable."""
 
@@ -66,7 +68,7 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
         plan = WideLayout(shapes, domains, sliced, layout, cost, limits.memory)
         if not limits.stored and (layout.bytes > _ROOMY or not plan.suits(limits.memory)):
             lean = layout.recomputing()
-            if lean.size < 0.7 * layout.size:
+            if lean.size < _LEANER * layout.size:
                 plan = WideLayout(shapes, domains, sliced, lean, cost * 4 / 3, limits.memory)
         stuck = shrink < 1 and not more
         futile = plan.fixed_bytes > limits.memory or plan.bytes < min(1.2 * plan.fixed_bytes, limits.memory)

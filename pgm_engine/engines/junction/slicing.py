@@ -51,15 +51,16 @@ class WideLayout(Placed):
         self.count = math.prod(len(self._states[v]) for v in sliced)
         """The number of slices."""
 
-        # Each running slice has a result and derivatives to hand in. The inputs are shared, in several forms.
-        shared, own = 40 * self.input_cells, 24 * (self.input_cells + inner.sizes[-1])
+        # The inputs are held in several forms. A running slice also has its own, and a result to hand in.
+        shared = 40 * self.input_cells + inner.program_bytes
+        own = 40 * self.input_cells + 40 * inner.sizes[-1] + 32 * len(inner.sizes)
         room = min(self.room(memory) - shared, _WAVE_BYTES)
-        self.wave = int(max(min(self.count, MOST_PIECES, room // (2 * (inner.bytes + own))), 1))
+        self.wave = int(max(min(self.count, MOST_PIECES, room // (16 * inner.size + own)), 1))
         """How many slices may run at once."""
         self.pieces = Pieces(inner, MOST_PIECES // self.wave)
         self.size, self.unit = self.pieces.size, inner.unit
-        self.bytes = shared + self.wave * (inner.bytes + self.pieces.bytes + own)
-        self.fixed_bytes = shared + own + 40 * inner.sizes[-1] + 400 * len(inner.sizes)
+        self.bytes = shared + self.wave * (8 * self.size + self.pieces.tile_bytes + own)
+        self.fixed_bytes = 96 * self.input_cells + 56 * inner.sizes[-1] + 450 * len(inner.sizes)
         """About the part of those that no slicing lessens."""
 
     @staticmethod
@@ -104,7 +105,9 @@ class WideLayout(Placed):
     def owners(self) -> Ints:
         """For each of those cells, its input. The others have the number of the unit, which follows those."""
         owners = np.full(self.inner.unit.stop, len(self.sizes), dtype=np.int32)
-        for t, address, size in zip(range(len(self.sizes)), self.inner.addresses, self.inner.sizes, strict=False):
+        for t, address, size in zip(
+            range(len(self.sizes)), self.inner.addresses, self.inner.sizes, strict=False
+        ):
             owners[address : address + size] = t
         return owners
 

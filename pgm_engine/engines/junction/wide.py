@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import add
@@ -51,7 +51,9 @@ class WideEngine:
         self._starts = np.array(layout.addresses[:first], dtype=np.intp) - layout.table_cells
         self._unsliced: dict[bool, Floats] = {}
 
-    def propagate(self, given: Cases, width: int = 0, semiring: Semiring = SUM_PRODUCT) -> tuple[Floats, Floats]:
+    def propagate(
+        self, given: Cases, width: int = 0, semiring: Semiring = SUM_PRODUCT
+    ) -> tuple[Floats, Floats]:
         """log P(evidence) (cases,) and the posteriors that the slots ask for (cases, width)."""
         log_p, posteriors = np.empty(len(given.soft)), np.zeros((len(given.soft), width))
         asked = given.slots[given.slots[:, POSTERIOR] >= 0]
@@ -65,7 +67,9 @@ class WideEngine:
             if log_z > -np.inf and len(asked):
                 shares = shares[asked[owners, ADDRESS] - self.layout.table_cells + within]
                 # Each is divided by its own sum, so that rounding cannot take a certainty off 1.
-                posteriors[case, asked[owners, POSTERIOR] + within] = shares / np.bincount(owners, shares)[owners]
+                posteriors[case, asked[owners, POSTERIOR] + within] = (
+                    shares / np.bincount(owners, shares)[owners]
+                )
         return log_p, posteriors
 
     def joint(self, given: Cases) -> tuple[float, Floats]:
@@ -100,16 +104,19 @@ class WideEngine:
             semiring = SUM_PRODUCT if log_z[number] - self._log_divisor >= math.log(SAFE) else LOG_SUM
             with one_blas_thread(), self._loaded(semiring, likelihoods, number) as passes:
                 passes.collect()
-                states[0, chosen == number] = layout.widen(passes.trace(uniforms[0, chosen == number]), number)
+                states[0, chosen == number] = layout.widen(
+                    passes.trace(uniforms[0, chosen == number]), number
+                )
         return log_sum(log_z[None]) + scale, states
 
     def differentiate(
         self, semiring: Semiring, given: Cases, slot: int, weights: Floats, tables: bool
     ) -> tuple[float, float, Floats]:
-        """As `Engine.differentiate`. It has no exponents, as their bound does not cover cells that are zero."""
+        """As `Engine.differentiate`. It has no exponents, whose bound does not cover cells that are zero."""
         scale, likelihoods = self._likelihoods(given, 0)
         job = partial(self._gradient, semiring, likelihoods, self._wanted(given, tables), slot, weights)
-        sums = fold(job, np.add if is_linear(semiring) else np.logaddexp, self.layout)
+        plus: Callable[[Floats, Floats], Floats] = np.add if is_linear(semiring) else np.logaddexp
+        sums = fold(job, plus, self.layout)
         return scale, float(sums[-1]), sums[:-1]
 
     def _likelihoods(self, given: Cases, case: int) -> tuple[float, Floats]:
@@ -148,8 +155,10 @@ class WideEngine:
         yield Passes(layout.pieces, semiring, arena, ranges)
         self.arenas.give_back(arena, tables)
 
-    def _posterior(self, semiring: Semiring, likelihoods: Floats, wanted: Flags | None, number: int) -> Weighted:
-        """For one slice, the posterior of the `wanted` likelihoods' cells, or with None, of the kept variables.
+    def _posterior(
+        self, semiring: Semiring, likelihoods: Floats, wanted: Flags | None, number: int
+    ) -> Weighted:
+        """One slice's posterior of the `wanted` likelihoods' cells, or with None, of the kept variables.
 
         It is worked out again in logarithms unless underflow provably changed next to nothing.
         """

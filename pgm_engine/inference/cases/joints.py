@@ -42,7 +42,9 @@ def _is_small(factors: Factors, cases: int, memory_limit: float | None) -> bool:
         return False
     with suppress(TooLargeError):
         whole = factors.whole()
-        fits = not whole.is_wide and whole.bytes + 32 * cases * factors.starts[-1] <= memory_budget(memory_limit)
+        fits = not whole.is_wide and whole.bytes + 32 * cases * factors.starts[-1] <= memory_budget(
+            memory_limit
+        )
         return fits and cases * whole.layout.cost < _PATIENCE * len(factors.nodes)
     return False
 

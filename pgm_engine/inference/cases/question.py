@@ -18,7 +18,7 @@ from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.engines.junction.search import Limits
 from pgm_engine.engines.junction.slicing import WideLayout
 from pgm_engine.engines.junction.support import possible_states
-from pgm_engine.errors import Argument, ImpossibleEvidenceError, ModelError, TooLargeError
+from pgm_engine.errors import Argument, ImpossibleEvidenceError, ModelError, Setting, TooLargeError
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.cases.negatives import folded
 from pgm_engine.inference.zeros import learned_zero_advice
@@ -26,7 +26,7 @@ from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
 from pgm_engine.lowering.blocks import BlockLeaf
 from pgm_engine.lowering.factors import Compiled, Factors
 from pgm_engine.model import Model
-from pgm_engine.resources import TIME_LIMIT, memory_budget, require_memory, require_time
+from pgm_engine.resources import TIME_LIMIT, format_bytes, memory_budget, require_memory, require_time
 
 _PLANNING_COST = 200_000
 """Rough nanoseconds a node to make a plan. One made for a single question must save more than that."""
@@ -207,7 +207,9 @@ class Question:
         if whole and not sliced and len(nodes) == len(factors.nodes):
             plan = whole
         else:
-            plan = factors.compiled(key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed, negative))
+            plan = factors.compiled(
+                key, lambda: Compiled(factors, nodes, sliced, cut, keep, summed, negative)
+            )
         if (sliced and not varied and plan.cells > _WORTH_PRUNING) or not self._serves(plan):
             plan = self._fitted(plan, prune=not varied)
         return whole if whole and cost <= plan.layout.cost else plan
@@ -227,9 +229,10 @@ class Question:
         domains = possible_states(plan.shapes, self._tables()) if prune else ()
         limits = Limits(float(memory), time, self._stored)
         plan = self.factors.compiled((plan, limits, domains), partial(plan.within, limits, domains))
-        advice = "Ask about fewer variables, observe more of them, or raise "
-        require_time(plan.layout.cost, "exact inference", advice, Argument("time_limit"), ".")
-        require_memory(plan.bytes, memory, "exact inference", advice, Argument("memory_limit"), ".")
+        advice = "Ask about fewer variables, observe more of them, or raise ", Argument("memory_limit"), "."
+        job = f"exact inference within {format_bytes(memory)}"
+        require_time(plan.layout.cost, job, *advice, " To let it run, use ", Setting("time_limit"), ".")
+        require_memory(plan.bytes, memory, "exact inference", *advice)
         return plan
 
     def _tables(self) -> list[Floats]:
