@@ -395,10 +395,9 @@ def test_every_verb_has_the_usual_refusals(verb):
         (lambda: pgm.value_of_information(ASIA, "lung", candidates="tub", costs={"xray": 1}), "no cost"),
         (lambda: pgm.query(ASIA, memory_limit=100), "method='sampling'"),
         (lambda: pgm.query(ASIA, "lung", memory_limit=100), "method='sampling'"),
-        (lambda: pgm.query(ASIA, method="gibbs"), "'exact' or 'sampling'"),
+        (lambda: pgm.query(ASIA, method="gibbs"), "'exact', 'sampling' or 'loopy'"),
         (lambda: pgm.query(ASIA, samples=1000), "draws no samples"),
-        (lambda: pgm.query(ASIA, **IMPOSSIBLE, method="sampling"), "too few samples.*impossible"),
-        (lambda: pgm.query(ASIA, evidence={"either": "yes"}, method="sampling", samples=300), "too few"),
+        (lambda: pgm.query(ASIA, **IMPOSSIBLE, method="sampling"), "cannot hold"),
         (
             lambda: pgm.query(ASIA, evidence={"tub": "no"}, do={"tub": "yes"}, method="sampling"),
             "cannot hold",

@@ -67,11 +67,11 @@ def test_a_partition_s_error_keeps_its_fields():
     assert "partition" in error.where and str(error).startswith(error.where)
 
 
-@pytest.mark.parametrize(("method", "more"), [("exact", []), ("sampling", ["tub"])])
-def test_impossible_evidence_names_the_findings_in_conflict(method, more):
+@pytest.mark.parametrize("method", ["exact", "sampling", "loopy"])
+def test_impossible_evidence_names_the_findings_in_conflict(method):
     evidence = {"lung": "yes", "tub": "no", "either": "no", "smoke": "yes"}
     error = refusal(pgm.ImpossibleEvidenceError, pgm.query, ASIA, evidence=evidence, method=method)
-    assert set(error.findings) == {"lung", "either", *more}
+    assert set(error.findings) == {"lung", "either"}
 
 
 def test_a_job_too_large_has_its_need_and_its_limit():

@@ -32,7 +32,11 @@ def query(
     do: opt.Do = None,
     evidence_file: opt.EvidenceFile = None,
     method: Annotated[
-        str, typer.Option(metavar="exact|sampling", help="Sampling estimates what is beyond exact reach.")
+        str,
+        typer.Option(
+            metavar="exact|sampling|loopy",
+            help="Sampling and loopy belief propagation approximate what is beyond exact reach.",
+        ),
     ] = "exact",
     samples: Annotated[int | None, typer.Option(help="How many to draw; 100,000 by default.")] = None,
     seed: opt.Seed = None,
@@ -46,7 +50,7 @@ def query(
     model = pgm.load(model_file)
     names, given = read_case(model, targets, evidence, likelihood, do, evidence_file)
     given |= {"method": method, "samples": samples, "seed": seed}
-    with working(PLANNING if method == "exact" else "Sampling"):
+    with working({"sampling": "Sampling", "loopy": "Passing messages"}.get(method, PLANNING)):
         posterior: Any = pgm.query(model, names or None, **given, memory_limit=memory_limit)
     errors = getattr(posterior, "standard_errors", {})
     if as_json:
@@ -57,11 +61,15 @@ def query(
                 name: dict(error) if hasattr(error, "keys") else np.asarray(error).tolist()
                 for name, error in errors.items()
             }
+        if method == "loopy":
+            document |= {"approximate": True, "converged": posterior.converged, "sweeps": posterior.sweeps}
         print_json(document)
         return
     print_posterior(posterior, errors)
     if errors:
         print(f"effective sample size {posterior.effective_sample_size:,.0f} of {posterior.samples:,}")
+    if method == "loopy":
+        print(f"approximate: {posterior.caveat}, and log P(evidence) is the Bethe estimate")
 
 
 def joint(

@@ -121,6 +121,8 @@ def _posterior(shown: Posterior) -> str:
     caption = f"log evidence {number(shown.log_evidence, 6)}"
     if size := getattr(shown, "effective_sample_size", None):
         caption = f"Estimated from samples, with an effective size of {size:,.0f}; {caption}"
+    if caveat := getattr(shown, "caveat", None):
+        caption = f"Approximate: {caveat}; Bethe {caption}"
     return table(caption, ("variable", "state", "probability"), rows, more(len(shown), count, "variables"))
 
 

@@ -12,9 +12,12 @@ from pgm_engine.lowering.factors import Factors
 
 
 def impossible_evidence(
-    factors: Factors, findings: Findings, is_impossible: Callable[[Findings], bool]
+    factors: Factors, findings: Findings, is_impossible: Callable[[Findings], bool], complete: bool = True
 ) -> ImpossibleEvidenceError:
-    """The error for impossible findings, naming a set of them from which none can be spared."""
+    """The error for impossible findings, naming a set of them from which none can be spared.
+
+    If the test is not `complete`, it may miss a conflict, and so the set may be larger.
+    """
     suspects = contradicted_family(factors, findings) or findings.names
     try:
         names = _minimal(suspects, lambda some: is_impossible(only(findings, some)))
@@ -22,7 +25,7 @@ def impossible_evidence(
         return ruled_out(factors, findings, suspects)
     if not names:
         return ImpossibleEvidenceError("the factors give every assignment weight zero", findings=())
-    return ruled_out(factors, findings, names, minimal=True)
+    return ruled_out(factors, findings, names, minimal=complete)
 
 
 def ruled_out(

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import Argument, DataError, one_of
+from pgm_engine.errors import Argument, DataError, TooLargeError, one_of
 from pgm_engine.inference.cases.estimates import estimated_posterior
 from pgm_engine.inference.cases.gaussians import exact_posterior, gaussian_joint
 from pgm_engine.inference.cases.inputs import given_inputs
 from pgm_engine.inference.cases.joints import joint_posterior
+from pgm_engine.inference.cases.loopy import loopy_posterior
 from pgm_engine.inference.cases.question import Question
+from pgm_engine.inference.cases.search import searched_explanation
 from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
 from pgm_engine.inference.cases.whole import Whole, usual_whole
 from pgm_engine.inference.results import Explanation, Joint, Posterior
@@ -29,7 +31,11 @@ from pgm_engine.model.diagram import chance_network
 Method = Callable[[Factors, Findings, list[str] | None, int | None, int | None, float | None], Posterior]
 """A way to answer `query`, given the targets' names (None for all), `samples`, `seed` and `memory_limit`."""
 
-METHODS: dict[str, Method] = {"exact": exact_posterior, "sampling": estimated_posterior}
+METHODS: dict[str, Method] = {
+    "exact": exact_posterior,
+    "sampling": estimated_posterior,
+    "loopy": loopy_posterior,
+}
 _METHOD_NAMES = tuple(METHODS)
 
 
@@ -40,7 +46,7 @@ def query(
     *,
     likelihood: Given = None,
     do: Given = None,
-    method: Literal["exact", "sampling"] = "exact",
+    method: Literal["exact", "sampling", "loopy"] = "exact",
     samples: int | None = None,
     seed: int | None = None,
     memory_limit: float | None = None,
@@ -54,14 +60,16 @@ def query(
         likelihood: {name: a weight for each state}, which is virtual evidence.
         do: {name: the value that an intervention gives it}.
         method: "exact", or "sampling" for an estimate on a Bayesian network beyond exact reach, or with
-            a numeric parent that is not observed.
+            a numeric parent that is not observed. "loopy" is loopy belief propagation, which is quick on any
+            network and approximate where there are loops.
         samples: The number of weighted draws for an estimate.
         seed: Makes the draws repeatable.
         memory_limit: The most bytes to use; by default, half of the machine's memory.
 
     Returns:
         A `Posterior`, which maps each target to its distribution or its moments, and has `log_evidence`. An
-        estimate also has `standard_errors` and an `effective_sample_size`.
+        estimate also has `standard_errors` and an `effective_sample_size`. A loopy answer has `converged`
+        and `sweeps`, and its `log_evidence` is the Bethe estimate.
 
     Raises:
         ModelError: The model is of another kind, or lacks parameters.
@@ -146,7 +154,8 @@ def mpe(
     """The most probable explanation: the best joint value of all discrete variables.
 
     Continuous nodes that are not observed are summed out. A wholly Gaussian network gives the mean of
-    each column, which is also the most probable value.
+    each column, which is also the most probable value. Where the junction tree is too wide, toulbar2 searches
+    for the answer, if `pgm_engine[toulbar2]` is installed. Only an answer that it proves best is returned.
 
     Args:
         model: A Bayesian or Markov network.
@@ -173,7 +182,10 @@ def mpe(
     if model.derived(has_only_gaussians):
         return _means(factors, findings, memory_limit)
     lowered = given_inputs(factors, findings, factors.vocabulary.states, memory_limit)
-    question = Question(*lowered, None, memory_limit, summed=factors.helpers)
+    try:
+        question = Question(*lowered, None, memory_limit, summed=factors.helpers)
+    except TooLargeError as error:
+        return searched_explanation(*lowered, memory_limit, error)
     log_p, states = question.engine.maximise(question.cases)
     if log_p[0] == -np.inf:
         question.refuse()

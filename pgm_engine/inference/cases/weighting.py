@@ -1,30 +1,27 @@
-"""Likelihood weighting (Fung and Chang, 1989; Shachter and Peot, 1989), for networks beyond exact reach."""
+"""Importance sampling, for networks beyond exact reach."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, log
-from pgm_engine.chance import generator
+from pgm_engine.chance import cumulative, generator
 from pgm_engine.cpds import Continuous
 from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.data.dataset import blank_rows
 from pgm_engine.data.evidence import Findings
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.engines.junction.schedule import Scope
-from pgm_engine.errors import ImpossibleEvidenceError, ModelError, PGMError, whole_number
-from pgm_engine.inference.ancestral import Sampler
-from pgm_engine.inference.cases.conflict import contradicted_family, ruled_out
-from pgm_engine.inference.cases.question import soft_logs
+from pgm_engine.engines.loopy.buckets import over
+from pgm_engine.errors import Argument, ModelError, PGMError, whole_number
+from pgm_engine.inference.cases.proposals import Ancestors, draw_upper_part
 from pgm_engine.inference.results import Distribution, Moments, Place, Posterior, places
 from pgm_engine.inference.simulation import Simulation, Term, simulation_row, weighted_moments
-from pgm_engine.inference.zeros import learned_zero_advice
-from pgm_engine.kernels.families import Families, add_counts, add_scores, families
+from pgm_engine.kernels.families import add_counts, draw_rows
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.lowering.givens import missing_givens, refuse_missing
 from pgm_engine.model import Network, Node
@@ -38,7 +35,7 @@ _MAX_TASKS = 16
 
 
 class _Sums(NamedTuple):
-    """Of the weights and of their squares, by cell and last in all. Weights are divided by exp(`scale`)."""
+    """Of the weights and their squares, by cell and last in all. The largest, exp(`scale`), is 1 here."""
 
     scale: float
     weights: Floats
@@ -68,6 +65,8 @@ class Estimate(Posterior):
         self.samples, self._squares = samples, sums.squares / total**2
         self.effective_sample_size = 1 / self._squares.item(-1)
         """How many unweighted samples would be as good."""
+        self._missed = 2 / total
+        """The samples do not show what they missed, so errors allow for two more as heavy as the heaviest."""
 
     def __getitem__(self, name: str) -> Any:
         return self._drawn[name][0] if name in self._drawn else super().__getitem__(name)
@@ -80,8 +79,7 @@ class Estimate(Posterior):
             p, squares = self._row[cells], self._squares[cells]
             if states is not None:
                 variance = squares * (1 - p) ** 2 + np.maximum(self._squares[-1] - squares, 0) * p**2
-                # A state that no sample reached is rare, which is not to say impossible.
-                error = np.maximum(np.sqrt(variance), self._squares[-1])
+                error = np.sqrt(variance + self._missed**2)
                 given = name in self.findings.hard or name in self.findings.do
                 errors[name] = Distribution(name, states, error * (not given))
             elif name in self._drawn:
@@ -93,7 +91,8 @@ class Estimate(Posterior):
                 deviations = means - self[name].mean
                 if node.domain.periodic:  # what lies across the mean direction turns it
                     deviations = (1 - variances) * np.sin(deviations) / max(1 - self[name].variance, 1e-16)
-                error = np.sqrt(squares @ deviations**2) * np.isnan(values)
+                variance = squares @ deviations**2 + self._missed**2 * (deviations**2).max(axis=0)
+                error = np.sqrt(variance) * np.isnan(values)
                 errors[name] = error if node.columns else error.item()
         return errors
 
@@ -105,7 +104,7 @@ class Estimate(Posterior):
         )
 
 
-def likelihood_weighting(
+def importance_sampling(
     factors: Factors,
     findings: Findings,
     names: list[str] | None,
@@ -113,36 +112,33 @@ def likelihood_weighting(
     seed: int | None,
     memory_limit: float | None,
 ) -> Estimate:
-    """Draw the unobserved nodes from their tables, and weigh each draw by the likelihood of the findings."""
+    """Draw the findings' ancestors from a proposal that heeds them, and the rest from their tables."""
     model, index = factors.model, factors.index
     if not isinstance(model, Network):
-        raise ModelError("sampling draws parents before children, and a Markov network has no such order")
-    samples = DEFAULT_SAMPLES if samples is None else whole_number(samples, "samples", LEAST_EFFECTIVE)
-    sampler = Sampler(model, findings.hard | findings.do, memory_limit)
-    rng, names = generator(seed), list(model.nodes if names is None else dict.fromkeys(names))
-    if contradicted := contradicted_family(factors, findings):
-        advice = learned_zero_advice(model, lambda m: not contradicted_family(m.derived(Factors), findings))
-        raise ImpossibleEvidenceError(ruled_out(factors, findings, contradicted), advice)
-
-    def over(scopes: Iterable[Scope]) -> Families:
-        return families(
-            [(sampler.columns[factors.nodes[v].name], factors.cards[v], 0) for v in s] for s in scopes
+        raise ModelError(
+            "sampling draws parents before children, and a Markov network has no such order; use ",
+            Argument("method", "loopy"),
         )
+    samples = DEFAULT_SAMPLES if samples is None else whole_number(samples, "samples", LEAST_EFFECTIVE)
+    rng, names = generator(seed), list(model.nodes if names is None else dict.fromkeys(names))
+    ancestors = Ancestors(factors, findings, memory_limit)
+    barren = [
+        v for v in map(index.__getitem__, model.order) if v in factors.scopes and v not in ancestors.nodes
+    ]
 
-    observed = [index[name] for name in findings.hard if name not in findings.do]
-    soft = soft_logs(factors, findings)
-    weighed = over(
-        [*(factors.scopes[v] for v in observed), *(factors.likelihoods[index[name]] for name in soft)]
-    )
-    logs = np.concatenate([*(log(factors.tables[v]).ravel() for v in observed), *soft.values(), np.empty(0)])
-    counted = over([*(factors.likelihoods[index[name]] for name in names), ()])
+    below = over(factors.cards, [factors.scopes[v] for v in barren])
+    counted = over(factors.cards, [*(factors.likelihoods[index[name]] for name in names), ()])
     chunk = max(_CHUNK_CELLS // len(factors.nodes), 256)
-    each = min(chunk, samples) * (12 * len(factors.nodes) + 32) + 80 * int(counted.starts[-1])
-    most = tasks_within(require_memory(each + logs.nbytes, sampler.spare, "sampling"), each)
+    each = min(chunk, samples) * (20 * len(factors.nodes) + 128) + 80 * int(counted.starts[-1])
+    most = tasks_within(require_memory(each + 16 * int(below.starts[-1]), ancestors.spare, "sampling"), each)
+    tables = np.concatenate([*(cumulative(factors.tables[v]).ravel() for v in barren), np.empty(0)])
 
     def draw(count: int, own: np.random.Generator) -> _Sums:
-        codes, log_weights = sampler.draw(np.ones(count, dtype=bool), own), np.zeros(count)
-        add_scores(weighed, codes, logs, log_weights)
+        codes, log_weights = ancestors.draw(count, own)
+        uniforms = own.random((count, len(barren)))
+        draw_rows.sized(10 * uniforms.size)(
+            below, tables, (-1, 0), np.ones(count, dtype=bool), uniforms, codes
+        )
         sums = _Sums(float(log_weights.max(initial=-1e300)), *np.zeros((2, counted.starts[-1])))
         weights = np.exp(log_weights - sums.scale)
         add_counts(counted, codes, weights, sums.weights)
@@ -167,7 +163,7 @@ def weigh_simulations(
     seed: int | None,
     memory_limit: float | None,
 ) -> Estimate:
-    """`likelihood_weighting` with noisy nodes, or where a numeric parent is unobserved and is drawn too."""
+    """`importance_sampling` with noisy nodes, or where a numeric parent is unobserved and is drawn too."""
     samples = DEFAULT_SAMPLES if samples is None else whole_number(samples, "samples", LEAST_EFFECTIVE)
     names, nodes = list(model.nodes if names is None else dict.fromkeys(names)), model.nodes
     cut = [*findings.do, *findings.set_values]
@@ -175,7 +171,7 @@ def weigh_simulations(
     model = Network.unchecked(
         {v: nodes[v] for v in nodes if v in kept}, (v for v in model.order if v in kept)
     )
-    require_memory(samples * simulation_row(model) + 64 * _CHUNK_CELLS, memory_limit, "sampling")
+    spare = require_memory(samples * simulation_row(model) + 64 * _CHUNK_CELLS, memory_limit, "sampling")
     needed = model.ancestors([*names, *findings.names], cut)
     data = blank_rows(samples).with_constants(
         findings.hard | findings.do, findings.values | findings.set_values
@@ -183,13 +179,14 @@ def weigh_simulations(
     for name in missing_givens(model, data):
         if name in needed and nodes[name].role == "input":
             refuse_missing(nodes[name], "")
-    simulation = Simulation(model, data)
-    simulation.run(generator(seed), needed)
-    log_weights = np.zeros(samples)
-    for name, logs in findings.soft.items():
-        log_weights += logs[simulation.codes[name]]
-    for name in (v for v in (*findings.hard, *findings.values) if v not in cut and nodes[v].role == "chance"):
-        log_weights += _log_likelihoods(simulation, nodes[name], findings)
+    rng, simulation = generator(seed), Simulation(model, data)
+    log_weights, weighed = draw_upper_part(model, findings, simulation.codes, samples, rng, spare)
+    simulation.run(rng, needed)
+    for name in (v for v in findings.soft if v not in weighed):
+        log_weights += findings.soft[name][simulation.codes[name]]
+    for name in (*findings.hard, *findings.values):
+        if name not in weighed and name not in cut and nodes[name].role == "chance":
+            log_weights += _log_likelihoods(simulation, nodes[name], findings)
     scale = float(log_weights.max(initial=-1e300))
     weights, sizes = np.exp(log_weights - scale), [len(nodes[name].states) for name in names]
 

@@ -1,0 +1,1 @@
+"""Loopy belief propagation, and the proposal for importance sampling that its messages give."""
