@@ -18,6 +18,7 @@ SUITES = [
     "hierarchy",
     "formats",
     "analysis",
+    "approximate",
     "noisy",
     "decisions",
     "classifiers",
