@@ -12,7 +12,7 @@ from networks import CASES, Enumeration, random_findings, random_markov_network,
 import pgm_engine as pgm
 from pgm_engine.data.evidence import read_findings
 from pgm_engine.engines import toulbar2
-from pgm_engine.inference.cases.search import searched_explanation
+from pgm_engine.inference.cases import search as searching
 from pgm_engine.lowering.factors import Factors
 
 pytest.importorskip("pytoulbar2")
@@ -22,7 +22,7 @@ YES_NO = ["yes", "no"]
 def search(net, evidence=None, likelihood=None, do=None):
     factors = net.derived(Factors)
     findings = read_findings(factors.vocabulary, evidence, likelihood, do)
-    return searched_explanation(factors, findings, None, pgm.TooLargeError("Too wide."))
+    return searching.searched_explanation(factors, findings, None, pgm.TooLargeError("Too wide."))
 
 
 def complete(size, table):
@@ -76,6 +76,16 @@ def test_mpe_answers_beyond_the_tree_in_silence_and_tells_a_near_tie(capfd, tmp_
     assert "log P(explanation, evidence) = 1673.95" in run_pgm(capfd, "mpe", tmp_path / "wide.uai")[1]
 
 
+def test_a_slow_plan_waits_for_the_search_and_runs_if_that_fails(monkeypatch):
+    net, answers, maximise = pgm.example("asia"), [], toulbar2.maximise
+    truth = pgm.mpe(net, {"dysp": "yes"}).assignment
+    monkeypatch.setattr(searching, "SLOW", 0)
+    monkeypatch.setattr(toulbar2, "maximise", lambda *given: answers.append(maximise(*given)) or answers[-1])
+    assert pgm.mpe(net, {"dysp": "yes"}).assignment == truth and len(answers) == 1
+    monkeypatch.setattr(toulbar2, "_PROGRAM", "raise SystemExit(1)")
+    assert pgm.mpe(net, {"dysp": "yes"}).assignment == truth and len(answers) == 1
+
+
 def test_a_conflict_that_only_the_search_finds():
     with pytest.raises(pgm.ImpossibleEvidenceError, match="every assignment weight zero"):
         search(complete(3, lambda: 1 - np.eye(2)))
@@ -91,7 +101,7 @@ def test_an_answer_that_rests_on_a_capped_cost_is_refused(monkeypatch):
 @pytest.mark.parametrize("stopped_by", ["us", "its own timer"])
 def test_an_unfinished_search_is_refused(monkeypatch, stopped_by):
     if stopped_by == "us":
-        monkeypatch.setattr(toulbar2, "SECONDS", 0)
+        monkeypatch.setattr(searching, "MOST_SECONDS", 0)
     else:  # it then returns its best so far
         monkeypatch.setattr(toulbar2, "_PROGRAM", toulbar2._PROGRAM.replace("int(seconds)", "1"))
     with pytest.raises(pgm.TooLargeError, match="proved no explanation best"):

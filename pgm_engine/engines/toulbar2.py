@@ -20,12 +20,10 @@ import numpy as np
 
 from pgm_engine.arrays import Ints
 from pgm_engine.engines.potentials import Potential
-from pgm_engine.errors import Argument, PGMError, TooLargeError
+from pgm_engine.errors import Argument, TooLargeError
 from pgm_engine.interrupts import STOPS
 from pgm_engine.resources import format_bytes, memory_budget
 
-SECONDS = 60
-"""Of processor time, for the search."""
 UNIT = 1e-9
 """toulbar2 adds whole numbers, so each potential's logarithms are rounded to this."""
 CELL_BYTES = 100
@@ -55,11 +53,11 @@ def is_installed() -> bool:
 
 
 def maximise(
-    cards: Sequence[int], potentials: Sequence[Potential], memory_limit: float | None
+    cards: Sequence[int], potentials: Sequence[Potential], memory_limit: float | None, seconds: int
 ) -> dict[int, int] | None:
     """The best code of each variable in a scope, or None if the product is 0 everywhere.
 
-    Without a proof within the limits of time and memory, it raises `TooLargeError`.
+    Without a proof within the memory limit and `seconds` of processor time, it raises `TooLargeError`.
     """
     if any(logs.max() == -np.inf for _, logs in potentials):
         return None
@@ -71,7 +69,7 @@ def maximise(
     scopes = [[numbers[v] for v in scope] for scope, _ in potentials]
     with tempfile.TemporaryDirectory() as folder:
         _write(Path(folder, "problem.wcsp"), [cards[v] for v in numbers], scopes, costs)
-        codes = _solve(Path(folder), memory_budget(memory_limit))
+        codes = _solve(Path(folder), memory_budget(memory_limit), seconds)
     if codes is None:
         return None
     # Capping only lowers costs, so a best answer that met no cap is also best without them.
@@ -108,13 +106,13 @@ def _write(path: Path, cards: list[int], scopes: list[list[int]], costs: list[In
                 file.writelines(" ".join(map(str, row)) + "\n" for row in rows)
 
 
-def _solve(folder: Path, limit: float) -> list[int] | None:
+def _solve(folder: Path, limit: float, seconds: int) -> list[int] | None:
     import psutil
 
     answer, log = folder / "answer.json", folder / "log.txt"
-    command = [sys.executable, "-c", _PROGRAM, "problem.wcsp", answer.name, str(SECONDS)]
+    command = [sys.executable, "-c", _PROGRAM, "problem.wcsp", answer.name, str(seconds)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    late = TooLargeError(f"toulbar2 proved no explanation best in {SECONDS} seconds.")
+    late = TooLargeError(f"toulbar2 proved no explanation best in {seconds} seconds.")
     with log.open("wb") as output:
         child = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=folder, env=environment
@@ -125,7 +123,7 @@ def _solve(folder: Path, limit: float) -> list[int] | None:
                 raise KeyboardInterrupt
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(child.pid)
-                if sum(process.cpu_times()[:2]) > SECONDS:
+                if sum(process.cpu_times()[:2]) > seconds:
                     raise late
                 if process.memory_info().rss > limit + _LIBRARY_BYTES:
                     passed = f"toulbar2's search outgrew the {format_bytes(limit)} left of "
@@ -136,7 +134,7 @@ def _solve(folder: Path, limit: float) -> list[int] | None:
         child.wait()
     if child.returncode or not answer.exists():
         last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise PGMError(f"toulbar2 failed with status {child.returncode}: {last}")
+        raise TooLargeError(f"toulbar2 failed with status {child.returncode}: {last}")
     codes, proved = json.loads(answer.read_text())
     if not proved:
         raise late

@@ -18,7 +18,7 @@ from pgm_engine.inference.cases.inputs import given_inputs
 from pgm_engine.inference.cases.joints import joint_posterior
 from pgm_engine.inference.cases.loopy import loopy_posterior
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.inference.cases.search import searched_explanation
+from pgm_engine.inference.cases.search import quicker_explanation, searched_explanation
 from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
 from pgm_engine.inference.cases.whole import Whole, usual_whole
 from pgm_engine.inference.results import Explanation, Joint, Posterior
@@ -186,6 +186,8 @@ def mpe(
         question = Question(*lowered, None, memory_limit, summed=factors.helpers)
     except TooLargeError as error:
         return searched_explanation(*lowered, memory_limit, error)
+    if found := quicker_explanation(*lowered, memory_limit, question.plan.layout.cost):
+        return found
     log_p, states = question.engine.maximise(question.cases)
     if log_p[0] == -np.inf:
         question.refuse()
