@@ -8,6 +8,7 @@ from pathlib import Path
 
 SUITES = [
     "queries",
+    "wide",
     "learning",
     "sequences",
     "dynamic",

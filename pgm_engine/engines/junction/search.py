@@ -58,7 +58,8 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
     inner, sliced, count, shrink = restricted(shapes, domains), list[int](), 1, 1.0
     while True:
         steps = _Steps(inner, tree, count)
-        if more := steps.slice(shrink, 0 if limits.stored else _FRESH_CELL):
+        price = 0 if limits.stored or steps.cost > 10 * limits.time else _FRESH_CELL
+        if more := steps.slice(shrink, price):
             sliced, count = sliced + more, steps.count
             inner, patience = restricted(shapes, domains, sliced), _patience(limits.time, 0, count, 0.4)
             if patience(steps.cost / count) > _SHORTEST_SEARCH:

@@ -179,7 +179,7 @@ class WideEngine:
             if wanted is None:
                 shares = result / total if linear else np.exp(result - total)
             else:
-                cells, inputs = self._cells(wanted), layout.inner.program.inputs
+                cells, inputs = self._cells(wanted, layout.inner.table_cells), layout.inner.program.inputs
                 values, derivatives = passes.arena[cells], passes.arena[cells + inputs]
                 shares = np.zeros(len(likelihoods))
                 shares[layout.sources(number)[cells] - layout.table_cells] = (
@@ -191,9 +191,9 @@ class WideEngine:
             shares[shares < 2 * error] = 0  # what was impossible stays so
         return log_z, shares
 
-    def _cells(self, wanted: Flags) -> Ints:
-        """Where the wanted inputs lie in an arena."""
-        return np.flatnonzero(wanted[self.layout.owners])
+    def _cells(self, wanted: Flags, start: int = 0) -> Ints:
+        """Where the wanted inputs lie in an arena, from `start` on."""
+        return start + np.flatnonzero(wanted[self.layout.owners[start:]])
 
     def _log_z(self, likelihoods: Floats, number: int) -> list[float]:
         return [self._posterior(SUM_PRODUCT, likelihoods, None, number)[0]]
