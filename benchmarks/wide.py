@@ -26,7 +26,7 @@ from pgm_engine.formats.uai import read_evidence
 
 RELEASE = "be0ce42"
 MEMORY, PATIENCE = 2e9, 60
-"""The bytes and the seconds that a run may take. One that needs more, or is refused, counts as those seconds."""
+"""The bytes and the seconds that a run may take. One with no answer counts as those seconds."""
 ROOT = Path(__file__).parent.parent
 
 

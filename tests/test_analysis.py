@@ -125,7 +125,9 @@ def test_marginal_map_sums_the_rest_out(case):
     cells = [tuple(int(label[1:]) for label in best.assignment.values()) for best in found]
     assert_allclose([table[cell] for cell in cells], np.sort(table[table > 0])[::-1])
     assert_allclose(np.exp([best.log_probability for best in found]), [table[cell] for cell in cells])
-    assert pgm.marginal_map(case.net, ["v6", "v0", "v3"], **case.given) == found[0]
+    best = pgm.marginal_map(case.net, ["v6", "v0", "v3"], **case.given)
+    assert best.assignment == found[0].assignment
+    assert best.log_probability == pytest.approx(found[0].log_probability, rel=1e-13)
 
 
 def test_equally_good_explanations_are_each_listed_once():

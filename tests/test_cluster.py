@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import run_pgm
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster
 from test_wide import clique
 
 import pgm_engine as pgm
@@ -325,12 +325,17 @@ def test_dask_is_imported_only_for_a_dask_collection():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
 def test_a_wide_model_s_slices_run_on_the_workers(address, tmp_path, capsys):
     pgm.save(clique([4] * 10), path := tmp_path / "clique.uai")
     net = pgm.load(path)
     here = pgm.query(net, memory_limit=2e6).to_dict()
-    with Client(address) as client, get_task_stream(client) as stream:
+    with Client(address) as client:
+        before = tasks_run(client)
         assert pgm.query(net, memory_limit=2e6).to_dict() == here
-    assert len(stream.data) > 4
+        assert tasks_run(client) > before + 4
     words = "query", path, "0", "--memory-limit", "2MB"
     assert run_pgm(capsys, *words, "--scheduler", address) == run_pgm(capsys, *words)

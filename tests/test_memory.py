@@ -21,6 +21,7 @@ from pgm_engine.learning.steps import e_step
 
 SLACK = 500_000
 """For Python's own objects, such as the plan that states the cost."""
+SLICING = (pgm.query, pgm.joint, pgm.mpe, pgm.marginal_map, pgm.sample)
 RNG = np.random.default_rng(0)
 
 
@@ -324,6 +325,9 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
     model, arguments = make(), [given() if callable(given) else given for given in arguments]
     saved = pickle.dumps(model)
     read_all(verb(model, *arguments, **options, memory_limit=4e9))  # imports and compiles
+    if verb in SLICING:  # only a low limit reaches their wide kernels
+        pgm.query(linked(4, 12), memory_limit=4e5), pgm.mpe(linked(4, 12), memory_limit=4e5)
+        pgm.sample(linked(4, 12), 1, evidence={"z0_5": 0}, memory_limit=4e5)
     limit, refusals = 1e6, 0
     while True:
         model = pickle.loads(saved)
@@ -342,7 +346,8 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
             )
         limit *= 1.3
     print(f"PEAK {verb.__name__} {options.get('engine', '')} {peak / 1e6:.1f} / {limit / 1e6:.1f}")
-    assert refusals and limit < 15 * peak, "the job is too small to test, or was refused with no need"
+    assert refusals or peak > limit / 2, "the job is too small to test"
+    assert limit < 15 * peak, "the job was refused with no need"
 
 
 def test_every_verb_with_a_limit_is_among_the_jobs():

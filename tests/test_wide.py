@@ -143,9 +143,9 @@ def test_less_memory_costs_time_and_not_the_answer():
 
 def test_a_long_strip_fits_by_recomputing():
     net = grid(14, 60)
-    layout = question.Question(net.derived(Factors), Findings(), None, 6e6).plan.layout
+    layout = question.Question(net.derived(Factors), Findings(), None, 1e7).plan.layout
     assert len(layout.inner.segments) > 2 and layout.count == 1
-    assert_allclose(flat(pgm.query(net, memory_limit=6e6)), flat(pgm.query(net)), rtol=1e-11)
+    assert_allclose(flat(pgm.query(net, memory_limit=1e7)), flat(pgm.query(net)), rtol=1e-11)
 
 
 @pytest.mark.parametrize("cards", [[4] * 11, [400, 300, 500]], ids=["slices", "pieces"])

@@ -27,7 +27,6 @@ from pgm_engine.engines.junction.wide import WideEngine
 from pgm_engine.errors import ModelError, TooLargeError
 from pgm_engine.lowering.chains import Chains
 from pgm_engine.model import MarkovNetwork, Model, Network, Node
-from pgm_engine.resources import DEFAULT_TIME_LIMIT
 
 T = TypeVar("T")
 
@@ -283,7 +282,7 @@ class Compiled:
         # A Bayesian network's plans also serve other numbers, and derivatives at its zeros.
         fixed = not self.factors.directed and not self.sliced
         domains = possible_states(self.shapes, list(self.factors.tables.values())) if fixed else ()
-        return domains, self._tree(domains, 1e9 * DEFAULT_TIME_LIMIT)
+        return domains, self._tree(domains, Limits().time)
 
     def _tree(self, domains: Domains, time: float) -> Schedule:
         shapes, order = restricted(self.shapes, domains), self._order

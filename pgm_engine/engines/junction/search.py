@@ -11,9 +11,10 @@ import numpy as np
 from pgm_engine.engines.junction.annealing import annealed, scopes_of
 from pgm_engine.engines.junction.layout import Layout, Shapes
 from pgm_engine.engines.junction.schedule import Schedule
-from pgm_engine.engines.junction.slicing import WideLayout, restricted
+from pgm_engine.engines.junction.slicing import MAX_BYTES, WideLayout, restricted
 from pgm_engine.engines.junction.support import Domains
 from pgm_engine.kernels.annealing import step_cost
+from pgm_engine.resources import DEFAULT_TIME_LIMIT
 
 # Rough nanoseconds, over both passes.
 _FRESH_CELL = 8.0
@@ -31,7 +32,7 @@ _COSTLIEST = 300
 
 class Limits(NamedTuple):
     memory: float = math.inf
-    time: float = math.inf
+    time: float = 1e9 * DEFAULT_TIME_LIMIT
     """In nanoseconds. The search gives up on a job that would take longer."""
     stored: bool = False
     """Whether all of a slice's messages must be there at once."""
@@ -56,6 +57,7 @@ def tree_order(shapes: Shapes, tree: Schedule) -> list[int]:
 def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits) -> WideLayout:
     """A plan within the limits, or else the nearest to that. `tree` is for the restricted shapes."""
     inner, sliced, count, shrink = restricted(shapes, domains), list[int](), 1, 1.0
+    tight: WideLayout | None = None  # it fits, but with little to spare
     while True:
         steps = _Steps(inner, tree, count)
         price = 0 if limits.stored or steps.cost > 10 * limits.time else _FRESH_CELL
@@ -71,11 +73,15 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
             lean = layout.recomputing()
             if lean.size < _LEANER * layout.size:
                 plan = WideLayout(shapes, domains, sliced, lean, cost * 4 / 3, limits.memory)
+        if tight and plan.cost > min(2 * tight.cost, limits.time):
+            return tight
+        if plan.bytes <= min(limits.memory, MAX_BYTES):
+            tight = tight or plan
         stuck = shrink < 1 and not more
         futile = plan.fixed_bytes > limits.memory or plan.bytes < min(1.2 * plan.fixed_bytes, limits.memory)
         if plan.suits(limits.memory) or plan.cost > limits.time or stuck or futile:
             return plan
-        shrink = min(0.75 * plan.room(limits.memory) / plan.bytes, 0.7)
+        shrink = max(min(plan.room(limits.memory) / plan.bytes, 0.7), 0.01)
 
 
 def _patience(time: float, reused: float, count: int = 1, share: float = 1.0) -> Callable[[float], float]:

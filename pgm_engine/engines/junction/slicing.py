@@ -20,7 +20,7 @@ from pgm_engine.engines.junction.support import Domains
 
 _WAVE_BYTES = 256 << 20
 """Slices run side by side only as far as they fit in this."""
-_MAX_BYTES = 8 << 32
+MAX_BYTES = 8 << 32
 """No message of a plan within this has more cells than the kernels can count."""
 
 
@@ -66,7 +66,7 @@ class WideLayout(Placed):
     @staticmethod
     def room(memory: float) -> float:
         """A quarter of a limit is left for what a verb needs beside its plan."""
-        return min(0.75 * memory, _MAX_BYTES)
+        return min(0.75 * memory, MAX_BYTES)
 
     def suits(self, memory: float) -> bool:
         return self.bytes <= self.room(memory)

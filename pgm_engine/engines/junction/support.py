@@ -29,10 +29,10 @@ def possible_states(shapes: Shapes, tables: Sequence[Floats]) -> Domains:
         scope, table = shapes.tables[k := pending.pop()], tables[k]
         for axis, v in enumerate(scope):
             table = table.take(domains[v], axis) if v in domains else table
-        cells = np.nonzero(table) if scope else ()
-        for v, length, used in zip(scope, table.shape, cells, strict=True):
+        for axis, v in enumerate(scope):
+            used = table.any(axis=(*range(axis), *range(axis + 1, len(scope))))
             # If nothing is possible, any one state shows that.
-            if len(kept := sorted(set(used.tolist())) or [0]) < length:
+            if len(kept := np.flatnonzero(used).tolist() or [0]) < (length := table.shape[axis]):
                 states = domains.get(v, range(length))
                 domains[v] = tuple(states[state] for state in kept)
                 pending.update(holders[v])

@@ -107,7 +107,7 @@ def explain(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> found = pgm.explain(pgm.example("asia"), "lung", "yes", evidence={"smoke": "yes", "xray": "yes"})

@@ -69,7 +69,7 @@ def value_of_information(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.value_of_information(pgm.example("asia"), "lung", candidates=["dysp", "xray"]).round(3).to_dict()

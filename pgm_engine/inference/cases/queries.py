@@ -75,7 +75,7 @@ def query(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.query(pgm.example("asia"), "lung", evidence={"xray": "yes"})["lung"]
@@ -125,7 +125,7 @@ def joint(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> round(pgm.joint(pgm.example("sprinkler"), ["rain", "sprinkler"])["yes", "on"], 4)
@@ -171,7 +171,7 @@ def mpe(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.mpe(pgm.example("sprinkler"), evidence={"grass": "wet"}).assignment

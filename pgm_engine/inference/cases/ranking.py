@@ -51,7 +51,7 @@ def top_explanations(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> found = pgm.top_explanations(pgm.example("sprinkler"), 2, evidence={"grass": "wet"})
@@ -110,7 +110,7 @@ def marginal_map(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.marginal_map(pgm.example("asia"), ["lung", "bronc"], evidence={"dysp": "yes"}).assignment

@@ -207,7 +207,7 @@ def sensitivity(
         ModelError: The model is of another kind, or lacks parameters.
         DataError: A name or a value does not fit the model.
         ImpossibleEvidenceError: The evidence has probability zero.
-        TooLargeError: The job does not fit in `memory_limit`.
+        TooLargeError: The job cannot fit in `memory_limit`, or would pass the `time_limit`.
 
     >>> import pgm_engine as pgm
     >>> pgm.sensitivity(pgm.example("asia"), "lung", "yes")["smoke"].round(2)
