@@ -23,6 +23,7 @@ HELP = {
     "By default, the least gap.",
     "likelihood": "{node: (rows, states) array}, a likelihood of each state for each row or step, such as "
     "a classifier's scores.",
+    "interventions": 'The column that names the variable that was set in each row, or is empty or "none".',
     "ignore": "Columns to leave out.",
     "missing": "The values that mark a missing one, such as -999.",
     "decimal": '"." or ",", for numbers that are written as text.',

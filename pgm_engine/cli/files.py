@@ -56,6 +56,9 @@ Likelihoods = Annotated[
         "--likelihood", metavar="NAME=FILE", help="A likelihood of each state (columns) for each row."
     ),
 ]
+Interventions = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that names the variable set in each row.")
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers can open the files."),
@@ -64,9 +67,10 @@ Scheduler = Annotated[
 
 def reading(arguments: dict[str, Any]) -> Any:
     """The options on how to read, from among a command's arguments."""
-    from pgm_engine.data.reader import Reading
+    from pgm_engine.data.reader import ExperimentReading
 
-    options = {key: arguments[key] for key in Reading.__optional_keys__ if arguments.get(key) is not None}
+    keys = ExperimentReading.__optional_keys__
+    options = {key: arguments[key] for key in keys if arguments.get(key) is not None}
     if pairs := [word.partition("=") for word in options.pop("likelihood", ())]:
         options["likelihood"] = files = {name: Path(file) for name, _, file in pairs if name and file}
         if len(files) < len(pairs):

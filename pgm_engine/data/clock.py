@@ -71,7 +71,7 @@ class Clock:
         skipped[places] = False
         padded = data.take(np.cumsum(~skipped) - 1)
         padded.codes[:, skipped] = MISSING
-        for arrays, blank in ((padded.values, np.nan), (padded.soft, 0.0)):
+        for arrays, blank in ((padded.values, np.nan), (padded.soft, 0.0), (padded.intervened, False)):
             for array in arrays.values():
                 array[skipped] = blank
         name = data.where

@@ -34,6 +34,8 @@ class Dataset:
     """(sequences + 1,) the rows at which sequences begin and end."""
     soft: dict[str, Floats] = field(default_factory=dict)
     """(rows, states) virtual evidence, in logarithms. A row of zeros says nothing."""
+    intervened: dict[str, Flags] = field(default_factory=dict)
+    """(rows,) where an experiment set a variable, for each one that it ever set."""
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -43,6 +45,11 @@ class Dataset:
         """The discrete variables with a missing cell."""
         lowest = self.codes.min(axis=1, initial=0).tolist()
         return frozenset(name for name, column in self.columns.items() if lowest[column] == MISSING)
+
+    def gaps(self, name: str) -> Flags:
+        """(rows,) whether a variable lacks its value, or any part of it."""
+        missing = np.isnan(self.values[name]).any(axis=1) if name in self.values else self.column(name) < 0
+        return np.asarray(missing)
 
     def observed_rows(self) -> Flags:
         """(rows,) whether a row has any value at all."""
@@ -69,6 +76,7 @@ class Dataset:
             lambda row: self.where(int(rows[row])),
             None if self.weights is None or self.bounds is not None else self.weights[rows],
             soft={name: logs[rows] for name, logs in self.soft.items()},
+            intervened={name: own for name, flags in self.intervened.items() if (own := flags[rows]).any()},
         )
 
     def take_sequences(self, numbers: Ints, lengths: Ints | None = None) -> Dataset:

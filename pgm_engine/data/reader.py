@@ -18,6 +18,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.clock import Clock, set_clock, step_bytes, time_order
 from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.ids import id_columns, number_sequences
+from pgm_engine.data.interventions import read_interventions, with_interventions
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.likelihoods import open_likelihoods
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
@@ -63,6 +64,13 @@ class SequenceReading(TableReading, total=False):
 
 class Reading(RowReading, SequenceReading, total=False):
     """All those of a verb that runs a model on sequences."""
+
+
+class ExperimentReading(Reading, total=False):
+    """With that of a verb that finds the likelihood of the data."""
+
+    interventions: str | None
+    """The column that names the variable that was set in each row."""
 
 
 class Omissions(NamedTuple):
@@ -144,7 +152,10 @@ class Reader:
         self._starts = [0, *accumulate(map(len, self.sources))]
         self.skipped = name_list(reading.get("ignore"))
         """The columns that options name."""
-        named = (*self.id_columns, time, weights)
+        self._interventions = reading.get("interventions")
+        if not isinstance(self._interventions, str | None):
+            raise DataError(Argument("interventions"), " is the name of one column")
+        named = (*self.id_columns, time, weights, self._interventions)
         self.skipped += [name for name in named if isinstance(name, str) and name not in nodes]
         self.match(nodes, spare)
         self.order: Ints | None = None
@@ -235,9 +246,9 @@ class Reader:
         soft = self._soft()
         for start in range(0, len(source), size):
             rows = slice(start, start + size)
-            slab = code_table(source.stretch(rows), vocabulary, self.matches[0])
+            slab = code_table(part := source.stretch(rows), vocabulary, self.matches[0])
             slab.soft = {name: logs[rows] for name, logs in soft.items()}
-            yield rows, slab
+            yield rows, self._intervened(slab, [part], vocabulary)
         self._log()
 
     @property
@@ -261,6 +272,7 @@ class Reader:
             for s, matched in zip(self.sources, self.matches, strict=True)
         ]
         data = parts[0] if len(parts) == 1 else stack(parts, self.where)
+        data = self._intervened(data, self.sources, vocabulary)
         data.soft = self._soft()
         self._log()
         weights = self._weights
@@ -332,6 +344,13 @@ class Reader:
         if (order := time_order(times, self.row_bounds)) is not None:
             times, self.order = times.take(order), order if self.order is None else self.order[order]
         return set_clock(times, self.row_bounds, step, self._where_in_sequence, size, memory_limit)
+
+    def _intervened(self, data: Dataset, sources: list[Source], vocabulary: Vocabulary) -> Dataset:
+        if self._interventions is None:
+            return data
+        names = list(vocabulary.nodes)
+        targets = [read_interventions(source, self._interventions, names) for source in sources]
+        return with_interventions(data, np.concatenate(targets), names)
 
     def _soft(self) -> dict[str, Floats]:
         return {name: likelihood.logs() for name, likelihood in self.likelihoods.items()}

@@ -90,10 +90,9 @@ def bootstrap(optimum: Optimum, resamples: int, seed: int | None, level: float) 
     weights = np.ones(units) if data.weights is None else data.weights
     cases = min(max(round(weights.sum() * optimum.weight_scale), 1), 2**62)
     parametric = data.bounds is not None and cases < FEW_SEQUENCES
-    if parametric and data.soft:
-        raise PGMError(
-            f"likelihoods cannot be simulated, so a bootstrap needs {FEW_SEQUENCES} sequences or more"
-        )
+    if parametric and (data.soft or data.intervened):
+        what = "likelihoods" if data.soft else "interventions"
+        raise PGMError(f"{what} cannot be simulated, so a bootstrap needs {FEW_SEQUENCES} sequences or more")
     if parametric and data.weights is not None:  # each case is simulated by itself
         copies = np.maximum(np.rint(weights * cases / weights.sum()), 1).astype(int)
         data = replace(

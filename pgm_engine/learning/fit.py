@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from pgm_engine.cpds.priors import Estimate, Prior
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader, Reading
+from pgm_engine.data.reader import ExperimentReading, Reader, Reading
 from pgm_engine.data.source import is_dask
 from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.priors import Priors
@@ -23,7 +23,7 @@ from pgm_engine.model.diagram import chance_network, with_chance_nodes
 from pgm_engine.options import takes
 
 
-@takes(Reading)
+@takes(ExperimentReading)
 def fit(
     model: Model,
     data: Any,
@@ -39,7 +39,7 @@ def fit(
     seed: int | None = 0,
     progress: bool | None = None,
     memory_limit: float | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ExperimentReading],
 ) -> Fit:
     """Learn a model's parameters by EM, using every row however incomplete.
 

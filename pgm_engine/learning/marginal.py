@@ -16,7 +16,7 @@ from pgm_engine.cpds.priors import Normal
 from pgm_engine.cpds.regression import Regression
 from pgm_engine.cpds.stationary import StationaryTable
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader, Reading
+from pgm_engine.data.reader import ExperimentReading, Reader
 from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError
 from pgm_engine.learning.priors import Priors, choose_priors
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-@takes(Reading, without=["likelihood"])
+@takes(ExperimentReading, without=["likelihood"])
 def marginal_likelihood(
     model: Model,
     data: Data,
     prior: Priors = None,
     *,
     weights: str | ArrayLike | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ExperimentReading],
 ) -> float:
     """log P(data), averaged over a proper conjugate prior (Cooper and Herskovits, 1992).
 

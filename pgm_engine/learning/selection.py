@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_engine.cpds.regression import COEFFICIENTS, without_covariates
 from pgm_engine.cpds.stationary import STATIONARY, StationaryTable
-from pgm_engine.data.reader import Reading
+from pgm_engine.data.reader import ExperimentReading
 from pgm_engine.data.source import Data
 from pgm_engine.display import Displayed
 from pgm_engine.errors import PGMError, listing, unknown, whole_number, wrong_kind
@@ -54,7 +54,7 @@ class StateCounts(Displayed):
         return f"{table}\nlowest BIC: {best}"
 
 
-@takes(Reading, passed_to=fit)
+@takes(ExperimentReading, passed_to=fit)
 def compare_states(
     model: Any, data: Data, counts: Iterable[int], node: str | None = None, **options: Any
 ) -> StateCounts:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import Argument, ImpossibleEvidenceError
@@ -25,6 +25,7 @@ from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.learning.kalman_step import KalmanStep
 from pgm_engine.lowering.barren import barren_cells, without_barren
 from pgm_engine.lowering.block_rows import groups_by_gaps, plain_rows
+from pgm_engine.lowering.interventions import groups_by_intervention, without_interventions
 from pgm_engine.lowering.noisy import for_counts
 from pgm_engine.lowering.plain import plain, plain_data
 from pgm_engine.lowering.two_slice import TwoSlice
@@ -51,6 +52,10 @@ class EStep(Protocol):
 def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None) -> EStep:
     """`data` has no rows of weight 0."""
     require_engine(model, engine)
+    if groups := groups_by_intervention(data):
+        return _grouped(model, data, groups, engine, memory_limit)
+    if data.intervened:
+        return ExperimentStep(model, data, engine, memory_limit)
     if engine_for(model, engine, data) == KALMAN:
         return KalmanStep(
             model, data if model.can_end else _without_empty_ends(data), memory_limit, SequenceStep
@@ -58,10 +63,16 @@ def e_step(model: Model, data: Dataset, engine: str, memory_limit: float | None)
     if model.sequential:
         return SequenceStep(model, data, engine, memory_limit)
     if groups := groups_by_gaps(model, data):
-        plans = _PLAN_BYTES * len(model.nodes) * len(groups) + 8 * len(data) * len(model.nodes)
-        rest = require_memory(plans, memory_limit, f"exact inference on {len(groups):,} groups of rows")
-        return GroupedStep([RowStep(model, data.take(rows), rest) for rows in groups])
+        return _grouped(model, data, groups, engine, memory_limit)
     return RowStep(model, data, memory_limit)
+
+
+def _grouped(
+    model: Model, data: Dataset, groups: list[Ints], engine: str, memory_limit: float | None
+) -> EStep:
+    plans = _PLAN_BYTES * len(model.nodes) * len(groups) + 8 * len(data) * len(model.nodes)
+    rest = require_memory(plans, memory_limit, f"exact inference on {len(groups):,} groups of rows")
+    return GroupedStep([e_step(model, data.take(rows), engine, rest) for rows in groups])
 
 
 def refuse_start(place: str | None) -> NoReturn:
@@ -140,7 +151,7 @@ class RowStep:
 class GroupedStep(NamedTuple):
     """For rows that are in groups, each with a lowering of its own."""
 
-    steps: list[RowStep]
+    steps: list[EStep]
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
         total, statistics = 0.0, dict[str, Floats]()
@@ -150,6 +161,23 @@ class GroupedStep(NamedTuple):
 
     def first_impossible(self, model: Any) -> str | None:
         return next(filter(None, (step.first_impossible(model) for step in self.steps)), None)
+
+
+class ExperimentStep:
+    """For rows or sequences in which some variables were set."""
+
+    def __init__(self, model: Model, data: Dataset, engine: str, memory_limit: float | None) -> None:
+        size = 2 * data.codes.nbytes + 8 * len(data) * len(data.intervened)
+        rest = require_memory(size, memory_limit, f"marking the interventions in {len(data):,} rows")
+        self.data, (self.lowered, simple) = data, without_interventions(model, data)
+        self.step = e_step(self.lowered.outline, simple, engine, rest)
+
+    def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
+        log_likelihood, statistics = self.step.expect(self.lowered.lower(cpds))
+        return log_likelihood, self.lowered.gather(statistics, cpds)
+
+    def first_impossible(self, model: Model) -> str | None:
+        return self.step.first_impossible(without_interventions(model, self.data)[0].outline)
 
 
 class SequenceStep:

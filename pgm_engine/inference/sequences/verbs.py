@@ -25,6 +25,7 @@ from pgm_engine.inference.sequences.job import Job, Options, metered, possible_m
 from pgm_engine.inference.sequences.results import Beliefs, Filtered, Path
 from pgm_engine.inference.sizes import path_row
 from pgm_engine.lowering.expansion import PAIR_BYTES
+from pgm_engine.lowering.interventions import without_interventions
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.options import takes
 
@@ -178,7 +179,10 @@ def sample_paths(
 
 def score_sequences(model: Model, data: Data, **options: Unpack[Options]) -> Floats:
     job = Job(model, data, True, **options)
-    return job.engine(0).score(closed(model, job.data))
+    if job.data.intervened:
+        lowered, job.data = without_interventions(model, job.data)
+        job.model = lowered.outline
+    return job.engine(0).score(closed(job.model, job.data))
 
 
 def _beliefs(job: Job, make: Callable[..., B], smooth: bool) -> B:

@@ -17,6 +17,7 @@ from pgm_engine.lowering.block_rows import groups_by_gaps, plain_rows
 from pgm_engine.lowering.blocks import Block, BlockLeaf, is_exact
 from pgm_engine.lowering.covariates import values_of
 from pgm_engine.lowering.factors import Factors
+from pgm_engine.lowering.interventions import groups_by_intervention, without_interventions
 from pgm_engine.lowering.noisy import for_answers
 from pgm_engine.model import Model, Network
 from pgm_engine.model.base import require_model
@@ -34,9 +35,13 @@ def infer_rows(
     model: Model, data: Dataset, target: str | None, memory_limit: float | None
 ) -> tuple[Floats, Floats]:
     """log P(row) (rows,), and one node's posterior: over its states, or its means and then its variances."""
-    if needs_own_plans(factors := network_factors(model), data, target):
+    if data.intervened and not groups_by_intervention(data):
+        model.require_parameters()
+        lowered, data = without_interventions(model, data)
+        model = lowered.outline
+    if not data.intervened and needs_own_plans(factors := network_factors(model), data, target):
         return infer_cases(factors, data, target, memory_limit)
-    if groups := groups_by_gaps(model, data):
+    if groups := groups_by_intervention(data) or groups_by_gaps(model, data):
         scores, answers = zip(
             *(infer_rows(model, data.take(rows), target, memory_limit) for rows in groups), strict=True
         )

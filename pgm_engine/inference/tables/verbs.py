@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.data.reader import SLAB_CELLS, Reader, Reading
+from pgm_engine.data.reader import SLAB_CELLS, ExperimentReading, Reader, Reading
 from pgm_engine.data.source import Data, is_dask
 from pgm_engine.errors import Argument, DataError, ImpossibleEvidenceError, one_of
 from pgm_engine.inference.dynamic.choice import require_engine
@@ -29,14 +29,14 @@ from pgm_engine.resources import require_memory
 Impossible = Literal["raise", "blank"]
 
 
-@takes(Reading)
+@takes(ExperimentReading)
 def score(
     model: Model,
     data: Data,
     *,
     engine: str = "auto",
     memory_limit: float | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ExperimentReading],
 ) -> Floats:
     """The log-probability of each row, or of each sequence. Missing values are summed out.
 
