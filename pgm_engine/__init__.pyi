@@ -60,6 +60,7 @@ from .inference.tables.verbs import impute as impute
 from .inference.tables.verbs import predict_proba as predict_proba
 from .inference.tables.verbs import score as score
 from .learning.fit import fit as fit
+from .learning.graph_fit import StructureFit as StructureFit
 from .learning.marginal import marginal_likelihood as marginal_likelihood
 from .learning.result import Fit as Fit
 from .learning.result import Interrupted as Interrupted

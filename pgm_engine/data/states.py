@@ -33,8 +33,13 @@ class Held(NamedTuple):
     """Whether it came as a bare sequence, and not in a table."""
 
 
-def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tuple[str, ...]:
-    """The labels in some columns: if `ordered`, as their shared categories run, else by number or text."""
+def find_states(
+    columns: Sequence[Held], name: str, ordered: bool = True, doubting: bool = True
+) -> tuple[str, ...]:
+    """The labels in some columns: if `ordered`, as their shared categories run, else by number or text.
+
+    If `doubting`, what looks like an id or a measurement is refused.
+    """
     declared = columns[0].declared
     if not ordered or any(column.declared != declared for column in columns):
         declared = None
@@ -55,7 +60,8 @@ def find_states(columns: Sequence[Held], name: str, ordered: bool = True) -> tup
     sizes = {label: as_number(label) for label in seen_labels}
     numeric = None not in sizes.values()
     fractional = numeric and any("." in label for label in sizes)
-    if len(sizes) > 20 and (fractional or len(sizes) > 0.9 * sum(column.cells for column in columns)):
+    unique = len(sizes) > 0.9 * sum(column.cells for column in columns)
+    if doubting and len(sizes) > 20 and (fractional or unique):
         advice = (
             "a measurement, give its node 'type: gaussian' or 'cuts'" if numeric else "an id, leave it out"
         )

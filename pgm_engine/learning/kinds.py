@@ -1,0 +1,121 @@
+"""What a column holds, judged from its values alone: categories, a measurement, or nothing to learn from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.cpds import Gaussian
+from pgm_engine.data.columns import factorize
+from pgm_engine.data.decimals import marks
+from pgm_engine.data.labels import as_text, is_missing
+from pgm_engine.data.settling import settle
+from pgm_engine.data.source import Source
+from pgm_engine.model import Node
+from pgm_engine.model.cuts import as_float
+
+Kind = Literal["category", "measurement", "binned", "ignored"]
+
+_FEW_VALUES = 12
+"""So many numbers may well be codes, such as those of a rating or of the months."""
+_MANY_LABELS = 20
+_FEW_ROWS = 8
+"""In fewer rows than this, a category may well have a different value in each."""
+_GLANCE = 64
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|zip|(zip|post|postal)?code|phone))$|[a-z](Id|ID|Code)$")
+_PADDED = re.compile(r"0\d+")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?([-/.])\d\d?\1\d\d")
+
+Column = Sequence[tuple[Source, int]]
+"""Its position in each table that has it."""
+
+
+class Unusable(NamedTuple):
+    """Why a column is neither categories nor a measurement."""
+
+    cause: str
+    strays: tuple[str, ...] = ()
+    """The few words that keep it from being a measurement."""
+
+
+def guess_kind(name: str, column: Column) -> Kind | Unusable:
+    """An empty column is "ignored"."""
+    if any(source.declares(k) for source, k in column):
+        return _as_labels(*_distinct(column))
+    first = column[0][0].columns[column[0][1]]
+    if first.dtype.kind == "f":  # the commonest measurement shows itself at once, and is never sorted
+        head = {x for x in np.asarray(first[:_GLANCE], np.float64).tolist() if x % 1 > 0}
+        if len(head) > _FEW_VALUES:
+            return "measurement"
+    for source, k in column:
+        _settle(source, k, name)
+    values, counts = _distinct(column)
+    if not values:
+        return "ignored"
+    numbers = np.fromiter(map(as_float, values), np.float64, len(values))
+    words = np.flatnonzero(np.isnan(numbers))
+    if not _is_measurement(np.unique(numbers[~np.isnan(numbers)]), counts.sum()):
+        return _as_labels(values, counts)
+    padded = any(isinstance(x, str) and _PADDED.fullmatch(x) for x in values)
+    whole = bool((numbers == np.floor(numbers))[~np.isnan(numbers)].all())
+    if (whole and (padded or _CODE_NAME.search(name))) or 4 * len(words) > len(values):
+        return _as_labels(values, counts)
+    if len(words):
+        strays = tuple(as_text(values[k]).strip() for k in words)
+        return Unusable(f"has {strays[0]!r} among its numbers, at {_place(column, values[words[0]])}", strays)
+    if whole and counts.max() == 1 and len(values) >= _FEW_ROWS and np.ptp(numbers) < 1.2 * len(values):
+        return Unusable("numbers the rows")
+    return "measurement"
+
+
+def _is_measurement(numbers: Floats, cells: int) -> bool:
+    """From the distinct numbers. A short column has few of those, and shows itself by seldom repeating."""
+    least = 6 if (numbers == np.floor(numbers)).all() else 3
+    return len(numbers) > _FEW_VALUES or (len(numbers) >= least and 2 * len(numbers) > cells)
+
+
+def _as_labels(values: list[object], counts: Ints) -> Kind | Unusable:
+    if not values:
+        return "ignored"
+    texts, cells = list(map(as_text, values[:_GLANCE])), int(counts.sum())
+    if len(values) > _FEW_VALUES and all(map(_DATE.match, texts)):
+        return Unusable("holds dates")
+    if len(values) > max(_MANY_LABELS, cells / 10) and np.median([len(text.split()) for text in texts]) > 4:
+        return Unusable("holds free text")
+    if len(values) == cells >= _FEW_ROWS or len(values) > max(_MANY_LABELS, 0.9 * cells):
+        return Unusable(f"has {len(values):,} different values in {cells:,} cells")
+    return "category"
+
+
+def _settle(source: Source, position: int, name: str) -> None:
+    """Read "1,200" as a number only among many numbers, as among few it may be a list."""
+    if source.columns[position].dtype.kind in "OU":
+        texts = list(map(as_text, factorize(source.columns[position])[1][:_GLANCE]))
+        numeric = sum(bool(marks(text)) for text in texts) > max(_FEW_VALUES, len(texts) / 2)
+        settle(source, position, Node(name, cpd=Gaussian()) if numeric else Node(name))
+
+
+def _distinct(column: Column) -> tuple[list[object], Ints]:
+    """The values that are not missing, and how many cells hold each."""
+    counts: dict[object, int] = {}
+    for source, k in column:
+        numbers, values = factorize(source.columns[k])
+        held = np.bincount(numbers.astype(np.intp) % max(len(values), 1), minlength=len(values)).tolist()
+        markers, literal = source.markers, source.markers.chosen or source.declares(k)
+        for value, count in zip(values, held, strict=True):
+            gap = not value.strip() if literal and isinstance(value, str) else is_missing(value)
+            if count and not gap and not markers.lists(value):
+                key = value if isinstance(value, str | float | int) else as_text(value)
+                counts[key] = counts.get(key, 0) + count
+    return list(counts), np.array(list(counts.values()), dtype=np.intp)
+
+
+def _place(column: Column, value: object) -> str:
+    """The first row that has a value."""
+    rows = ((s, np.flatnonzero(pd.Series(s.columns[k]).map(as_text) == as_text(value))) for s, k in column)
+    return next(source.where(int(own[0])) for source, own in rows if len(own))

@@ -1,0 +1,256 @@
+"""A raw table and the options of a structure search, made ready to search and to fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Ints
+from pgm_engine.chance import generator
+from pgm_engine.cpds.priors import BDeu
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.labels import Matcher
+from pgm_engine.data.reader import ExperimentReading
+from pgm_engine.data.source import Data
+from pgm_engine.errors import Argument, DataError, PGMError, TooLargeError, one_of, whole_number
+from pgm_engine.learning.completion import completed
+from pgm_engine.learning.constraints import Arcs, Constraints, Graph, Knowledge, Tiers, check_tree
+from pgm_engine.learning.discretise import discretise
+from pgm_engine.learning.family_scores import CompleteRows, FamilyScores
+from pgm_engine.learning.graph_fit import GraphFit, StructureFit
+from pgm_engine.learning.kinds import Kind
+from pgm_engine.learning.priors import Priors
+from pgm_engine.learning.procedure import Settings, fit_coded, summarise
+from pgm_engine.learning.raw_table import Bins, read_table
+from pgm_engine.learning.result import Fit
+from pgm_engine.learning.search import search
+from pgm_engine.learning.steps_as_rows import with_past
+from pgm_engine.learning.structural_em import cheeseman_stutz, structural_em
+from pgm_engine.learning.trees import best_tree
+from pgm_engine.model import Network
+from pgm_engine.model.network import DirectedModel
+from pgm_engine.model.node import Parent
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Score = Literal["bic", "aic", "bdeu"]
+Method = Literal["search", "chow_liu", "tan"]
+
+DEFAULT_RESTARTS = 200
+_MOST_SWEEP = 2e7
+"""The most steps times joint states for which a dynamic model's gaps are summed over exactly."""
+
+
+class Completion(NamedTuple):
+    """The table's rows or steps, with their gaps filled."""
+
+    rows: Dataset
+    origins: Ints
+    """(rows,) each one's row or step in the data. One with gaps has several draws, which share its weight."""
+    arcs: Flags | None = None
+    """The graph that structural EM found, if there were gaps."""
+
+
+class StructureProblem:
+    """The arguments are those of `learn_structure`. A graph is a matrix (child, parent) over `variables`."""
+
+    def __init__(
+        self,
+        data: Data,
+        reading: ExperimentReading,
+        score: Score = "bic",
+        *,
+        method: Method = "search",
+        target: str | None = None,
+        kinds: Mapping[str, Kind] | None = None,
+        bins: Bins = None,
+        required: Arcs = (),
+        forbidden: Arcs = (),
+        tiers: Tiers | None = None,
+        start: Graph | None = None,
+        max_parents: int | None = None,
+        tabu: int = 10,
+        restarts: int = DEFAULT_RESTARTS,
+        cases: float = 1.0,
+        weights: str | ArrayLike | None = None,
+        seed: int | None = 0,
+        memory_limit: float | None = None,
+    ) -> None:
+        _check_options(score, method, target)
+        self.score, self.method, self.cases = score, method, float(BDeu(cases).cases)
+        self.tabu, self.restarts = whole_number(tabu, "tabu", 0), whole_number(restarts, "restarts", 1)
+        self.rng, self.settings = generator(seed), Settings(seed=seed, memory_limit=memory_limit)
+        table = read_table(data, kinds, bins, weights, reading, memory_limit)
+        self.nodes, self.data, self.blanked = table.nodes, table.data, table.blanked
+        if self.data.weights is not None:  # shares would count as a single case, and switch off the penalty
+            self.data.weights = (
+                self.data.weights * summarise(Network.unchecked(self.nodes), self.data).weight_scale
+            )
+        self.dynamic = self.data.bounds is not None
+        self.variables = [Parent(name, lag) for lag in range(1 + self.dynamic) for name in self.nodes]
+        """The columns, and then for sequences those of the step before."""
+        if self.dynamic:
+            _check_sequences(list(self.nodes), self.data, method)
+        target = None if target is None else Matcher(self.nodes).name(target, "column")
+        self.target = None if target is None else self.variables.index(Parent(target))
+        knowledge = Knowledge.read(self.variables, required, forbidden, tiers)
+
+        # A measurement cannot be a category's parent, so one that has to be is cut.
+        uncut = dict(table.uncut)
+        while True:
+            discrete = np.array([self.nodes[v.name].discrete or v.name in uncut for v in self.variables])
+            causes = knowledge.causes_of(discrete) & ~discrete
+            if self.target is not None:
+                causes[self.target] |= discrete.any() and not discrete[self.target]
+            if not (new := {self.variables[v].name for v in causes.nonzero()[0]}.difference(table.chosen)):
+                break
+            uncut |= dict.fromkeys(sorted(new), "auto")
+        if uncut:
+            self.nodes, self.data = discretise(self.nodes, self.data, uncut, target, memory_limit)
+        self.kinds = table.kinds | dict.fromkeys(uncut, "binned")
+        self.cards = [len(self.nodes[v.name].states) for v in self.variables]
+        """(variables,) with 0 for a measurement."""
+        self.rules = knowledge.constraints(self.cards, max_parents)
+        self.start = knowledge.start(start, self.cards, self.rules)
+        if method != "search":
+            check_tree(self.variables, self.rules, self.target)
+        self._steps = with_past(self.data)
+        self._first = self.data.steps() == 0 if self.dynamic else None
+
+    def best_graph(self) -> Flags:
+        """By a search, or with gaps by structural EM."""
+        arcs = self.completion.arcs
+        return self.search(self.scores(self.rows()[0]), self.start, self.rng) if arcs is None else arcs
+
+    def rows(self) -> tuple[CompleteRows, Ints]:
+        """What a search scores, and (rows,) the row or the sequence of the data from which each comes."""
+        rows, origins, _ = self.completion
+        if self._first is None:
+            return self._complete(rows), origins
+        assert self.data.bounds is not None
+        later = np.flatnonzero(self._informs[origins])
+        return self._complete(rows.take(later)), self.data.bounds.searchsorted(origins[later], "right") - 1
+
+    def scores(self, rows: CompleteRows) -> FamilyScores:
+        score = self.score if self.method == "search" else "likelihood"
+        return FamilyScores(rows, score, self.cases, self.settings.memory_limit)
+
+    def search(
+        self, scores: FamilyScores, start: Flags, rng: np.random.Generator, rules: Constraints | None = None
+    ) -> Flags:
+        if self.method != "search":
+            return best_tree(scores, rules or self.rules, self.target)
+        return search(scores, rules or self.rules, start, self.tabu, self.restarts, rng)
+
+    def fit(self, arcs: Flags, prior: Priors = None) -> StructureFit:
+        """The graph's model. A `prior` takes the place of the smoothing, for the nodes that it is for."""
+        rows, origins, _ = self.completion
+        first = None if self._first is None else self._first[origins]
+        graph = GraphFit(self.nodes, self.variables, arcs, rows, self.settings.memory_limit, first)
+        data, settings, about = self.data, self.settings, {"kinds": self.kinds, "blanked": self.blanked}
+        if self._gappy and (prior is not None or self._is_tractable(graph.model)):
+            try:
+                plain = fit_coded(graph.model, data, graph.priors(smooth=False), settings)
+                fitted = fit_coded(plain.model, data, graph.priors_beside(prior), settings)
+                return StructureFit.of(fitted, maximum=plain.log_likelihood, **about)
+            except PGMError:  # no engine sums over a gap in a measurement and in the state that switches it
+                if prior is not None or not self.dynamic:
+                    raise
+        figures = graph.figures() | about
+        if prior is not None:
+            fitted = fit_coded(graph.model, data, graph.priors_beside(prior), settings)
+            return StructureFit.of(fitted, maximum=figures["maximum"], **about)
+        return StructureFit.deferring(
+            lambda: fit_coded(graph.model, data, graph.priors(smooth=True), replace(settings, max_iter=0)),
+            observations=len(rows) * 1.0 if rows.weights is None else float(rows.weights.sum()),
+            approximate=self._gappy,
+            **figures,
+        )
+
+    @cached_property
+    def completion(self) -> Completion:
+        """With gaps, this runs structural EM."""
+        if not self._gappy:
+            return Completion(self._steps, np.arange(len(self._steps)))
+        # A step and the one before are taken as a row of one network, so the earlier needs arcs of its own.
+        variables, past = [Parent(str(v)) for v in self.variables], slice(len(self.nodes), None)
+        nodes = {str(v): self.nodes[v.name] for v in self.variables}
+        rules = self.rules._replace(allowed=self.rules.allowed.copy())
+        rules.allowed[past, past] = self.rules.allowed[: past.start, : past.start] if self.dynamic else False
+        limit, steps = self.settings.memory_limit, self._steps
+        try:
+            arcs, model = structural_em(
+                steps.take(np.flatnonzero(self._informs)) if self.dynamic else steps,
+                self.start,
+                lambda arcs, rows: GraphFit(nodes, variables, arcs, rows, limit),
+                lambda rows, arcs: self.search(self.scores(self._complete(rows)), arcs, self.rng, rules),
+                self._merit,
+                self.settings,
+                self.rng,
+            )
+            seen = np.flatnonzero(self.data.observed_rows())
+            rows, origins = completed(model, steps.take(seen), self.rng, limit)
+        except TooLargeError as error:
+            raise TooLargeError(
+                error, " A lower ", Argument("max_parents"), " gives a narrower graph."
+            ) from None
+        return Completion(rows, seen[origins], arcs & self.rules.allowed)
+
+    @cached_property
+    def _gappy(self) -> bool:
+        return bool(self.data.gappy) or any(math.isnan(x.sum()) for x in self.data.values.values())
+
+    @cached_property
+    def _informs(self) -> Flags:
+        """(steps,) whether one has a value, and a step before it."""
+        return np.asarray(self.data.observed_rows() & (self.data.steps() > 0))
+
+    def _complete(self, rows: Dataset) -> CompleteRows:
+        codes = rows.codes[[rows.columns[v] for v in self.variables if v in rows.columns]]
+        values = np.array([rows.values[v][:, 0] for v in self.variables if v in rows.values])
+        intervened = np.full(len(rows), -1) if rows.intervened else None
+        for v, name in enumerate(self.nodes):
+            if intervened is not None and name in rows.intervened:
+                intervened[rows.intervened[name]] = v
+        return CompleteRows(self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened)
+
+    def _merit(self, fitted: Fit) -> float:
+        if self.method != "search":
+            return fitted.log_likelihood
+        if self.score == "bdeu":
+            return cheeseman_stutz(fitted, self.cases)
+        return -fitted.bic if self.score == "bic" else -fitted.aic
+
+    def _is_tractable(self, model: DirectedModel) -> bool:
+        carried = {p.name for node in model.nodes.values() for p in node.parents if p.lag}
+        return (
+            len(self.data) * math.prod(len(model.states[v]) or 1 for v in carried) <= _MOST_SWEEP
+            or not carried
+        )
+
+
+def _check_options(score: str, method: str, target: str | None) -> None:
+    one_of(score, "score", ("bic", "aic", "bdeu"))
+    one_of(method, "method", ("search", "chow_liu", "tan"))
+    if (method == "tan") != (target is not None):
+        raise PGMError(
+            Argument("method", "tan"),
+            " needs a target, which is the class column, and no other method takes one",
+        )
+
+
+def _check_sequences(names: list[str], data: Dataset, method: str) -> None:
+    if method != "search":
+        raise PGMError(Argument("method", method), " is for independent rows, and these are sequences")
+    for name in names:
+        if Parent.parse(name).lag:
+            raise DataError(f"the column {name!r} has the name of an earlier step; rename it", column=name)
+    seen = data.observed_rows()
+    if not (seen[:-1] & seen[1:] & (data.steps()[1:] > 0)).any():
+        raise DataError("no sequence has values at two steps in a row, so the data shows no change")
