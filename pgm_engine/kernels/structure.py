@@ -1,7 +1,7 @@
-"""The inner loops of structure search: family scores, and the choice of a move.
+"""The scores of a category's families, and the rows as structure search holds them.
 
 Counting is sparse. Each variable's commonest state has code 0 and is never visited: its counts are
-what the other states leave.
+what the other states leave. The same goes for the rows in which a whole family has its commonest states.
 """
 
 from __future__ import annotations
@@ -11,32 +11,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import kernel
 
 MAX_FAMILY_CELLS = 1 << 20
-_NO_COUNT = 1e-13
+NO_COUNT = 1e-13
 """A difference of weights below this share of their total is rounding."""
-
-ADD, REMOVE, REVERSE = range(3)
 
 
 class Sparse(NamedTuple):
-    """Complete, weighted rows."""
+    """The categories of complete, weighted rows. A measurement has no states here."""
 
     codes: Ints
-    """(variables, rows)"""
-    weights: Floats
+    """(categories, rows)"""
+    places: Ints
+    """(variables,) a category's row of `codes`, or a measurement's place in the moments."""
     starts: Ints
     """(variables + 1,) where each variable's states lie among all states."""
     bounds: Ints
     """(rows + 1,) each row's range of `states`."""
     states: Ints
     """The rows' uncommon states, numbered among all states."""
+    intervened: Ints
+    """(rows,) the variable that was set, or -1."""
+    weights: Floats
+    """(rows,)"""
+    totals: Floats
+    """(states,) the weight of each uncommon state."""
+    cases: float
+    """The total weight."""
 
 
 @kernel
-def toggle_scores(data: Sparse, child: int, parents: Ints, penalty: float, cases: float, out: Floats) -> None:
+def count_states(data: Sparse) -> None:
+    """Fill `data.totals`, which are zeros."""
+    _count(data, np.arange(len(data.weights)).astype(np.uint32), data.totals, np.empty(0))
+
+
+def table_scores(data: Sparse, child: int, parents: Ints, penalty: float, prior: float, out: Floats) -> None:
     """Fill `out` (variables,) with the family's score when each variable joins or leaves its parents.
 
     The child's own place gets the score of the family as it is. With counts N[j, k] of q parent
@@ -44,71 +56,102 @@ def toggle_scores(data: Sparse, child: int, parents: Ints, penalty: float, cases
 
         Σ_jk N[j, k] log(N[j, k] / N[j])
 
-    or if `cases` is above 0, plus the log marginal likelihood under BDeu, with a = cases / (q r):
+    or if `prior` is above 0, plus the log marginal likelihood under BDeu, with a = prior / (q r):
 
         Σ_j (log Γ(r a) - log Γ(r a + N[j]) + Σ_k (log Γ(a + N[j, k]) - log Γ(a)))
     """
-    starts, cards = data.starts, data.starts[1:] - data.starts[:-1]
-    width, size = cards[child], 1
-    for parent in parents:
-        size *= cards[parent]
-    order, ends = _sort_by_configuration(data, parents, size)
+    starts, width = data.starts, card_of(data, child)
+    size, order, ends = sort_by_cell(data, child, parents, True)
+    size //= width
     family, counts = np.zeros((size, width)), np.zeros((width, starts[-1]))
-    column, child_codes = np.empty(width), data.codes[child]
+    column, rounding = np.empty(width), NO_COUNT * data.cases
     for v in range(len(out)):
-        out[v] = (
-            -penalty * (width - 1) * size * cards[v]
-            if size * cards[v] * width <= MAX_FAMILY_CELLS
-            else -np.inf
-        )
-    for j in range(size):
-        if ends[j] == ends[j + 1]:
-            continue
-        for at in range(ends[j], ends[j + 1]):
-            row = order[at]
-            state, weight = np.uint64(child_codes[row]), data.weights[row]
-            family[j, state] += weight
-            for m in range(data.bounds[row], data.bounds[row + np.uint32(1)]):
-                counts[state, data.states[m]] += weight
-        for v in range(len(out)):
-            for k in range(width):
-                counts[k, starts[v]] = family[j, k]
-            for x in range(starts[v + 1] - 1, starts[v] - 1, -1):
-                for k in range(width):
-                    column[k] = (
-                        counts[k, x] if counts[k, x] > _NO_COUNT * family[j, k] * (x == starts[v]) else 0.0
-                    )
-                    counts[k, starts[v]] -= column[k]
-                    counts[k, x] = 0.0
-                out[v] += _row_score(column, cases / (size * cards[v] * width))
+        cells = size * (starts[v + 1] - starts[v])
+        out[v] = -penalty * (width - 1) * cells if 0 < cells * width <= MAX_FAMILY_CELLS else -np.inf
 
-    out[child] = _merged_score(family, 1, 1, penalty, cases)
+    rest, left = data.totals.copy(), data.cases  # for the first cell, which comes last
+    left -= _count(data, order[ends[size * width] :], counts[0], rest)
+    counts[0] = 0.0
+    for j in range(size - 1, -1, -1):
+        if j and ends[j * width] == ends[(j + 1) * width]:
+            continue
+        for k in range(width):
+            cell = j * width + k
+            family[j, k] = _count(data, order[ends[cell] : ends[cell + 1]], counts[k], rest)
+            left -= family[j, k]
+        if j == 0 and left > rounding:
+            family[0, 0] = left
+            for x in range(len(rest)):
+                counts[0, x] = rest[x] if rest[x] > rounding else 0.0
+        for v in range(len(out)):
+            first, card = starts[v], starts[v + 1] - starts[v]
+            for k in range(width if card else 0):
+                counts[k, first] = family[j, k]
+            for x in range(first + card - 1, first - 1, -1):
+                for k in range(width):
+                    column[k] = counts[k, x] if counts[k, x] > NO_COUNT * family[j, k] * (x == first) else 0.0
+                    counts[k, first] -= column[k]
+                    counts[k, x] = 0.0
+                out[v] += _row_score(column, prior / (size * card * width))
+
+    out[child] = _merged_score(family, 1, 1, penalty, prior)
     stride = size
     for parent in parents:
-        stride //= cards[parent]
-        out[parent] = _merged_score(family, cards[parent], stride, penalty, cases)
+        stride //= card_of(data, parent)
+        out[parent] = _merged_score(family, card_of(data, parent), stride, penalty, prior)
 
 
-def _sort_by_configuration(data: Sparse, parents: Ints, size: int) -> tuple[Ints, Ints]:
-    """The rows in order of their parents' states, and the bounds (size + 1,) of each configuration's."""
-    rows = len(data.weights)
-    index, order, ends = np.zeros(rows, np.uint32), np.empty(rows, np.uint32), np.zeros(size + 2, np.uint32)
-    for parent in parents:
-        codes, card = data.codes[parent], np.uint32(data.starts[parent + 1] - data.starts[parent])
-        for row in range(rows):
-            index[row] = index[row] * card + np.uint32(codes[row])
+def card_of(data: Sparse, v: int) -> int:
+    """A variable's number of states, which for a measurement is 0."""
+    return int(data.starts[v + 1] - data.starts[v])
+
+
+def sort_by_cell(data: Sparse, child: int, parents: Ints, skip_first: bool) -> tuple[int, Ints, Ints]:
+    """The number of joint states of a family's categories, its rows in their order, and each one's bounds.
+
+    The rows in which the child was set come last, from `bounds[cells]`. Rows of no weight are left out.
+    """
+    rows, cells = len(data.weights), 1
+    index, weights, intervened = np.zeros(rows, np.uint32), data.weights, data.intervened
+    for k in range(len(parents) + 1):
+        v = parents[k] if k < len(parents) else child
+        if card_of(data, v):
+            codes, card = data.codes[data.places[v]], np.uint32(card_of(data, v))
+            cells *= card_of(data, v)
+            for row in range(rows):
+                index[row] = index[row] * card + np.uint32(codes[row])
     for row in range(rows):
+        index[row] = np.uint32(cells) if intervened[row] == child else index[row]
+    kept, count, least = np.empty(rows, np.uint32), np.uint64(0), np.uint32(skip_first)
+    for row in range(rows):  # with no branch, as the processor could not predict one
+        kept[count] = row
+        count += np.uint64((index[row] >= least) & (weights[row] > 0))
+    order, ends = np.empty(count, np.uint32), np.zeros(cells + 3, np.uint32)
+    for row in kept[:count]:
         ends[index[row] + np.uint32(2)] += 1
-    for j in range(size):
+    for j in range(cells + 1):
         ends[j + 2] += ends[j + 1]
-    for row in range(rows):
+    for row in kept[:count]:
         after = index[row] + np.uint32(1)
         order[ends[after]] = row
         ends[after] += 1
-    return order, ends
+    return cells, order, ends
 
 
-def _merged_score(family: Floats, card: int, stride: int, penalty: float, cases: float) -> float:
+def _count(data: Sparse, rows: Ints, counts: Floats, rest: Floats) -> float:
+    """Add some rows' uncommon states to empty `counts`, take them from `rest`, and return their weight."""
+    total, weights, bounds, states = 0.0, data.weights, data.bounds, data.states
+    for row in rows:
+        weight = weights[row]
+        total += weight
+        for m in range(bounds[row], bounds[row + np.uint32(1)]):
+            counts[states[m]] += weight
+    for x in range(len(rest) if len(rows) else 0):
+        rest[x] -= counts[x]
+    return total
+
+
+def _merged_score(family: Floats, card: int, stride: int, penalty: float, prior: float) -> float:
     """The score of counts (configurations, states) once a parent with this card and stride is summed out."""
     size, width = family.shape[0] // card, family.shape[1]
     total, merged = -penalty * (width - 1) * size, np.empty(width)
@@ -118,7 +161,7 @@ def _merged_score(family: Floats, card: int, stride: int, penalty: float, cases:
             merged[k] = 0.0
             for x in range(card):
                 merged[k] += family[first + x * stride, k]
-        total += _row_score(merged, cases / (size * width))
+        total += _row_score(merged, prior / (size * width))
     return float(total)
 
 
@@ -136,73 +179,3 @@ def _row_score(counts: Floats, alpha: float) -> float:
     if alpha:
         score += math.lgamma(alpha * len(counts)) - math.lgamma(alpha * len(counts) + total)
     return score
-
-
-@kernel
-def best_move(
-    arcs: Flags,
-    scores: Floats,
-    free: Flags,
-    most_parents: int,
-    tabu: Flags,
-    aspiration: float,
-    tolerance: float,
-) -> tuple[int, int, int, float]:
-    """The best legal move: its kind, child, parent and gain, which is -inf if there is none.
-
-    Matrices are (child, parent). `scores` has a row of `toggle_scores` for each child. Only `free` arcs may
-    change, and `tabu` ones only for a gain above `aspiration`. Of gains within `tolerance`, the first wins.
-    """
-    n = len(arcs)
-    above, degrees = _ancestors(arcs), np.zeros(n, np.int64)
-    for child in range(n):
-        for parent in range(n):
-            degrees[child] += arcs[child, parent]
-    best = (ADD, 0, 0, -np.inf)
-    for child in range(n):
-        for parent in range(n):
-            if not free[child, parent]:
-                continue
-            gain = scores[child, parent] - scores[child, child]
-            least = aspiration if tabu[child, parent] else -np.inf
-            if not arcs[child, parent]:
-                if gain > max(best[3] + tolerance, least) and degrees[child] < most_parents:
-                    best = best if above[parent, child] else (ADD, child, parent, gain)
-                continue
-            if gain > max(best[3] + tolerance, least):
-                best = (REMOVE, child, parent, gain)
-            gain += scores[parent, child] - scores[parent, parent]
-            if (
-                gain > max(best[3] + tolerance, least)
-                and free[parent, child]
-                and degrees[parent] < most_parents
-            ):
-                roundabout = False
-                for other in range(n):
-                    roundabout |= arcs[child, other] and above[other, parent]
-                best = best if roundabout else (REVERSE, child, parent, gain)
-    return best
-
-
-def _ancestors(arcs: Flags) -> Flags:
-    """(node, ancestor) by a depth-first walk, which finishes each node after its parents."""
-    n = len(arcs)
-    above, cursor, path = np.zeros((n, n), np.bool_), np.zeros(n, np.int64), np.empty(n, np.int64)
-    for start in range(n):
-        depth, path[0] = 0, start
-        while depth >= 0:
-            node = path[depth]
-            while cursor[node] < n and not arcs[node, cursor[node]]:
-                cursor[node] += 1
-            parent = cursor[node]
-            if parent == n:
-                depth -= 1
-            elif cursor[parent] < n:
-                depth += 1
-                path[depth] = parent
-            else:
-                for v in range(n):
-                    above[node, v] |= above[parent, v]
-                above[node, parent] = True
-                cursor[node] += 1
-    return above

@@ -3,84 +3,178 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.data.dataset import Dataset
-from pgm_engine.interrupts import interruptible
-from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, Sparse, toggle_scores
-from pgm_engine.resources import in_waves, require_memory, tasks_within
+from pgm_engine.errors import Argument, PGMError
+from pgm_engine.interrupts import interruptible, stable_order
+from pgm_engine.kernels.family_memo import Memo, Scorer, score_families
+from pgm_engine.kernels.gaussian_scores import Moments, standardise
+from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, Sparse, count_states
+from pgm_engine.resources import require_memory
 
-_CACHE_BYTES = 256 << 20
-_THREAD_WORK = 100_000
-"""Cells to count below which a second thread does not pay."""
+_MEMO_BYTES = 256 << 20
+_MEMO_ROWS = 2000
+"""For each variable, more families than a search comes back to."""
+_ROWS_TO_MERGE = 16
+"""The fewest rows, on average, whose moments are worth keeping in place of their values."""
+
+
+@dataclass(frozen=True)
+class CompleteRows:
+    """Rows with no gaps. `codes` and `values` each have their variables in the order of `cards`."""
+
+    cards: Sequence[int]
+    """(variables,) the numbers of states, with 0 for a measurement."""
+    codes: Ints
+    """(rows, categories)"""
+    values: Floats
+    """(rows, measurements)"""
+    weights: Floats | None = None
+    """(rows,)"""
+    intervened: Ints | None = None
+    """(rows,) the variable that was set, or -1. Such a row does not count in that variable's own family."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
 
 class FamilyScores:
     """Higher is better, and a graph's score is the sum over its families.
 
-    `score` is "bic" (which is -BIC / 2), "bdeu" with a prior worth `cases`, or "likelihood".
+    `score` is "bic" (which is -BIC / 2), "aic" (-AIC / 2), "bdeu" with a prior worth `cases`, or
+    "likelihood". A measurement's is that of its values in standard units.
     """
 
-    def __init__(
-        self, rows: Dataset, cards: Sequence[int], score: str, cases: float, memory_limit: float | None
-    ) -> None:
-        # A task counts one family. The rest is the rows while they are sorted, and the search's matrices.
-        task = 8 * (min(math.prod(cards), MAX_FAMILY_CELLS) + max(cards) * sum(cards)) + 16 * len(rows)
-        needed = task + len(rows) * (64 + 14 * len(cards)) + 64 * len(cards) ** 2
-        spare = require_memory(needed, memory_limit, f"a search over {len(rows):,} rows") / 2
-        self._cache_bytes, self._tasks = min(spare, _CACHE_BYTES), tasks_within(spare, task)
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        self.cards, self.observations = cards, float(weights.sum())
-        self._data = interruptible(_sparse, 20 * rows.codes.size)(rows.codes, weights, cards)
-        self._penalty = max(math.log(self.observations), 0) / 2 if score == "bic" else 0.0
-        self._cases = float(cases) if score == "bdeu" else 0.0
-        self._known: dict[tuple[int, bytes], Floats] = {}
-        self._work = len(self._data.states) + 4 * len(self._data.weights)
-
-    def toggled(self, child: int, parents: Flags) -> Floats:
-        """(variables,) the score as each variable joins or leaves the parents; the child's is as it is."""
-        members = parents.nonzero()[0]
-        key = child, members.tobytes()
-        row = self._known.get(key)
-        if row is None:
-            if len(self._known) * (8 * len(parents) + 300) > self._cache_bytes:
-                self._known.clear()
-            row = np.empty(len(parents))
-            interruptible(toggle_scores, 4 * self._work)(
-                self._data, child, members, self._penalty, self._cases, row
+    def __init__(self, rows: CompleteRows, score: str, cases: float, memory_limit: float | None) -> None:
+        cards, (count, measurements) = np.array(rows.cards), rows.values.shape
+        if score == "bdeu" and measurements:
+            raise PGMError(
+                Argument("score", "bdeu"),
+                " is for categories alone. Cut the measurements with ",
+                Argument("bins"),
             )
-            self._known[key] = row
-        return row
+        self._score, self._prior = score, float(cases) if score == "bdeu" else 0.0
+        # One family's counts, the rows while they are sorted, their moments, and the search's matrices.
+        cells = min(math.prod(card or 1 for card in rows.cards), MAX_FAMILY_CELLS)
+        self.bytes = 8 * (2 * cells + int(cards.max() * cards.sum())) + 32 * count + 40 * len(cards) ** 2
+        if measurements:
+            self.bytes += 32 * min(count * (1 + measurements + int(cards.sum())), MAX_FAMILY_CELLS)
+            self.bytes += 40 * count * (1 + measurements)
+        needed = self.bytes + count * (64 + 14 * rows.codes.shape[1] + 8 * measurements)
+        self.spare = require_memory(needed, memory_limit, f"a search over {count:,} rows")
+        """The memory left for the memo, and for searches that run beside this one, of `bytes` each."""
 
-    def of(self, arcs: Flags, children: Iterable[int]) -> list[Floats]:
-        """`toggled` for several children of a graph (child, parent)."""
-        children = list(children)
-        new = [v for v in children if (v, arcs[v].nonzero()[0].tobytes()) not in self._known]
-        if (len(new) - 1) * self._work > _THREAD_WORK:
-            list(in_waves(lambda v: self.toggled(v, arcs[v]), new, self._tasks))
-        return [self.toggled(v, arcs[v]) for v in children]
+        intervened = np.full(count, -1) if rows.intervened is None else rows.intervened
+        merge = interruptible(_sparse, 20 * rows.codes.size)
+        self._data, self._numbers = merge(rows.codes, cards, intervened, measurements)
+        self._values = np.ones((count, 1 + measurements))
+        if measurements:
+            columns = np.require(rows.values.T, float, "CW")
+            standardise.sized(3 * columns.size)(columns, self._values)
+        if measurements and len(self._data.weights) > 1:
+            self._order: Ints | slice = stable_order(self._numbers)
+            self._values = self._values[self._order]
+        else:
+            self._order = slice(None)
+        self.numeric, self.varies = cards == 0, cards > 1
+        self.varies[self.numeric] = self._values[:, 1:].any(axis=0)
+        self.work = (
+            len(self._data.states) + len(self._data.weights) * (4 + 4 * measurements) + 20 * len(cards)
+        )
+        """Roughly the inner-loop turns that one family takes."""
+        self._weigh(np.ones(count) if rows.weights is None else rows.weights, self.spare / 2)
+
+    @property
+    def observations(self) -> float:
+        return self.scorer.data.cases
+
+    def reweighted(self, weights: Floats, memo_bytes: float) -> FamilyScores:
+        """The scores of the same rows under other weights (rows,)."""
+        other = copy(self)
+        other._weigh(weights, memo_bytes)
+        return other
+
+    def of(self, arcs: Flags, children: Ints, scores: Floats) -> None:
+        """Fill some children's rows of `scores` with the score as each variable joins or leaves its parents.
+
+        Both matrices are (child, parent). The diagonal has the score of the family as it is.
+        """
+        score_families.sized(self.work * len(children))(self.scorer, children, arcs, scores)
+
+    def _weigh(self, weights: Floats, memo_bytes: float) -> None:
+        data, cases, n = self._data, float(weights.sum()), len(self.varies)
+        merged = np.bincount(self._numbers, weights, len(data.weights)).astype(np.float64)
+        totals = np.zeros(data.starts[-1])
+        count_states.sized(len(data.states))(
+            data := data._replace(weights=merged, totals=totals, cases=cases)
+        )
+        penalty = {"bic": max(math.log(cases), 0) / 2, "aic": 1.0}.get(self._score, 0.0)
+        # Among so many candidates, chance alone would pay for a parent (the extended BIC of Chen and Chen).
+        arc_penalty = math.log(n) if penalty and cases < 3 * n else 0.0
+        moments = self._moments(weights[self._order], arc_penalty)
+        self.scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes))
+
+    def _moments(self, weights: Floats, arc_penalty: float) -> Moments:
+        values, width, groups = self._values, self._values.shape[1], len(self._data.weights)
+        if width == 1:
+            return Moments(np.empty((0, 1, 1)), values, np.empty((1, 1)), arc_penalty)
+        scaled = values if (weights == 1).all() else values * np.sqrt(weights)[:, None]
+        square = interruptible(_square, values.size * width / 50)
+        if groups == len(values):
+            return Moments(np.empty((0, width, width)), values, square(scaled), arc_penalty)
+        ends = np.append(0, np.bincount(self._numbers).cumsum())
+        by_row = np.array([square(scaled[start:end]) for start, end in pairwise(ends)])
+        return Moments(by_row, values[:0], by_row.sum(axis=0), arc_penalty)
 
 
-def _sparse(codes: Ints, weights: Floats, cards: Sequence[int]) -> Sparse:
-    """Recode so that 0 is each variable's commonest state, and merge equal rows."""
-    recoded = np.empty(codes.shape, dtype=np.uint8 if max(cards) <= 256 else np.uint32)
-    for v, card in enumerate(cards):
-        places = np.argsort(np.argsort(-np.bincount(codes[v], minlength=card))).astype(recoded.dtype)
-        places.take(codes[v], out=recoded[v])
-    rows = np.ascontiguousarray(recoded.T)
+def _square(values: Floats) -> Floats:
+    return values.T @ values
+
+
+def _memo(variables: int, most_bytes: float) -> Memo:
+    capacity = 1 + int(min(min(most_bytes, _MEMO_BYTES) / (8 * variables + 24), _MEMO_ROWS * variables))
+    signs = np.random.default_rng(0).integers(1, 1 << 63, (2, variables))
+    slots, keys = np.zeros(4 * capacity, np.int32), np.zeros(capacity, np.int64)
+    return Memo(signs, slots, keys, np.empty((capacity, variables)), np.zeros(1, np.int64))
+
+
+def _sparse(codes: Ints, cards: Ints, intervened: Ints, measurements: int) -> tuple[Sparse, Ints]:
+    """Rows with no weights yet, and (rows,) which of those each given row is.
+
+    Code 0 becomes each variable's commonest state. Rows with equal categories are merged, unless their
+    moments would then be much larger than their values.
+    """
+    starts, categories = np.append(0, cards.cumsum()), cards.nonzero()[0]
+    places = np.where(cards > 0, np.cumsum(cards > 0) - 1, np.cumsum(cards == 0))
+    recoded = np.empty(codes.shape[::-1], dtype=np.uint8 if cards.max() <= 256 else np.uint32)
+    for v, card in enumerate(cards[categories]):
+        ranks = np.argsort(np.argsort(-np.bincount(codes[:, v], minlength=card))).astype(recoded.dtype)
+        ranks.take(codes[:, v], out=recoded[v])
+    rows, intervened = np.ascontiguousarray(recoded.T), intervened.astype(np.int32)
+    keys = np.hstack([rows.view(np.uint8), intervened[:, None].view(np.uint8)]) if rows.size else intervened
     _, first, numbers = np.unique(
-        rows.view(f"V{rows.strides[0]}")[:, 0], return_index=True, return_inverse=True
+        keys.view(f"V{keys.strides[0]}")[:, 0] if rows.size else keys, return_index=True, return_inverse=True
     )
+    if measurements and len(first) > max(len(rows) / max(_ROWS_TO_MERGE, measurements / 2), 1):
+        first = numbers = np.arange(len(rows))
     lengths = np.count_nonzero(rows[first], axis=1)
     order = np.argsort(lengths, kind="stable")  # runs of one length let the processor predict the loop
-    rows, starts = rows[first[order]], np.cumsum([0, *cards])
-    return Sparse(
+    rows = rows[first[order]]
+    data = Sparse(
         np.ascontiguousarray(rows.T),
-        np.bincount(numbers, weights).astype(np.float64)[order],
+        places,
         starts,
         np.append(0, lengths[order].cumsum()).astype(np.uint64),
-        (rows + starts[:-1].astype(np.uint32))[rows > 0],
+        (rows + starts[categories].astype(np.uint32))[rows > 0],
+        intervened[first[order]],
+        np.zeros(len(rows)),
+        np.empty(0),
+        0.0,
     )
+    return data, np.argsort(order)[numbers]

@@ -1,82 +1,86 @@
-"""Hill climbing over DAGs, with tabu moves and restarts. A graph is a matrix (child, parent)."""
+"""The search for a graph: hill climbing, and then restarts that also search over orders of the nodes.
+
+A graph is a matrix (child, parent).
+"""
 
 from __future__ import annotations
 
-from collections import deque
-
 import numpy as np
 
-from pgm_engine.arrays import Flags
-from pgm_engine.kernels.structure import REVERSE, best_move
+from pgm_engine.arrays import Flags, Ints
+from pgm_engine.kernels.climbing import Graph, climb
+from pgm_engine.kernels.ordering import reorder
 from pgm_engine.learning.constraints import Constraints
 from pgm_engine.learning.family_scores import FamilyScores
 
 _REGION = 8
 """The most nodes whose arcs a restart tears out."""
 _TURNS = 4
+_PATIENCE = 4
+_IDLE_SWEEPS = 2
 
 
 def search(
     scores: FamilyScores, rules: Constraints, start: Flags, tabu: int, restarts: int, rng: np.random.Generator
 ) -> Flags:
     """The best graph of `restarts` climbs. Later ones start from the best so far, with a part torn out."""
-    climber = _Climber(scores, rules, start)
-    best, top = climber.climb(tabu)
+    climber = _Climber(scores, rules, start, tabu, rng)
+    climber.climb()
+    if restarts > 1:
+        climber.reorder(np.ones(len(start), dtype=bool), _IDLE_SWEEPS)
+    best, top = climber.graph.arcs.copy(), climber.score
     for _ in range(restarts - 1):
         climber.go_to(_shaken(best, rules, rng))
-        arcs, score = climber.climb(tabu)
-        if score > top - climber.tolerance:  # an equal graph is a new place to leave from
-            best, top = arcs, max(score, top)
+        climber.climb()
+        climber.reorder((climber.graph.arcs != best).any(axis=1), 1)
+        if climber.score > top - climber.graph.tolerance:  # an equal graph is a new place to leave from
+            best, top = climber.graph.arcs.copy(), max(climber.score, top)
     return best
 
 
 class _Climber:
-    """A graph, and the scores of all its neighbours."""
+    """A graph that is changed in place, with an order of the nodes that its arcs follow."""
 
-    def __init__(self, scores: FamilyScores, rules: Constraints, arcs: Flags) -> None:
-        self.scores, self.rules, self.arcs = scores, rules, arcs.copy()
+    def __init__(
+        self, scores: FamilyScores, rules: Constraints, arcs: Flags, tabu: int, rng: np.random.Generator
+    ) -> None:
+        self.scores, self.tabu, self.rng, n = scores, tabu, rng, len(arcs)
         # An arc at a constant column would cost nothing, and mean nothing.
-        varies = np.array(scores.cards) > 1
-        self.free = rules.allowed & ~rules.required & varies & varies[:, None]
-        self.toggled = np.array(scores.of(arcs, range(len(arcs))))
-        self.tolerance = 1e-11 * (1 + abs(float(self.toggled.trace())))
-        """Equivalent graphs differ by rounding, which must not decide between them."""
+        free = rules.allowed & ~rules.required & scores.varies & scores.varies[:, None]
+        free &= scores.numeric[:, None] | ~scores.numeric
+        arcs = np.array(arcs & (free | rules.required), order="C")
+        scores.of(arcs, np.arange(n), toggled := np.empty((n, n)))
+        tolerance = 1e-11 * (1 + float(np.abs(toggled.diagonal()).sum()))
+        self.graph = Graph(arcs, toggled, np.ascontiguousarray(free), rules.most_parents, tolerance)
+        self.order: Ints = np.arange(n)
+
+    @property
+    def score(self) -> float:
+        return float(self.graph.scores.trace())
 
     def go_to(self, arcs: Flags) -> None:
-        changed = (arcs != self.arcs).any(axis=1).nonzero()[0].tolist()
-        self.arcs = arcs
-        self._rescore(changed)
+        changed = (arcs != self.graph.arcs).any(axis=1).nonzero()[0]
+        self.graph.arcs[changed] = arcs[changed]
+        self.scores.of(self.graph.arcs, changed, self.graph.scores)
 
-    def climb(self, tabu: int) -> tuple[Flags, float]:
-        """The best graph met, and its score.
+    def climb(self) -> None:
+        ancestors = np.empty_like(self.order)
+        work = self.scores.work * (4 * len(ancestors) + self.tabu)
+        climb.sized(work)(self.scores.scorer, self.graph, self.tabu, ancestors)
+        self.order = ancestors.argsort(kind="stable")
 
-        From a peak it makes up to `tabu` more moves, which may not touch the last `tabu` pairs of nodes.
-        """
-        arcs, tolerance = self.arcs, self.tolerance
-        banned, recent = np.zeros_like(arcs), deque[tuple[int, int]]()
-        best, top, behind, stalled = arcs.copy(), float(self.toggled.trace()), 0.0, 0
-        while True:
-            kind, child, parent, gain = best_move(
-                arcs, self.toggled, self.free, self.rules.most_parents, banned, behind + tolerance, tolerance
+    def reorder(self, movers: Flags, sweeps: int) -> None:
+        """Move some nodes to their best places, until that many sweeps in a row gain nothing."""
+        idle, n = 0, len(movers)
+        while idle < sweeps and movers.any():
+            before, arcs = self.score, self.graph.arcs.copy()
+            nodes = self.rng.permutation(movers.nonzero()[0])
+            work = 50 * self.scores.work * len(nodes)
+            reorder.sized(work)(
+                self.scores.scorer, self.graph, self.order, nodes, self.rng.random(n), _PATIENCE
             )
-            stalled = 0 if gain > behind + tolerance else stalled + 1
-            if stalled > tabu or gain == -np.inf:
-                return best, top
-            arcs[child, parent] ^= True
-            arcs[parent, child] = kind == REVERSE
-            self._rescore([child, parent] if kind == REVERSE else [child])
-            behind -= gain
-            if not stalled:
-                best, top, behind = arcs.copy(), top - behind, 0.0
-            recent.append((child, parent))
-            banned[child, parent] = banned[parent, child] = True
-            if len(recent) > tabu:
-                child, parent = recent.popleft()
-                banned[child, parent] = banned[parent, child] = False
-
-    def _rescore(self, children: list[int]) -> None:
-        for child, row in zip(children, self.scores.of(self.arcs, children), strict=True):
-            self.toggled[child] = row
+            idle = 0 if self.score > before + self.graph.tolerance else idle + 1
+            movers = movers | (self.graph.arcs != arcs).any(axis=1)
 
 
 def _shaken(arcs: Flags, rules: Constraints, rng: np.random.Generator) -> Flags:

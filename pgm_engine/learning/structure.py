@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Unpack
 
+import numpy as np
+
 from pgm_engine.arrays import Flags
 from pgm_engine.chance import generator
 from pgm_engine.cpds.priors import BDeu, Dirichlet, Prior
@@ -16,7 +18,7 @@ from pgm_engine.errors import Argument, ModelError, PGMError, TooLargeError, lis
 from pgm_engine.learning.backoff import BackOff
 from pgm_engine.learning.categories import read_categories
 from pgm_engine.learning.constraints import Arcs, Constraints, read_constraints
-from pgm_engine.learning.family_scores import FamilyScores
+from pgm_engine.learning.family_scores import CompleteRows, FamilyScores
 from pgm_engine.learning.procedure import Settings, fit_coded, summarise
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
@@ -104,11 +106,10 @@ def learn_structure(
         )
 
     def improve(rows: Dataset, start: Flags) -> Flags:
+        whole = CompleteRows(cards, rows.codes.T, np.empty((len(rows), 0)), rows.weights)
         if method != "search":
-            return best_tree(FamilyScores(rows, cards, "likelihood", 0, memory_limit), rules, label)
-        return search(
-            FamilyScores(rows, cards, score, cases, memory_limit), rules, start, tabu, restarts, rng
-        )
+            return best_tree(FamilyScores(whole, "likelihood", 0, memory_limit), rules, label)
+        return search(FamilyScores(whole, score, cases, memory_limit), rules, start, tabu, restarts, rng)
 
     def finish(model: Network) -> Fit:
         plain = fit_coded(model, coded, None, settings)

@@ -23,11 +23,13 @@ def best_tree(likelihoods: FamilyScores, rules: Constraints, target: int | None)
         arcs[others, target] = True
     if others and rules.most_parents > (target is not None):
         among = np.ix_(others, others)
-        scores = np.array(likelihoods.of(arcs, others))[:, others]
+        likelihoods.of(arcs, np.array(others), scores := np.empty((n, n)))
+        scores, usable = scores[among], likelihoods.varies | ~likelihoods.numeric
         information = (scores - scores.diagonal()[:, None]) / likelihoods.observations
         # A last node stands for having no parent.
         weights = np.full((len(others) + 1, len(others) + 1), -2 * _TIE)
-        weights[:-1, :-1], weights[0, -1] = np.where(rules.allowed[among], information, -np.inf), -_TIE
+        allowed = (rules.allowed & usable & usable[:, None])[among]  # a constant has no slope
+        weights[:-1, :-1], weights[0, -1] = np.where(allowed, information, -np.inf), -_TIE
         for child, parent in np.argwhere(rules.required[among]):
             weights[child] = np.where(np.arange(len(weights)) == parent, 0, -np.inf)
         for child, parent in _arborescence(weights):

@@ -1,0 +1,79 @@
+"""The scores of a family's neighbours, kept for when a search comes back to it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.kernels.gaussian_scores import Moments, gaussian_scores
+from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.stopping import stop_flag
+from pgm_engine.kernels.structure import Sparse, card_of, table_scores
+
+
+class Memo(NamedTuple):
+    """A ring of rows of scores, found by Zobrist hashing."""
+
+    signs: Ints
+    """(2, variables) random bits for each variable as a child and as a parent, which XOR to a family's key."""
+    slots: Ints
+    """Where the last family with each remainder of its key was put."""
+    keys: Ints
+    """(capacity,)"""
+    rows: Floats
+    """(capacity, variables)"""
+    count: Ints
+    """(1,) the rows worked out so far."""
+
+
+class Scorer(NamedTuple):
+    """The rows, and a score's `penalty` for each parameter and `prior` number of cases."""
+
+    data: Sparse
+    moments: Moments
+    penalty: float
+    prior: float
+    memo: Memo
+
+
+def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
+    """(variables,) the score as each variable joins or leaves the parents; the child's is as it is.
+
+    The next call may overwrite it.
+    """
+    signs, slots, keys, rows, count = scorer.memo
+    key, degree = signs[0, child], 0
+    for v in range(len(parents)):
+        key, degree = key ^ signs[1, v] * parents[v], degree + parents[v]
+    if keys[slots[key % len(slots)]] == key:
+        return rows[slots[key % len(slots)]]
+    slot, members = count[0] % len(keys), np.empty(degree, np.int64)
+    slots[key % len(slots)], keys[slot] = slot, key
+    count[0] += 1
+    for v in range(len(parents) - 1, -1, -1):
+        if parents[v]:
+            degree -= 1
+            members[degree] = v
+    if card_of(scorer.data, child):
+        table_scores(scorer.data, child, members, scorer.penalty, scorer.prior, rows[slot])
+    else:
+        gaussian_scores(scorer.data, scorer.moments, child, members, scorer.penalty, rows[slot])
+    return rows[slot]
+
+
+def rescore(scorer: Scorer, child: int, arcs: Flags, scores: Floats) -> None:
+    """Fill one child's row of `scores`. Both matrices are (child, parent)."""
+    row = toggled(scorer, child, arcs[child])
+    for v in range(len(row)):
+        scores[child, v] = row[v]
+
+
+@kernel
+def score_families(scorer: Scorer, children: Ints, arcs: Flags, scores: Floats) -> None:
+    """`rescore` for several children."""
+    stop = stop_flag()
+    for child in children:
+        if not stop[0]:
+            rescore(scorer, child, arcs, scores)
