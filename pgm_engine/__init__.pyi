@@ -59,6 +59,7 @@ from .inference.sequences.verbs import viterbi as viterbi
 from .inference.tables.verbs import impute as impute
 from .inference.tables.verbs import predict_proba as predict_proba
 from .inference.tables.verbs import score as score
+from .learning.effect import effect as effect
 from .learning.fit import fit as fit
 from .learning.marginal import marginal_likelihood as marginal_likelihood
 from .learning.result import Fit as Fit

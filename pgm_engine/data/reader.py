@@ -24,7 +24,7 @@ from pgm_engine.data.likelihoods import open_likelihoods
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
 from pgm_engine.data.order import require_forward, require_unjoined
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Data, Notation, is_table, open_table, takes_rows
+from pgm_engine.data.source import Data, Notation, Source, is_table, open_table, takes_rows
 from pgm_engine.data.spacing import Step, is_number
 from pgm_engine.data.states import Held, find_states
 from pgm_engine.data.times import read_times

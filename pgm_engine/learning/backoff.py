@@ -5,6 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.cpds import CPD
+from pgm_engine.model.parameter_sets import ParameterSet
+
+
+def backed_off(p: ParameterSet, cpd: CPD, statistics: Floats, prior: object, weight_scale: float) -> CPD:
+    """A fitted CPD, with the numbers that `p` was given or else averages in the rows that have no cases."""
+    cases = cpd.cases(statistics)
+    if (reached := cases > 0).all():
+        return cpd
+    if not reached.any():
+        return cpd.backed_off(~reached, np.ones_like if p.discrete else np.copy, p.given, prior)
+    rows = cpd.parameters[cpd.free[0]].reshape(reached.size, -1)
+    return cpd.backed_off(~reached, BackOff(cases, rows, 1 / weight_scale), p.given, prior)
 
 
 class BackOff:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -23,9 +23,11 @@ from pgm_engine.inference.sampling.inputs import redrawn
 from pgm_engine.inference.sampling.runs import draw_sequences
 from pgm_engine.inference.simulation import needs_simulation
 from pgm_engine.learning import em
+from pgm_engine.learning.backoff import backed_off
 from pgm_engine.learning.degeneracy import degenerate
 from pgm_engine.learning.labelling import free_to_relabel, hidden_variables, matched
 from pgm_engine.learning.progress import counter
+from pgm_engine.learning.regressions import uncentred
 from pgm_engine.learning.sample import Sample
 from pgm_engine.learning.steps import e_step
 from pgm_engine.learning.summary import Listing, tails
@@ -61,11 +63,7 @@ class Bootstrap:
     @property
     def caption(self) -> str:
         """How the refits went, in words."""
-        return (
-            f"{len(self.draws):,} refits to {'simulated' if self.parametric else 'resampled'} data, of which "
-            f"{self.unconverged:,} did not converge; "
-            f"{self.failed:,} more failed and {self.degenerate:,} degenerated"
-        )
+        return _caption(len(self.draws), self.parametric, self.failed, self.degenerate, self.unconverged)
 
     def __repr__(self) -> str:
         return f"{self.summary!r}\n{self.caption}"
@@ -79,69 +77,111 @@ class BootstrapInterrupted(KeyboardInterrupt):
         self.bootstrap = bootstrap
 
 
+class Refits:
+    """A fit made again, from where it ended, to data that is drawn anew."""
+
+    def __init__(self, optimum: Optimum, resamples: int, seed: int | None) -> None:
+        self.optimum, self.source = optimum, optimum.require_source()
+        self.resamples, self.rng = whole_number(resamples, "resamples", 2), generator(seed)
+        self.kept, self.outcomes = 0, Counter[str]()
+        data, self.complete = self.source.data.sample, self.source.data.complete
+        if self.source.data.remote:
+            raise PGMError(
+                "a bootstrap needs its data on this machine, and this fit's is on Dask; compute it "
+                "first, or use the fit's summary()"
+            )
+        units = len(data) if data.bounds is None else len(data.bounds) - 1
+        self.weights = weights = np.ones(units) if data.weights is None else data.weights
+        self.cases = cases = min(max(round(weights.sum() * optimum.weight_scale), 1), 2**62)
+        self.parametric = data.bounds is not None and cases < FEW_SEQUENCES
+        if self.parametric and (data.soft or data.intervened):
+            what = "likelihoods" if data.soft else "interventions"
+            raise PGMError(
+                f"{what} cannot be simulated, so a bootstrap needs {FEW_SEQUENCES} sequences or more"
+            )
+        if self.parametric and data.weights is not None:  # each case is simulated by itself
+            copies = np.maximum(np.rint(weights * cases / weights.sum()), 1).astype(int)
+            data = replace(
+                data.take_sequences(np.repeat(np.arange(units), copies)),
+                weights=np.repeat(weights / copies, copies),
+            )
+        self.data, self._blank = data, [replace(p, given=self.source.blank(p)) for p in optimum.sets.values()]
+
+    @property
+    def caption(self) -> str:
+        """How the refits went, in words."""
+        return _caption(self.kept, self.parametric, **self.outcomes)
+
+    def run(self, record: Callable[[em.Point], None], width: int, keep_degenerate: bool = False) -> None:
+        """Hand each sound refit to `record`, which keeps `width` numbers of it."""
+        optimum, data, settings, sets = self.optimum, self.data, self.source.settings, self.optimum.sets
+        size = data.codes.nbytes + sum(x.nbytes for x in (*data.values.values(), *data.soft.values()))
+        needed = 32 * self.resamples * width + 3 * size + 32 * len(data)
+        memory_limit = require_memory(needed, settings.memory_limit, f"{self.resamples:,} refits")
+        blank = self._blank
+        fitted, sample = {key: p.given for key, p in sets.items()}, Sample(blank, data)
+        hidden = hidden_variables(
+            sample.latent.difference(data.columns, data.soft) & free_to_relabel(optimum.model), blank
+        )
+        start = {key: p.given if p.fixed else p.given.opened() for key, p in sets.items()}
+
+        def refit() -> None:
+            step = e_step(optimum.model, self._drawn(memory_limit), settings.engine, memory_limit)
+            run = em.Run(em.evaluate(problem := optimum.problem(step), start))
+            if possible := run.point.objective > -np.inf:
+                em.advance(problem, run, settings.max_iter)
+            if run.fell or not possible:
+                self.outcomes["failed"] += 1
+            elif (
+                not keep_degenerate
+                and degenerate(problem, run.point, sample).keys() - optimum.degenerate.keys()
+            ):
+                self.outcomes["degenerate"] += 1
+            else:
+                cpds = matched(hidden, problem, run.point.cpds, fitted)
+                record(run.point if cpds is run.point.cpds else em.evaluate(problem, cpds))
+                self.kept += 1
+                self.outcomes["unconverged"] += not run.converged
+
+        with counter(settings.progress, self.resamples, "bootstrap") as done:
+            for k in range(self.resamples):
+                refit()
+                done(k + 1)
+
+    def model(self, point: em.Point) -> Model:
+        """A refit's model. A row that it had no data for is backed off, or it would seem never to vary."""
+        optimum, cpds = self.optimum, dict(point.cpds)
+        for p in (p for p in self._blank if not p.fixed):
+            cpd, prior = cpds[p.key], optimum.priors[p.key]
+            cpds[p.key] = backed_off(p, cpd, point.statistics[p.key], prior, optimum.weight_scale)
+        return optimum.model.with_parameters({key: uncentred(cpd) for key, cpd in cpds.items()})
+
+    def _drawn(self, memory_limit: float | None) -> Dataset:
+        if self.parametric:
+            return simulated(self.optimum.model, self.data, self.rng, memory_limit)
+        total = self.weights.sum()
+        counts = self.rng.multinomial(self.cases, self.weights / total)
+        return replace(self.data, weights=counts * (total / self.cases)).without_weightless()
+
+
+def _caption(kept: int, parametric: bool, failed: int = 0, degenerate: int = 0, unconverged: int = 0) -> str:
+    return (
+        f"{kept:,} refits to {'simulated' if parametric else 'resampled'} data, of which "
+        f"{unconverged:,} did not converge; {failed:,} more failed and {degenerate:,} degenerated"
+    )
+
+
 def bootstrap(optimum: Optimum, resamples: int, seed: int | None, level: float) -> Bootstrap:
     """As `Fit.bootstrap`."""
-    resamples, rng, ends = whole_number(resamples, "resamples", 2), generator(seed), tails(level)
-    source, model, sets = optimum.require_source(), optimum.model, optimum.sets
-    data, settings = source.data.sample, source.settings
-    if source.data.remote:
-        raise PGMError("a bootstrap needs its data on this machine, and this fit's is on Dask; use summary()")
-    units = len(data) if data.bounds is None else len(data.bounds) - 1
-    weights = np.ones(units) if data.weights is None else data.weights
-    cases = min(max(round(weights.sum() * optimum.weight_scale), 1), 2**62)
-    parametric = data.bounds is not None and cases < FEW_SEQUENCES
-    if parametric and (data.soft or data.intervened):
-        what = "likelihoods" if data.soft else "interventions"
-        raise PGMError(f"{what} cannot be simulated, so a bootstrap needs {FEW_SEQUENCES} sequences or more")
-    if parametric and data.weights is not None:  # each case is simulated by itself
-        copies = np.maximum(np.rint(weights * cases / weights.sum()), 1).astype(int)
-        data = replace(
-            data.take_sequences(np.repeat(np.arange(units), copies)),
-            weights=np.repeat(weights / copies, copies),
-        )
-    rows = Listing(sets.values())
-    frame = rows.frame
-    size = data.codes.nbytes + sum(x.nbytes for x in (*data.values.values(), *data.soft.values()))
-    needed = 32 * resamples * len(frame) + 3 * size + 32 * len(data)
-    memory_limit = require_memory(needed, settings.memory_limit, f"{resamples:,} refits")
-    notes = _notes(optimum, rows)
-    blank = [replace(p, given=source.blank(p)) for p in sets.values()]
-    fitted, sample = {key: p.given for key, p in sets.items()}, Sample(blank, data)
-    hidden = hidden_variables(
-        sample.latent.difference(data.columns, data.soft) & free_to_relabel(model), blank
-    )
-    start = {key: p.given if p.fixed else p.given.opened() for key, p in sets.items()}
-    draws, outcomes = list[Floats](), Counter[str]()
-
-    def refit() -> None:
-        if parametric:
-            drawn = simulated(model, data, rng, memory_limit)
-        else:
-            counts = rng.multinomial(cases, weights / weights.sum())
-            drawn = replace(data, weights=counts * (weights.sum() / cases)).without_weightless()
-        problem = optimum.problem(e_step(model, drawn, settings.engine, memory_limit))
-        run = em.Run(em.evaluate(problem, start))
-        if possible := run.point.objective > -np.inf:
-            em.advance(problem, run, settings.max_iter)
-        if run.fell or not possible:
-            outcomes["failed"] += 1
-        elif degenerate(problem, run.point, sample).keys() - optimum.degenerate.keys():
-            outcomes["degenerate"] += 1
-        else:
-            cpds = matched(hidden, problem, run.point.cpds, fitted)
-            point = run.point if cpds is run.point.cpds else em.evaluate(problem, cpds)
-            draws.append(rows.column(partial(_draw, point)))
-            outcomes["unconverged"] += not run.converged
+    ends, refits, rows = tails(level), Refits(optimum, resamples, seed), Listing(optimum.sets.values())
+    frame, notes, draws = rows.frame, _notes(optimum, rows), list[Floats]()
 
     def result() -> Bootstrap:
         table = np.reshape(draws, (len(draws), len(frame)))
-        return Bootstrap(_summary(frame, table, notes, ends), table, parametric, **outcomes)
+        return Bootstrap(_summary(frame, table, notes, ends), table, refits.parametric, **refits.outcomes)
 
     try:
-        with counter(settings.progress, resamples, "bootstrap") as done:
-            for k in range(resamples):
-                refit()
-                done(k + 1)
+        refits.run(lambda point: draws.append(rows.column(partial(_draw, point))), len(frame))
     except KeyboardInterrupt:
         raise BootstrapInterrupted(result()) from None
     return result()

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
-from pgm_engine.cpds.priors import Estimate, Prior
+from pgm_engine.cpds.priors import Estimate
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import ExperimentReading, Reader, Reading
 from pgm_engine.data.source import is_dask
@@ -27,7 +26,7 @@ from pgm_engine.options import takes
 def fit(
     model: Model,
     data: Any,
-    prior: Prior | Iterable[Prior] | Mapping[str, Prior] | None = None,
+    prior: Priors = None,
     *,
     estimate: Estimate | None = None,
     max_iter: int = 1000,

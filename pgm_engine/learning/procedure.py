@@ -24,7 +24,7 @@ from pgm_engine.errors import Argument, DataError, ModelError, PGMError, listing
 from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.inference.zeros import learned_zero_advice
 from pgm_engine.learning import acceleration, em
-from pgm_engine.learning.backoff import BackOff
+from pgm_engine.learning.backoff import backed_off
 from pgm_engine.learning.degeneracy import degenerate
 from pgm_engine.learning.hidden_chains import HiddenChains
 from pgm_engine.learning.labelling import HiddenVariable, free_to_relabel, hidden_variables
@@ -321,19 +321,11 @@ def _result(search: Search, best: em.Run) -> Fit:
     cases = {p.key: cpds[p.key].cases(point.statistics[p.key]) for p in learned}
     posterior = {}
     for p in learned:
-        cpd, reached = cpds[p.key], cases[p.key] > 0
-        if after := cpd.posterior(point.statistics[p.key], priors[p.key]):
+        statistics = point.statistics[p.key]
+        if after := cpds[p.key].posterior(statistics, priors[p.key]):
             posterior[p.key] = replace(after, labels=p.labels)
-        if not reached.all() and best.updates:  # it should not keep the noise of its start
-            rows = cpd.parameters[cpd.free[0]].reshape(reached.size, -1)
-            average = (
-                BackOff(cases[p.key], rows, 1 / problem.weight_scale)
-                if reached.any()
-                else np.ones_like
-                if p.discrete
-                else np.copy
-            )
-            cpds[p.key] = cpd.backed_off(~reached, average, p.given, priors[p.key])
+        if best.updates:  # it should not keep the noise of its start
+            cpds[p.key] = backed_off(p, cpds[p.key], statistics, priors[p.key], problem.weight_scale)
     cpds = {key: cpd.settled() if isinstance(cpd, Regression) else cpd for key, cpd in cpds.items()}
     model = search.model.with_parameters({key: uncentred(cpd) for key, cpd in cpds.items()})
     collapsed, data = race.degenerate(point), search.data.sample

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pgm_engine.arrays import Floats
 from pgm_engine.chance import generator
+from pgm_engine.data.reader import Reading
 from pgm_engine.data.source import Data
 from pgm_engine.errors import whole_number
 from pgm_engine.inference.dynamic.base import (
@@ -177,8 +178,10 @@ def sample_paths(
     return job.states(codes, multi_index(levels, ["draw", *steps.names]), n)
 
 
-def score_sequences(model: Model, data: Data, **options: Unpack[Options]) -> Floats:
-    job = Job(model, data, True, **options)
+def score_sequences(
+    model: Model, data: Data, engine: str, memory_limit: float | None, reading: Reading
+) -> Floats:
+    job = Job(model, data, True, engine=engine, memory_limit=memory_limit, **reading)
     if job.data.intervened:
         lowered, job.data = without_interventions(model, job.data)
         job.model = lowered.outline

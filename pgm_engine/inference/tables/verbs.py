@@ -68,7 +68,7 @@ def score(
         verb = partial(score, engine=engine, memory_limit=memory_limit)
         return cast(Floats, answer(verb, model, data, reading))
     if model.sequential:
-        return score_sequences(model, data, engine=engine, memory_limit=memory_limit, **reading)
+        return score_sequences(model, data, engine, memory_limit, reading)
     factors = network_factors(model)
     reader = Reader(data, model.nodes, reading)
     memory_limit = _beside_result(model, reader, 8, 0, memory_limit)
