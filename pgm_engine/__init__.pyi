@@ -2,6 +2,7 @@ from . import classifiers as classifiers
 from . import graph as graph
 from .classifiers.comparison import compare as compare
 from .drawing.plots import plot as plot
+from .drawing.strength import draw_strength as draw_strength
 from .drawing.tornado import tornado as tornado
 from .drawing.views import draw as draw
 from .errors import DataError as DataError
@@ -59,6 +60,7 @@ from .inference.sequences.verbs import viterbi as viterbi
 from .inference.tables.verbs import impute as impute
 from .inference.tables.verbs import predict_proba as predict_proba
 from .inference.tables.verbs import score as score
+from .learning.averaging import averaged_network as averaged_network
 from .learning.effect import effect as effect
 from .learning.fit import fit as fit
 from .learning.graph_fit import StructureFit as StructureFit
@@ -66,6 +68,7 @@ from .learning.marginal import marginal_likelihood as marginal_likelihood
 from .learning.result import Fit as Fit
 from .learning.result import Interrupted as Interrupted
 from .learning.selection import compare_states as compare_states
+from .learning.strength import arc_strength as arc_strength
 from .learning.structure import learn_structure as learn_structure
 from .model import HierarchicalHMM as HierarchicalHMM
 from .model.builders import blank_hmm as blank_hmm

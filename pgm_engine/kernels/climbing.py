@@ -26,16 +26,17 @@ class Graph(NamedTuple):
 
 
 @kernel
-def climb(scorer: Scorer, graph: Graph, tabu: int, ancestors: Ints) -> None:
+def climb(scorer: Scorer, graph: Graph, tabu: int, turns: Ints, ancestors: Ints) -> None:
     """Add, remove or reverse the arc that gains most, and end at the best graph met.
 
     From a peak it makes up to `tabu` more moves, which may not touch the last `tabu` pairs of nodes.
-    `ancestors` (nodes,) gets the number that each node has.
+    Of equal moves it takes the one whose child is first in `turns`. `ancestors` (nodes,)
+    gets the number that each node has.
     """
-    arcs, scores, n, stop = graph.arcs, graph.scores, len(graph.arcs), stop_flag()
+    arcs, n, stop = graph.arcs, len(graph.arcs), stop_flag()
     above, stale = np.zeros((n, n), np.bool_), np.ones(n, np.bool_)
     banned, bounds = np.zeros((n, n), np.int32), np.empty(n)
-    undo = np.empty((min(tabu, n * n), 3), np.int64)
+    undo = np.empty((tabu, 3), np.int64)
     _trace_ancestors(arcs, stale, above)
     for v in range(n):
         bounds[v] = _most_gain(graph, v)
@@ -43,18 +44,18 @@ def climb(scorer: Scorer, graph: Graph, tabu: int, ancestors: Ints) -> None:
     while not stop[0]:
         step += 1
         aspiration = behind + graph.tolerance
-        child, parent, reverse, gain = _best_move(graph, above, bounds, banned, step, aspiration)
-        if gain == -np.inf or (gain <= aspiration and stalled == len(undo)):
+        child, parent, reverse, gain = _best_move(graph, turns, above, bounds, banned, step, aspiration)
+        if gain == -np.inf or (gain <= aspiration and stalled == tabu):
             break
         behind -= _move(scorer, graph, child, parent, reverse, above, bounds)
         if behind < -graph.tolerance:
             behind, stalled = 0.0, 0
-        elif stalled < len(undo):
+        elif stalled < tabu:
             undo[stalled, 0], undo[stalled, 1], undo[stalled, 2] = child, parent, reverse
             stalled += 1
         else:  # the gain that was promised was rounding
             break
-        banned[child, parent] = banned[parent, child] = step + len(undo)
+        banned[child, parent] = banned[parent, child] = step + tabu
     for k in range(stalled - 1, -1, -1):
         child, parent, reverse = undo[k, undo[k, 2]], undo[k, 1 - undo[k, 2]], undo[k, 2] > 0
         _move(scorer, graph, child, parent, reverse, above, bounds)
@@ -69,9 +70,8 @@ def _move(
     arcs, scores, n = graph.arcs, graph.scores, len(graph.arcs)
     before = scores[child, child] + scores[parent, parent]
     arcs[child, parent], arcs[parent, child] = not arcs[child, parent], reverse
-    rescore(scorer, child, arcs, scores)
-    if reverse:
-        rescore(scorer, parent, arcs, scores)
+    for k in range(1 + reverse):
+        rescore(scorer, parent if k else child, arcs, scores)
     top, stale = parent if reverse else child, np.empty(n, np.bool_)
     for v in range(n):
         stale[v] = v == top or above[v, top]
@@ -96,7 +96,7 @@ def _most_gain(graph: Graph, child: int) -> float:
 
 @borrowing
 def _best_move(
-    graph: Graph, above: Flags, bounds: Floats, banned: Ints, step: int, aspiration: float
+    graph: Graph, turns: Ints, above: Flags, bounds: Floats, banned: Ints, step: int, aspiration: float
 ) -> tuple[int, int, bool, float]:
     """The best legal move: its child, its parent, whether it reverses, and its gain, or else -inf.
 
@@ -105,7 +105,7 @@ def _best_move(
     """
     arcs, scores, free, most_parents, tolerance = graph
     best = (0, 0, False, -np.inf)
-    for child in range(len(arcs)):
+    for child in turns:
         if bounds[child] <= best[3] + tolerance:
             continue
         room = count_true(arcs[child]) < most_parents

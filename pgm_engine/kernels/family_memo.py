@@ -9,15 +9,18 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.kernels.gaussian_scores import Moments, gaussian_scores
 from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.separate import by_address
 from pgm_engine.kernels.stopping import stop_flag
 from pgm_engine.kernels.structure import Sparse, card_of, table_scores
+
+_table_scores, _gaussian_scores = by_address(table_scores), by_address(gaussian_scores)
 
 
 class Memo(NamedTuple):
     """A ring of rows of scores, found by Zobrist hashing."""
 
     signs: Ints
-    """(2, variables) random bits for each variable as a child and as a parent, which XOR to a family's key."""
+    """(2, variables) random bits for each as a child and as a parent, which XOR to a family's key."""
     slots: Ints
     """Where the last family with each remainder of its key was put."""
     keys: Ints
@@ -36,6 +39,17 @@ class Scorer(NamedTuple):
     penalty: float
     prior: float
     memo: Memo
+    addresses: tuple[int, int] = (0, 0)
+    """Those of `table_scores` and `gaussian_scores`, which compiled code needs."""
+
+
+def linked(scorer: Scorer) -> Scorer:
+    """With the addresses of the kernels that its variables need."""
+    data, cards = scorer.data, np.diff(scorer.data.starts)
+    family = 0, np.empty(0, np.int64), scorer.penalty
+    tables = table_scores.address(data, *family, scorer.prior, np.empty(0)) if cards.any() else 0
+    gaussians = 0 if cards.all() else gaussian_scores.address(data, scorer.moments, *family, np.empty(0))
+    return scorer._replace(addresses=(tables, gaussians))
 
 
 def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
@@ -56,10 +70,11 @@ def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
         if parents[v]:
             degree -= 1
             members[degree] = v
-    if card_of(scorer.data, child):
-        table_scores(scorer.data, child, members, scorer.penalty, scorer.prior, rows[slot])
+    data, moments, penalty, prior, _, addresses = scorer
+    if card_of(data, child):
+        _table_scores(addresses[0], data, int(child), members, penalty, prior, rows[slot])
     else:
-        gaussian_scores(scorer.data, scorer.moments, child, members, scorer.penalty, rows[slot])
+        _gaussian_scores(addresses[1], data, moments, int(child), members, penalty, rows[slot])
     return rows[slot]
 
 

@@ -36,8 +36,8 @@ class Moments(NamedTuple):
 
 @kernel
 def standardise(columns: Floats, out: Floats) -> None:
-    """Fill `out[:, 1:]` with (columns, rows) at mean 0 and variance 1. A constant column gives zeros."""
-    rows = len(out)
+    """Fill `out` with `columns` (columns, rows) at mean 0 and variance 1. A constant column gives zeros."""
+    rows = out.shape[1]
     for c in range(len(columns)):
         # Offsets from one of the values, in units of the largest, keep their digits and cannot overflow.
         column, reach, mean, squares = columns[c], 0.0, 0.0, 0.0
@@ -48,9 +48,10 @@ def standardise(columns: Floats, out: Floats) -> None:
             squares += ((x - centre) * unit) ** 2
         unit /= math.sqrt(squares / rows) if squares else 1.0
         for row in range(rows):
-            out[row, 1 + c] = (column[row] - centre) * unit
+            out[c, row] = (column[row] - centre) * unit
 
 
+@kernel
 def gaussian_scores(
     data: Sparse, moments: Moments, child: int, parents: Ints, penalty: float, out: Floats
 ) -> None:

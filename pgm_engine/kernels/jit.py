@@ -59,6 +59,22 @@ class Kernel(Generic[P, R]):
         _allowance -= work
         return _interpreted(self.python)
 
+    @property
+    def loaded(self) -> bool:
+        """Whether calls now take the compiled form."""
+        return self._compiled is not None
+
+    def address(self, *args: P.args, **_: P.kwargs) -> int:
+        """That of its machine code for arguments of these types, or 0 if Numba is off. See `by_address`."""
+        dispatcher: Any = self._compiled or aside(self._compile)
+        if not hasattr(dispatcher, "overloads"):
+            return 0
+        types = tuple(map(dispatcher.typeof_pyval, args))
+        if types not in dispatcher.overloads:
+            dispatcher.compile(types)
+        result = dispatcher.overloads[types]
+        return int(result.library.get_pointer_to_function(result.fndesc.mangled_name))
+
     def _compile(self) -> Callable[P, R]:
         global _allowance
         with _lock:

@@ -1,4 +1,4 @@
-"""Search over orders of the nodes, after BOSS (Andrews, Ramsey, Sánchez-Romero, Camchong and Kummerfeld, 2023).
+"""Search over orders of the nodes, after BOSS (Andrews and others, 2023).
 
 Each node takes its best parents from those before it, so moving one node can turn many arcs at once. When
 two neighbours in the order change places, only their families can change, and mostly neither does.
@@ -95,7 +95,7 @@ def _slide(
 
 
 def _grow_shrink(scorer: Scorer, graph: Graph, child: int, parents: Flags, ranks: Floats) -> Floats:
-    """Toggle the parent that gains most, among the nodes of lower rank, until none gains. Returns `toggled`."""
+    """Toggle the parent that gains most, among those of lower rank, until none gains. Returns `toggled`."""
     free, last = graph.free[child], -np.inf
     while True:
         row, room = toggled(scorer, child, parents), count_true(parents) < graph.most_parents

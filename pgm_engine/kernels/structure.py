@@ -23,7 +23,7 @@ class Sparse(NamedTuple):
     """The categories of complete, weighted rows. A measurement has no states here."""
 
     codes: Ints
-    """(categories, rows)"""
+    """(categories, digits, rows) in base 256, the lowest digit first."""
     places: Ints
     """(variables,) a category's row of `codes`, or a measurement's place in the moments."""
     starts: Ints
@@ -48,6 +48,7 @@ def count_states(data: Sparse) -> None:
     _count(data, np.arange(len(data.weights)).astype(np.uint32), data.totals, np.empty(0))
 
 
+@kernel
 def table_scores(data: Sparse, child: int, parents: Ints, penalty: float, prior: float, out: Floats) -> None:
     """Fill `out` (variables,) with the family's score when each variable joins or leaves its parents.
 
@@ -119,7 +120,10 @@ def sort_by_cell(data: Sparse, child: int, parents: Ints, skip_first: bool) -> t
             codes, card = data.codes[data.places[v]], np.uint32(card_of(data, v))
             cells *= card_of(data, v)
             for row in range(rows):
-                index[row] = index[row] * card + np.uint32(codes[row])
+                index[row] = index[row] * card + np.uint32(codes[0, row])
+            for digit in range(1, len(codes)):
+                for row in range(rows):
+                    index[row] += np.uint32(codes[digit, row]) << np.uint32(8 * digit)
     for row in range(rows):
         index[row] = np.uint32(cells) if intervened[row] == child else index[row]
     kept, count, least = np.empty(rows, np.uint32), np.uint64(0), np.uint32(skip_first)

@@ -13,8 +13,9 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.errors import Argument, PGMError
 from pgm_engine.interrupts import interruptible, stable_order
-from pgm_engine.kernels.family_memo import Memo, Scorer, score_families
+from pgm_engine.kernels.family_memo import Memo, Scorer, linked, score_families
 from pgm_engine.kernels.gaussian_scores import Moments, standardise
+from pgm_engine.kernels.jit import Kernel
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, Sparse, count_states
 from pgm_engine.resources import require_memory
 
@@ -73,26 +74,25 @@ class FamilyScores:
         intervened = np.full(count, -1) if rows.intervened is None else rows.intervened
         merge = interruptible(_sparse, 20 * rows.codes.size)
         self._data, self._numbers = merge(rows.codes, cards, intervened, measurements)
-        self._values = np.ones((count, 1 + measurements))
+        self._columns = np.empty((1 + measurements, count))
+        self._columns[0] = 1
+        self._order: Ints | slice = slice(None)
         if measurements:
-            columns = np.require(rows.values.T, float, "CW")
-            standardise.sized(3 * columns.size)(columns, self._values)
+            standardise.sized(3 * rows.values.size)(np.require(rows.values.T, float, "CW"), self._columns[1:])
         if measurements and len(self._data.weights) > 1:
-            self._order: Ints | slice = stable_order(self._numbers)
-            self._values = self._values[self._order]
-        else:
-            self._order = slice(None)
+            self._order = stable_order(self._numbers)
+            self._columns = self._columns.T.take(self._order, axis=0).T  # each row's values together
         self.numeric, self.varies = cards == 0, cards > 1
-        self.varies[self.numeric] = self._values[:, 1:].any(axis=0)
+        self.varies[self.numeric] = self._columns[1:].any(axis=1)
         self.work = (
-            len(self._data.states) + len(self._data.weights) * (4 + 4 * measurements) + 20 * len(cards)
+            len(self._data.states) + 4 * len(self._data.weights) * (1 + measurements) + 20 * len(cards)
         )
         """Roughly the inner-loop turns that one family takes."""
         self._weigh(np.ones(count) if rows.weights is None else rows.weights, self.spare / 2)
 
     @property
     def observations(self) -> float:
-        return self.scorer.data.cases
+        return self._scorer.data.cases
 
     def reweighted(self, weights: Floats, memo_bytes: float) -> FamilyScores:
         """The scores of the same rows under other weights (rows,)."""
@@ -105,32 +105,39 @@ class FamilyScores:
 
         Both matrices are (child, parent). The diagonal has the score of the family as it is.
         """
-        score_families.sized(self.work * len(children))(self.scorer, children, arcs, scores)
+        self.run(score_families, len(children), children, arcs, scores)
+
+    def run(self, kernel: Kernel[..., None], families: int, *arguments: object) -> None:
+        """Call a kernel that takes a `Scorer` first, and will score about so many families."""
+        function = kernel.sized(self.work * families)
+        if kernel.loaded and not any(self._scorer.addresses):
+            self._scorer = linked(self._scorer)
+        function(self._scorer, *arguments)
 
     def _weigh(self, weights: Floats, memo_bytes: float) -> None:
         data, cases, n = self._data, float(weights.sum()), len(self.varies)
         merged = np.bincount(self._numbers, weights, len(data.weights)).astype(np.float64)
-        totals = np.zeros(data.starts[-1])
-        count_states.sized(len(data.states))(
-            data := data._replace(weights=merged, totals=totals, cases=cases)
-        )
+        data = data._replace(weights=merged, totals=np.zeros(data.starts[-1]), cases=cases)
+        if len(data.states):
+            count_states.sized(len(data.states))(data)
         penalty = {"bic": max(math.log(cases), 0) / 2, "aic": 1.0}.get(self._score, 0.0)
         # Among so many candidates, chance alone would pay for a parent (the extended BIC of Chen and Chen).
         arc_penalty = math.log(n) if penalty and cases < 3 * n else 0.0
         moments = self._moments(weights[self._order], arc_penalty)
-        self.scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes))
+        self._scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes))
 
     def _moments(self, weights: Floats, arc_penalty: float) -> Moments:
-        values, width, groups = self._values, self._values.shape[1], len(self._data.weights)
+        values, width, groups = self._columns.T, len(self._columns), len(self._data.weights)
+        none = Moments(np.empty((0, width, width)), np.empty((0, width)), np.empty((0, 0)), arc_penalty)
         if width == 1:
-            return Moments(np.empty((0, 1, 1)), values, np.empty((1, 1)), arc_penalty)
+            return none
         scaled = values if (weights == 1).all() else values * np.sqrt(weights)[:, None]
         square = interruptible(_square, values.size * width / 50)
         if groups == len(values):
-            return Moments(np.empty((0, width, width)), values, square(scaled), arc_penalty)
+            return none._replace(values=values, total=square(scaled))
         ends = np.append(0, np.bincount(self._numbers).cumsum())
         by_row = np.array([square(scaled[start:end]) for start, end in pairwise(ends)])
-        return Moments(by_row, values[:0], by_row.sum(axis=0), arc_penalty)
+        return none._replace(by_row=by_row, total=by_row.sum(axis=0))
 
 
 def _square(values: Floats) -> Floats:
@@ -140,7 +147,7 @@ def _square(values: Floats) -> Floats:
 def _memo(variables: int, most_bytes: float) -> Memo:
     capacity = 1 + int(min(min(most_bytes, _MEMO_BYTES) / (8 * variables + 24), _MEMO_ROWS * variables))
     signs = np.random.default_rng(0).integers(1, 1 << 63, (2, variables))
-    slots, keys = np.zeros(4 * capacity, np.int32), np.zeros(capacity, np.int64)
+    slots, keys = np.zeros(2 * capacity, np.int32), np.zeros(capacity, np.int64)
     return Memo(signs, slots, keys, np.empty((capacity, variables)), np.zeros(1, np.int64))
 
 
@@ -167,7 +174,7 @@ def _sparse(codes: Ints, cards: Ints, intervened: Ints, measurements: int) -> tu
     order = np.argsort(lengths, kind="stable")  # runs of one length let the processor predict the loop
     rows = rows[first[order]]
     data = Sparse(
-        np.ascontiguousarray(rows.T),
+        np.stack([(rows.T >> 8 * digit).astype(np.uint8) for digit in range(rows.itemsize)], axis=1).copy(),
         places,
         starts,
         np.append(0, lengths[order].cumsum()).astype(np.uint64),

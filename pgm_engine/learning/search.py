@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Ints
+from pgm_engine.arrays import Flags
 from pgm_engine.kernels.climbing import Graph, climb
 from pgm_engine.kernels.ordering import reorder
 from pgm_engine.learning.constraints import Constraints
@@ -15,16 +15,28 @@ from pgm_engine.learning.family_scores import FamilyScores
 
 _REGION = 8
 """The most nodes whose arcs a restart tears out."""
-_TURNS = 4
+_REVERSALS = 4
 _PATIENCE = 4
+"""How many linked nodes a node is moved past at a loss, in case it gains further on."""
 _IDLE_SWEEPS = 2
 
 
 def search(
-    scores: FamilyScores, rules: Constraints, start: Flags, tabu: int, restarts: int, rng: np.random.Generator
+    scores: FamilyScores,
+    rules: Constraints,
+    start: Flags,
+    tabu: int,
+    restarts: int,
+    rng: np.random.Generator,
+    shuffled: bool = False,
 ) -> Flags:
-    """The best graph of `restarts` climbs. Later ones start from the best so far, with a part torn out."""
+    """The best graph of `restarts` climbs. Later ones start from the best so far, with a part torn out.
+
+    Of moves that gain the same, a climb takes that of the first column, unless they are `shuffled`.
+    """
     climber = _Climber(scores, rules, start, tabu, rng)
+    if shuffled:
+        rng.shuffle(climber.turns)
     climber.climb()
     if restarts > 1:
         climber.reorder(np.ones(len(start), dtype=bool), _IDLE_SWEEPS)
@@ -44,7 +56,8 @@ class _Climber:
     def __init__(
         self, scores: FamilyScores, rules: Constraints, arcs: Flags, tabu: int, rng: np.random.Generator
     ) -> None:
-        self.scores, self.tabu, self.rng, n = scores, tabu, rng, len(arcs)
+        self.scores, self.rng, n = scores, rng, len(arcs)
+        self.tabu = min(tabu, n * n)
         # An arc at a constant column would cost nothing, and mean nothing.
         free = rules.allowed & ~rules.required & scores.varies & scores.varies[:, None]
         free &= scores.numeric[:, None] | ~scores.numeric
@@ -52,7 +65,7 @@ class _Climber:
         scores.of(arcs, np.arange(n), toggled := np.empty((n, n)))
         tolerance = 1e-11 * (1 + float(np.abs(toggled.diagonal()).sum()))
         self.graph = Graph(arcs, toggled, np.ascontiguousarray(free), rules.most_parents, tolerance)
-        self.order: Ints = np.arange(n)
+        self.order, self.turns = np.arange(n), np.arange(n)
 
     @property
     def score(self) -> float:
@@ -65,8 +78,7 @@ class _Climber:
 
     def climb(self) -> None:
         ancestors = np.empty_like(self.order)
-        work = self.scores.work * (4 * len(ancestors) + self.tabu)
-        climb.sized(work)(self.scores.scorer, self.graph, self.tabu, ancestors)
+        self.scores.run(climb, 4 * len(ancestors) + self.tabu, self.graph, self.tabu, self.turns, ancestors)
         self.order = ancestors.argsort(kind="stable")
 
     def reorder(self, movers: Flags, sweeps: int) -> None:
@@ -75,9 +87,8 @@ class _Climber:
         while idle < sweeps and movers.any():
             before, arcs = self.score, self.graph.arcs.copy()
             nodes = self.rng.permutation(movers.nonzero()[0])
-            work = 50 * self.scores.work * len(nodes)
-            reorder.sized(work)(
-                self.scores.scorer, self.graph, self.order, nodes, self.rng.random(n), _PATIENCE
+            self.scores.run(
+                reorder, 50 * len(nodes), self.graph, self.order, nodes, self.rng.random(n), _PATIENCE
             )
             idle = 0 if self.score > before + self.graph.tolerance else idle + 1
             movers = movers | (self.graph.arcs != arcs).any(axis=1)
@@ -93,7 +104,7 @@ def _shaken(arcs: Flags, rules: Constraints, rng: np.random.Generator) -> Flags:
             region[border[rng.integers(len(border))]] = True
     arcs[region] &= rules.required[region]
     arcs[:, region] &= rules.required[:, region]
-    for _ in range(_TURNS):
+    for _ in range(_REVERSALS):
         # An arc is covered if its ends have the same other parents. Turning it gives an equivalent graph.
         children, parents = (arcs & ~rules.required & rules.allowed.T).nonzero()
         covered = ((arcs[children] != arcs[parents]).sum(axis=1) == 1).nonzero()[0]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Ints
+from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.chance import generator
 from pgm_engine.cpds.priors import BDeu
 from pgm_engine.data.dataset import Dataset
@@ -129,13 +130,19 @@ class StructureProblem:
         return self.search(self.scores(self.rows()[0]), self.start, self.rng) if arcs is None else arcs
 
     def rows(self) -> tuple[CompleteRows, Ints]:
-        """What a search scores, and (rows,) the row or the sequence of the data from which each comes."""
+        """What a search scores, and (rows,) the row or the step of the data from which each comes."""
         rows, origins, _ = self.completion
         if self._first is None:
             return self._complete(rows), origins
-        assert self.data.bounds is not None
         later = np.flatnonzero(self._informs[origins])
-        return self._complete(rows.take(later)), self.data.bounds.searchsorted(origins[later], "right") - 1
+        return self._complete(rows.take(later)), origins[later]
+
+    def reweighted(self, weights: Floats, rng: np.random.Generator) -> StructureProblem:
+        """For `best_graph`: the same problem with other weights on its rows or steps."""
+        other = copy(self)
+        other._steps, other.rng = replace(self._steps, weights=weights), rng
+        vars(other).pop("completion", None)
+        return other
 
     def scores(self, rows: CompleteRows) -> FamilyScores:
         score = self.score if self.method == "search" else "likelihood"

@@ -1,0 +1,167 @@
+"""How sure a learned graph's arcs are, by the bootstrap (Friedman, Goldszmidt and Wyner, 1999)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_engine.arrays import Flags, Floats
+from pgm_engine.data.dataset import Dataset
+from pgm_engine.data.reader import ExperimentReading
+from pgm_engine.data.source import Data
+from pgm_engine.errors import whole_number
+from pgm_engine.graph.equivalence import reversible_arcs
+from pgm_engine.learning.bootstrap import FEW_SEQUENCES
+from pgm_engine.learning.progress import counter
+from pgm_engine.learning.search import search
+from pgm_engine.learning.structure import learn_structure
+from pgm_engine.learning.structure_problem import StructureProblem
+from pgm_engine.options import takes
+from pgm_engine.resources import in_waves, require_memory, tasks_within, thread_count
+
+_FEW_GAPS = 0.05
+"""If no column lacks more than this share of its cells, all resamples use the same draws of them."""
+_CHEAP_SEARCH = 1e6
+"""The most work, in scoring every node once, for which a resample gets a second climb by default."""
+_MEMO_BYTES = 32 << 20
+
+Learner = Callable[[Floats, np.random.Generator], Flags]
+"""From weights on the rows or steps to a graph (child, parent)."""
+
+
+@takes(ExperimentReading, without=["likelihood"], passed_to=learn_structure)
+def arc_strength(
+    data: Data,
+    resamples: int = 200,
+    *,
+    restarts: int | None = None,
+    seed: int | None = 0,
+    progress: bool | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """How often each link comes back when the graph is learned from resamples of the table.
+
+    It takes the other options of `learn_structure` too, such as `score`, `bins` and `tiers`.
+
+    Args:
+        data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
+        resamples: The number of graphs to learn.
+        restarts: The climbs for each; by default 2, or 1 where scoring is costly.
+        seed: Decides the resamples.
+        progress: Whether a long job shows a bar; by default, on a terminal.
+
+    Returns:
+        A frame with a row for each `parent` and `child`, the strongest first. `strength` is the share of the
+        resamples that link the two. `direction` is the share of those that point this way, where an arc
+        that neither the data nor the constraints can orient counts half.
+
+    Raises:
+        DataError: The table is empty, or has columns of ids, dates or free text.
+        ModelError: The constraints on the arcs contradict each other.
+        TooLargeError: The job does not fit in `memory_limit`.
+
+    >>> import pgm_engine as pgm
+    >>> rows = pgm.sample(pgm.example("sprinkler"), 2000, seed=0)
+    >>> pgm.arc_strength(rows, 20).set_index(["parent", "child"]).loc["rain", "grass"].tolist()
+    [1.0, 1.0]
+    """
+    resamples = whole_number(resamples, "resamples", 1)
+    problem = read_problem(data, options | {"seed": seed, "restarts": 2 if restarts is None else restarts})
+    n = len(problem.variables)
+    require_memory(100 * n * n, problem.settings.memory_limit, f"the strengths of {n:,} variables' arcs")
+    (learn, tasks), draw, fixed = _learner(problem, restarts), _resampler(problem.data), _oriented(problem)
+
+    def one(rng: np.random.Generator) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        arcs = [(a, b) for a, b in np.argwhere(learn(draw(rng), rng).T).tolist()]
+        return arcs, reversible_arcs(arcs, [arc for arc in arcs if fixed[arc]])
+
+    halves = np.zeros((n, n))  # (parent, child)
+    with counter(progress, resamples, "bootstrap") as done:
+        generators = problem.rng.spawn(resamples)
+        for k, (arcs, reversible) in enumerate(in_waves(one, generators, min(tasks, 4 * thread_count()))):
+            for arc in arcs:
+                halves[arc] += 2
+            for a, b in reversible:
+                halves[a, b] -= 1
+                halves[b, a] += 1
+            done(k + 1)
+    return _frame(problem, halves, resamples)
+
+
+def read_problem(data: Data, options: dict[str, Any]) -> StructureProblem:
+    """From the options of `learn_structure`."""
+    own = {name: x for name, x in options.items() if name != "prior"}
+    reading: Any = {name: own.pop(name) for name in options if name in ExperimentReading.__annotations__}
+    return StructureProblem(data, reading, **own)
+
+
+def _learner(problem: StructureProblem, restarts: int | None) -> tuple[Learner, int]:
+    """How to learn from a resample, and how many may be at work at once."""
+    data = problem.data
+    if any(data.gaps(name).mean() > _FEW_GAPS for name in data.variables):
+        # Cells that one graph has filled in would vote for that graph in every resample.
+        return lambda weights, rng: problem.reweighted(weights, rng).best_graph(), 1
+    rows, origins = problem.rows()
+    scores, shares = problem.scores(rows), 1 / np.bincount(origins)[origins]
+    climbs = restarts or 1 + (scores.work * len(problem.variables) <= _CHEAP_SEARCH)
+    memo_bytes = min(scores.spare / 4, _MEMO_BYTES)
+
+    def learn(weights: Floats, rng: np.random.Generator) -> Flags:
+        own = scores.reweighted(weights[origins] * shares, memo_bytes)
+        if problem.method != "search":
+            return problem.search(own, problem.start, rng)
+        return search(own, problem.rules, problem.start, problem.tabu, climbs, rng, shuffled=True)
+
+    return learn, tasks_within(scores.spare / 4, scores.bytes + memo_bytes)
+
+
+def _resampler(data: Dataset) -> Callable[[np.random.Generator], Floats]:
+    """Draws the weights (rows,) of a resample of rows, of whole sequences, or if those are few of steps."""
+    lengths = np.ones(len(data), int) if data.bounds is None else np.diff(data.bounds)
+    weights = np.ones(len(lengths)) if data.weights is None else data.weights
+    if data.bounds is not None and len(lengths) < FEW_SEQUENCES:
+        weights, lengths = weights.repeat(lengths) * (data.steps() > 0), np.ones(len(data), int)
+    total, plain = weights.sum(), (weights == 1).all()
+    cases = min(max(round(total), 1), 2**62)
+
+    def draw(rng: np.random.Generator) -> Floats:
+        if plain:
+            counts = np.bincount(rng.integers(cases, size=cases), minlength=cases)
+        else:
+            counts = rng.multinomial(cases, weights / total)
+        return np.repeat(counts * (total / cases), lengths)
+
+    return draw
+
+
+def _oriented(problem: StructureProblem) -> Flags:
+    """(parent, child) the arcs that could not be turned, for a constraint or an intervention at one end."""
+    targets = np.array([v in problem.data.intervened for v in problem.variables])
+    if problem.target is not None:
+        targets[problem.target] = True
+    return np.asarray(problem.rules.required.T | ~problem.rules.allowed | targets | targets[:, None])
+
+
+def _frame(problem: StructureProblem, halves: Floats, resamples: int) -> pd.DataFrame:
+    """`halves` (parent, child) counts 2 for a resample with that arc, and 1 for a reversible one."""
+    names, past = (
+        np.array(list(map(str, problem.variables)), object),
+        np.array([v.lag > 0 for v in problem.variables]),
+    )
+    links = halves + halves.T
+    # A pair that was never linked shares its direction among those that it could have.
+    votes = np.where(links > 0, halves, problem.rules.allowed.T | ~problem.rules.allowed)
+    parents, children = (~np.eye(len(names), dtype=bool) & ~(past & past[:, None])).nonzero()
+    strength = links[parents, children] / (2 * resamples)
+    direction = votes[parents, children] / (votes + votes.T)[parents, children]
+    order = np.lexsort((-direction, np.maximum(parents, children), np.minimum(parents, children), -strength))
+    columns = {
+        "parent": names[parents],
+        "child": names[children],
+        "strength": strength,
+        "direction": direction,
+    }
+    return pd.DataFrame({name: column[order] for name, column in columns.items()})
