@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,7 +13,11 @@ from pgm_engine.cli.files import (
     DataFile,
     Decimal,
     Ignore,
+    Interventions,
     Missing,
+    Sequence,
+    Step,
+    Time,
     noting_omissions,
     reading,
 )
@@ -21,18 +26,42 @@ from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
 from pgm_engine.status import working
 
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=KIND", help="Take a column as category, measurement, binned or ignored; repeat it."
+    ),
+]
+Bins = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="N|auto|COLUMN=...",
+        help="Cut all measurements, or repeat it for some: age=3, age=auto, or the cuts, age=40,65.",
+    ),
+]
+Tiers = Annotated[
+    list[str] | None,
+    typer.Option("--tier", metavar="COLUMN,...", help="Columns that no later tier can point to; repeat it."),
+]
+
 
 def learn_structure(
     data: DataFile,
     output: opt.Output = None,
-    score: Annotated[str, typer.Option(metavar="bic|bdeu", help="What the search climbs.")] = "bic",
+    score: Annotated[str, typer.Option(metavar="bic|aic|bdeu", help="What the search climbs.")] = "bic",
     method: Annotated[
         str, typer.Option(metavar="search|chow_liu|tan", help="Any graph, or a tree.")
     ] = "search",
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The class, for tan.")] = None,
+    kinds: Kinds = None,
+    bins: Bins = None,
     require: Annotated[list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An arc to have.")] = None,
     forbid: Annotated[
         list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An arc not to have.")
+    ] = None,
+    tiers: Tiers = None,
+    start: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="A model whose arcs to start from.")
     ] = None,
     max_parents: Annotated[int | None, typer.Option(min=0, help="The most parents of any node.")] = None,
     tabu: Annotated[int, typer.Option(min=0, help="Moves to try past a peak.")] = 10,
@@ -40,6 +69,10 @@ def learn_structure(
     cases: Annotated[float, typer.Option(help="What BDeu's prior is worth, in cases.")] = 1.0,
     prior: Prior = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
+    interventions: Interventions = None,
+    sequence: Sequence = None,
+    time: Time = None,
+    step: Step = None,
     ignore: Ignore = None,
     missing: Missing = None,
     decimal: Decimal = None,
@@ -47,20 +80,60 @@ def learn_structure(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Learn a network's arcs and tables from a table of categories. The arcs are not causal claims.
+    """Learn a network's arcs and numbers from a raw table. The arcs are not causal claims.
 
     Example: pgm learn-structure patients.csv --require smoke,lung -o learned.yaml
     """
-    opt.protect_inputs(output, force, data)
+    opt.protect_inputs(output, force, data, *([start] if start else []))
     options: dict[str, Any] = {"score": score, "method": method, "target": target, "max_parents": max_parents}
     options |= {"required": list(map(_arc, require or ())), "forbidden": list(map(_arc, forbid or ()))}
     options |= {"tabu": tabu, "restarts": restarts, "cases": cases, "prior": read_prior(prior), "seed": seed}
+    options |= {"kinds": read_kinds(kinds), "bins": read_bins(bins), "tiers": read_tiers(tiers)}
+    options |= {"start": pgm.load(start) if start else None}
     with noting_omissions(), working("Searching for a graph"):
         fitted = pgm.learn_structure(
             data, **options, weights=weights, memory_limit=memory_limit, **reading(locals())
         )
     note(f"{len(fitted.model.nodes):,} nodes, {sum(map(len, fitted.model.parents.values())):,} arcs")
+    for phrase in fitted.columns_by_kind(100):
+        note(phrase)
     write_fit(fitted, output)
+    if fitted.approximate:
+        note(
+            "exact inference cannot sum over these gaps, so the numbers are those of steps completed by draws"
+        )
+
+
+def read_kinds(words: list[str] | None) -> dict[str, str]:
+    return dict(_assignment(word, "--kinds takes COLUMN=KIND") for word in words or ())
+
+
+def read_bins(words: list[str] | None) -> object:
+    """One word for all the measurements, or one for each of some. Cuts have a comma or a decimal point."""
+
+    def value(text: str) -> object:
+        try:
+            if "," in text or "." in text:
+                return [float(cut) for cut in text.rstrip(",").split(",")]
+            return int(text)
+        except ValueError:
+            return text
+
+    if not words or (len(words) == 1 and "=" not in words[0]):
+        return value(words[0]) if words else None
+    pairs = (_assignment(word, "--bins takes one count, or COLUMN=BINS for each column") for word in words)
+    return {name: value(text) for name, text in pairs}
+
+
+def read_tiers(words: list[str] | None) -> list[list[str]]:
+    return [word.split(",") for word in words or ()]
+
+
+def _assignment(word: str, rule: str) -> tuple[str, str]:
+    name, _, value = word.rpartition("=")
+    if not name:
+        raise PGMError(f"{rule}, not {word!r}")
+    return name, value.strip()
 
 
 def _arc(text: str) -> tuple[str, str]:
