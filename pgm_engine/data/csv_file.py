@@ -71,7 +71,7 @@ class CsvFile:
         self._cut = [k for k, node in enumerate(self._nodes) if node and node.cuts]
         self._kept: Ints | None = None  # the rows that are data, if some are not
 
-        first = self._distinct(_FIRST_ROWS)
+        first = self.distinct(_FIRST_ROWS)
         unusual = {";": ".", "\t": ","}.get(self.separator)
         shown = _shown_mark(first) if unusual and unusual in head else None
         self.decimal = decimal or shown or (None if self.separator == ";" else ".")
@@ -121,7 +121,7 @@ class CsvFile:
 
     @cached_property
     def _shown_anywhere(self) -> str | None:
-        return _shown_mark(self._distinct(None))
+        return _shown_mark(self.distinct(None))
 
     def _usual_marker(self, first: list[dict[str, None]], markers: Markers) -> str:
         cells = (cell for k in self._numbers for cell in first[k])
@@ -130,7 +130,7 @@ class CsvFile:
         later = (m for m in ("NA", "?") if m[0] in text and text.find(m, start) > 0)  # one letter is quicker
         return next(chain(gaps, later), "")
 
-    def _distinct(self, most: int | None) -> list[dict[str, None]]:
+    def distinct(self, most: int | None) -> list[dict[str, None]]:
         """The different cells of each column, in the first rows or in all."""
         text = _head(self._text) if most else self._text
         header, *rows = (cells for _, cells in islice(self._records(text, self.separator), most))
