@@ -107,7 +107,7 @@ def check_tree(names: Sequence[str], rules: Constraints, target: int | None) -> 
 
 
 def _check_graph(labels: Sequence[str], cards: Sequence[int], arcs: Flags, most: int, what: str) -> None:
-    parents = {int(child): arcs[child].nonzero()[0].tolist() for child in arcs.any(axis=1).nonzero()[0]}
+    parents = {v: arcs[v].nonzero()[0].tolist() for v in np.flatnonzero(arcs.any(axis=1)).tolist()}
     try:
         graphlib.TopologicalSorter(parents).prepare()
     except graphlib.CycleError as error:

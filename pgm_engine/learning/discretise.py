@@ -129,10 +129,10 @@ def _candidates(x: Floats, weights: Floats, quantiles: int) -> tuple[Floats, Int
     return edges, np.where(seen, edges.searchsorted(x, "right"), MISSING)
 
 
-def _between(counts: Floats) -> Floats:
+def _between(counts: Floats | Ints) -> Floats:
     """(m + 1, m + 1, ...) the total of counts[i:j], from counts (m, ...), and 0 unless i < j."""
     totals = np.concatenate([np.zeros((1, *counts.shape[1:])), counts.cumsum(axis=0)])
-    return np.maximum(totals - totals[:, None], 0)
+    return np.asarray(np.maximum(totals - totals[:, None], 0))
 
 
 def _partition(scores: Floats, least: int, most: int) -> list[int]:

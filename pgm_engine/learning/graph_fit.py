@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -14,10 +14,11 @@ from pgm_engine.cpds.priors import Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.documents.nesting import Axis
 from pgm_engine.errors import PGMError, listing
+from pgm_engine.learning.family_sums import Family
 from pgm_engine.learning.kinds import Kind
 from pgm_engine.learning.priors import Priors
 from pgm_engine.learning.result import Fit
-from pgm_engine.learning.smoothing import Estimate, Family, estimate
+from pgm_engine.learning.smoothing import estimate
 from pgm_engine.model import DynamicNetwork, Network, Node
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import FIRST, Parent
@@ -42,7 +43,8 @@ class StructureFit(Fit):
 
     @classmethod
     def of(cls, fitted: Fit, **changes: object) -> Self:
-        return cls(**{item.name: getattr(fitted, item.name) for item in fields(Fit)} | changes)
+        """A plain fit, with some fields changed or added."""
+        return cls(**vars(fitted) | changes)
 
     @classmethod
     def deferring(cls, details: Callable[[], Fit], **known: object) -> Self:
@@ -111,7 +113,7 @@ class GraphFit:
             if first is not None and any(p.lag for p in given):
                 self.families[name] = family(name, given, ~first)
                 self.families[name + FIRST] = family(name, [p for p in given if not p.lag], first)
-        self.estimates: dict[str, Estimate] = estimate(self.families, rows, memory_limit)
+        self.estimates = estimate(self.families, rows, memory_limit)
 
         def fitted(name: str, node: Node) -> Node:
             own, cpd = self.families[name], self.estimates[name].cpd

@@ -12,6 +12,7 @@ import pandas as pd
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import Gaussian
 from pgm_engine.data.columns import factorize
+from pgm_engine.data.csv_file import CsvFile
 from pgm_engine.data.decimals import marks
 from pgm_engine.data.labels import as_text, is_missing
 from pgm_engine.data.settling import settle
@@ -43,6 +44,14 @@ class Unusable(NamedTuple):
     """The few words that keep it from being a measurement."""
 
 
+def plain_measurements(file: CsvFile) -> list[str]:
+    """The columns whose first rows show them to be measurements, which parse far quicker as numbers."""
+    fractions = (
+        [x for x in cells if ("." in x or "," in x) and marks(x)] for cells in file.distinct(_GLANCE)
+    )
+    return [name for name, own in zip(file.header, fractions, strict=True) if len(own) > _FEW_VALUES]
+
+
 def guess_kind(name: str, column: Column) -> Kind | Unusable:
     """An empty column is "ignored"."""
     if any(source.declares(k) for source, k in column):
@@ -55,27 +64,27 @@ def guess_kind(name: str, column: Column) -> Kind | Unusable:
     for source, k in column:
         _settle(source, k, name)
     values, counts = _distinct(column)
-    if not values:
-        return "ignored"
-    numbers = np.fromiter(map(as_float, values), np.float64, len(values))
-    words = np.flatnonzero(np.isnan(numbers))
-    if not _is_measurement(np.unique(numbers[~np.isnan(numbers)]), counts.sum()):
+    cells = np.fromiter(map(as_float, values), np.float64, len(values))
+    words, numbers = np.flatnonzero(np.isnan(cells)), np.unique(cells[np.isfinite(cells)])
+    if not _is_measurement(numbers, counts.sum()):
         return _as_labels(values, counts)
     padded = any(isinstance(x, str) and _PADDED.fullmatch(x) for x in values)
-    whole = bool((numbers == np.floor(numbers))[~np.isnan(numbers)].all())
+    whole = not (numbers % 1).any()
     if (whole and (padded or _CODE_NAME.search(name))) or 4 * len(words) > len(values):
         return _as_labels(values, counts)
     if len(words):
         strays = tuple(as_text(values[k]).strip() for k in words)
         return Unusable(f"has {strays[0]!r} among its numbers, at {_place(column, values[words[0]])}", strays)
-    if whole and counts.max() == 1 and len(values) >= _FEW_ROWS and np.ptp(numbers) < 1.2 * len(values):
+    # So many whole numbers in so short a range would not all differ by chance.
+    dense = np.ptp(numbers) < len(values) * np.clip(len(values) / 30, 1.2, 5)
+    if whole and dense and counts.max() == 1 and len(values) >= _FEW_ROWS:
         return Unusable("numbers the rows")
     return "measurement"
 
 
 def _is_measurement(numbers: Floats, cells: int) -> bool:
     """From the distinct numbers. A short column has few of those, and shows itself by seldom repeating."""
-    least = 6 if (numbers == np.floor(numbers)).all() else 3
+    least = 3 if (numbers % 1).any() else 6
     return len(numbers) > _FEW_VALUES or (len(numbers) >= least and 2 * len(numbers) > cells)
 
 

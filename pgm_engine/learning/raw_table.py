@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
 
-import numpy as np
-
-from pgm_engine.arrays import Flags
 from pgm_engine.cpds import Gaussian
 from pgm_engine.data.columns import held_labels
+from pgm_engine.data.csv_file import CsvFile
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Matcher, Vocabulary, fold
 from pgm_engine.data.matching import name_list
 from pgm_engine.data.reader import ExperimentReading, Reader
-from pgm_engine.data.source import Data, Source
+from pgm_engine.data.source import Data, Source, is_parquet, is_path, open_table
 from pgm_engine.data.states import SpellingError, StatesError, find_states
 from pgm_engine.documents.entry import Entry
 from pgm_engine.errors import Argument, DataError, Part, PGMError, TooLargeError, one_of
-from pgm_engine.learning.kinds import Kind, Unusable, guess_kind
+from pgm_engine.learning.kinds import Kind, Unusable, guess_kind, plain_measurements
 from pgm_engine.model import Network, Node
 from pgm_engine.model.cuts import read_cuts
 from pgm_engine.resources import require_memory
@@ -61,6 +60,14 @@ def read_table(
 ) -> RawTable:
     """With any option on sequences, the rows are steps. Otherwise only those with a value and weight stay."""
     sequential = any(reading.get(option) is not None for option in ("sequence", "lengths", "time"))
+    options = (
+        kinds,
+        bins if isinstance(bins, Mapping) else None,
+        reading.get("time"),
+        reading.get("sequence"),
+    )
+    named = {fold(name) for option in options if isinstance(option, Iterable) for name in name_list(option)}
+    data = _opened(data, reading, named)
     reader = Reader(data, {}, reading, weights=weights, sequential=sequential, memory_limit=memory_limit)
     first = reader.sources[0]
     names = _names(first, reader.skipped)
@@ -98,7 +105,7 @@ def read_table(
     reader.match(nodes)
     nodes |= {name: Node(name, _states(reader, name)) for name, node in nodes.items() if node.lacks_states}
     coded = reader.code(Vocabulary(Network.unchecked(nodes, nodes))).without_weightless()
-    if not (seen := _seen_rows(coded)).any():
+    if not (seen := coded.observed_rows()).any():
         raise DataError("the data has no values to learn from in the rows that have weight")
     if not (sequential or seen.all()):
         coded = coded.take(seen.nonzero()[0])
@@ -107,11 +114,12 @@ def read_table(
     return RawTable(nodes, coded, taken, uncut, chosen, reader.omissions.blanked)
 
 
-def _seen_rows(data: Dataset) -> Flags:
-    """As `observed_rows`, but the first whole measurement settles it."""
-    if any(not data.gaps(name).any() for name in data.values):
-        return np.ones(len(data), dtype=bool)
-    return data.observed_rows()
+def _opened(data: Data, reading: ExperimentReading, named: Collection[str]) -> Data:
+    """A text file with its measurements parsed as numbers, but for the columns that options have `named`."""
+    if not is_path(data) or is_parquet(path := Path(data)) or path.suffix.lower().startswith(".xls"):
+        return data
+    names = plain_measurements(CsvFile(path, {}, reading.get("missing"), reading.get("decimal")))
+    return open_table(path, {v: Node(v, cpd=Gaussian()) for v in names if fold(v) not in named}, reading)
 
 
 def _names(source: Source, skipped: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgm_engine.arrays import MISSING
+from pgm_engine.arrays import MISSING, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.model.node import Parent
 
@@ -16,7 +16,7 @@ def with_past(data: Dataset) -> Dataset:
     if data.bounds is None:
         return data
     first = data.steps() == 0
-    codes = {
+    codes: dict[str, Ints] = {
         Parent(name, 1): np.where(first, MISSING, np.roll(data.column(name), 1)).astype(data.codes.dtype)
         for name in data.columns
     }
