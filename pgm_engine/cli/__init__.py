@@ -28,6 +28,7 @@ COMMANDS = [
     ("learning", "Learning", "fit"),
     ("builders", "Learning", "blank-hmm compare-states"),
     ("structure", "Learning", "learn-structure"),
+    ("strength", "Learning", "arc-strength"),
     ("effect", "Learning", "effect"),
     ("compare", "Learning", "compare"),
 ]

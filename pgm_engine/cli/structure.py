@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -26,6 +26,9 @@ from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
 from pgm_engine.status import working
 
+if TYPE_CHECKING:
+    from pgm_engine.learning.graph_fit import StructureFit
+
 Kinds = Annotated[
     list[str] | None,
     typer.Option(
@@ -43,32 +46,36 @@ Tiers = Annotated[
     list[str] | None,
     typer.Option("--tier", metavar="COLUMN,...", help="Columns that no later tier can point to; repeat it."),
 ]
+Score = Annotated[str, typer.Option(metavar="bic|aic|bdeu", help="What the search climbs.")]
+Method = Annotated[str, typer.Option(metavar="search|chow_liu|tan", help="Any graph, or a tree.")]
+Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The class, for tan.")]
+Required = Annotated[list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An arc to have.")]
+Forbidden = Annotated[list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An arc not to have.")]
+Start = Annotated[Path | None, typer.Option(metavar="MODEL", help="A model whose arcs to start from.")]
+MaxParents = Annotated[int | None, typer.Option(min=0, help="The most parents of any node.")]
+Tabu = Annotated[int, typer.Option(min=0, help="Moves to try past a peak.")]
+Cases = Annotated[float, typer.Option(help="What BDeu's prior is worth, in cases.")]
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")]
 
 
 def learn_structure(
     data: DataFile,
     output: opt.Output = None,
-    score: Annotated[str, typer.Option(metavar="bic|aic|bdeu", help="What the search climbs.")] = "bic",
-    method: Annotated[
-        str, typer.Option(metavar="search|chow_liu|tan", help="Any graph, or a tree.")
-    ] = "search",
-    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The class, for tan.")] = None,
+    score: Score = "bic",
+    method: Method = "search",
+    target: Target = None,
     kinds: Kinds = None,
     bins: Bins = None,
-    require: Annotated[list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An arc to have.")] = None,
-    forbid: Annotated[
-        list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An arc not to have.")
-    ] = None,
+    require: Required = None,
+    forbid: Forbidden = None,
     tiers: Tiers = None,
-    start: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="A model whose arcs to start from.")
-    ] = None,
-    max_parents: Annotated[int | None, typer.Option(min=0, help="The most parents of any node.")] = None,
-    tabu: Annotated[int, typer.Option(min=0, help="Moves to try past a peak.")] = 10,
+    start: Start = None,
+    max_parents: MaxParents = None,
+    tabu: Tabu = 10,
     restarts: Annotated[int, typer.Option(min=1, help="How many climbs to make.")] = 200,
-    cases: Annotated[float, typer.Option(help="What BDeu's prior is worth, in cases.")] = 1.0,
+    cases: Cases = 1.0,
     prior: Prior = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
+    weights: Weights = None,
     interventions: Interventions = None,
     sequence: Sequence = None,
     time: Time = None,
@@ -85,15 +92,30 @@ def learn_structure(
     Example: pgm learn-structure patients.csv --require smoke,lung -o learned.yaml
     """
     opt.protect_inputs(output, force, data, *([start] if start else []))
-    options: dict[str, Any] = {"score": score, "method": method, "target": target, "max_parents": max_parents}
-    options |= {"required": list(map(_arc, require or ())), "forbidden": list(map(_arc, forbid or ()))}
-    options |= {"tabu": tabu, "restarts": restarts, "cases": cases, "prior": read_prior(prior), "seed": seed}
-    options |= {"kinds": read_kinds(kinds), "bins": read_bins(bins), "tiers": read_tiers(tiers)}
-    options |= {"start": pgm.load(start) if start else None}
+    options = search_options(locals())
     with noting_omissions(), working("Searching for a graph"):
-        fitted = pgm.learn_structure(
-            data, **options, weights=weights, memory_limit=memory_limit, **reading(locals())
-        )
+        fitted = pgm.learn_structure(data, restarts=restarts, **options)
+    write_graph(fitted, output)
+
+
+def search_options(given: dict[str, Any]) -> dict[str, Any]:
+    """The options of `learn_structure` but `restarts`, from among a command's arguments."""
+    plain = ("score", "method", "target", "max_parents", "tabu", "cases", "weights", "seed", "memory_limit")
+    return {
+        **{name: given[name] for name in plain},
+        "required": list(map(_arc, given["require"] or ())),
+        "forbidden": list(map(_arc, given["forbid"] or ())),
+        "kinds": read_kinds(given["kinds"]),
+        "bins": read_bins(given["bins"]),
+        "tiers": read_tiers(given["tiers"]),
+        "start": given["start"] and pgm.load(given["start"]),
+        "prior": read_prior(given["prior"]),
+        **reading(given),
+    }
+
+
+def write_graph(fitted: StructureFit, output: Path | None) -> None:
+    """As `write_fit`, with how each column was taken."""
     note(f"{len(fitted.model.nodes):,} nodes, {sum(map(len, fitted.model.parents.values())):,} arcs")
     for phrase in fitted.columns_by_kind(100):
         note(phrase)

@@ -25,8 +25,9 @@ def by_address(kernel: Kernel[P, None]) -> Callable[Concatenate[int, P], None]:
         from numba.core.typing.templates import AbstractTemplate, infer_global, signature
         from numba.extending import lower_builtin
 
-        @infer_global(call)
         class Typing(AbstractTemplate):
+            key = call
+
             def generic(self, arguments: Any, _: Any) -> Any:
                 return signature(types.none, *map(types.unliteral, arguments))
 
@@ -40,6 +41,7 @@ def by_address(kernel: Kernel[P, None]) -> Callable[Concatenate[int, P], None]:
                 convention.return_status_propagate(builder, status)
             return result
 
+        infer_global(call, types.Function(Typing))
         lower_builtin(call, types.intp, types.VarArg(types.Any))(emit)
 
     call.register = register  # type: ignore[attr-defined]
