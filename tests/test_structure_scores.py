@@ -83,6 +83,12 @@ def test_every_neighbour_of_a_family_scores_as_least_squares_and_counts_say(card
             assert found[child, other] == pytest.approx(bic(x, cards, child, parents, **extra), abs=1e-4)
 
 
+def test_a_category_with_more_states_than_a_byte_holds_is_counted_in_full():
+    x, arcs = mixed_rows(0, cards := [300, 2], 3000), np.tri(2, k=-1, dtype=bool)
+    FamilyScores(complete(x, cards), "bic", 0, None).of(arcs, np.arange(2), found := np.empty((2, 2)))
+    assert [found[0, 1], found[1, 1]] == pytest.approx([bic(x, cards, 0, [1]), bic(x, cards, 1, [0])])
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("cards", [[0] * 6, [0, 2, 0, 2, 0]], ids=str)
 def test_the_search_finds_the_best_of_all_mixed_graphs(seed, cards):
@@ -94,3 +100,59 @@ def test_the_search_finds_the_best_of_all_mixed_graphs(seed, cards):
         best[s] = max(best[s - {v}] + max(known[v, p] for p in sets if p <= s - {v}) for v in s)
     arcs = searched(complete(x, cards))
     assert sum(known[v, frozenset(arcs[v].nonzero()[0])] for v in nodes) == pytest.approx(best[sets[-1]])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_matches_a_true_graph_with_hubs_where_climbing_alone_does_not(seed):
+    rng, n = np.random.default_rng(seed), 60
+    truth, x = np.zeros((n, n), bool), np.zeros((2000, n))
+    for v in range(n):
+        chances = 0.5 + truth.sum(axis=0)[:v]
+        truth[v, rng.choice(v, 2, p=chances / chances.sum()) if v else []] = True
+        x[:, v] = x @ (truth[v] * rng.uniform(0.3, 1, n)) + rng.normal(size=2000) * rng.uniform(0.1, 1)
+        x[:, v] /= x[:, v].std()
+    order, cards = rng.permutation(n), [0] * n
+    x, truth = x[:, order], truth[np.ix_(order, order)]
+
+    def total(arcs):
+        return sum(bic(x, cards, v, arcs[v].nonzero()[0]) for v in range(n))
+
+    rows = complete(x, cards)
+    assert total(searched(rows)) > total(truth) - 5 > total(searched(rows, restarts=1))
+
+
+def test_a_memo_with_room_for_one_family_gives_the_same_graph():
+    rows, rules = complete(mixed_rows(0, cards := [0, 2, 0, 3, 0, 0], 300), cards), unconstrained(6)
+    cramped = FamilyScores(rows, "bic", 0, None).reweighted(np.ones(300), 0)
+    assert (
+        search(cramped, rules, rules.required, 10, 20, np.random.default_rng(0)) == searched(rows, 20)
+    ).all()
+
+
+def test_tiny_and_tied_groups_win_no_arc_and_hide_none():
+    rng = np.random.default_rng(0)
+    shift, rare, tied = np.arange(400) % 2, np.zeros(400), np.zeros(400)
+    x = np.round(rng.normal(size=400) + 5 * shift, 1)
+    shift[0], rare[1], tied[[2, 4, 6]], x[[2, 4, 6]] = 2, 1, 1, 0.3
+    arcs = searched(complete(np.column_stack([x, shift, rare, tied]), [0, 3, 2, 2]))
+    assert np.argwhere(arcs).tolist() == [[0, 1]]
+
+
+def test_a_measurement_that_is_constant_in_one_group_depends_on_it():
+    rng = np.random.default_rng(0)
+    smokes, other = rng.integers(2, size=(2, 400))
+    arcs = searched(complete(np.column_stack([smokes * rng.normal(20, 5, 400), smokes, other]), [0, 2, 2]))
+    assert np.argwhere(arcs).tolist() == [[0, 1]]
+
+
+def test_copies_and_sums_of_columns_take_only_the_arcs_that_they_need():
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, 500))
+    arcs = searched(complete(np.column_stack([a, a, -2 * a, b, c, b + 3 * c, d, 0 * d + 0.1]), [0] * 8))
+    assert arcs[:3, :3].sum() == 2 and arcs[5, [3, 4]].all() and arcs.sum() == 4
+
+
+def test_more_columns_than_rows_give_few_arcs_by_chance():
+    x = np.random.default_rng(0).normal(size=(30, 100))
+    x[:, 1] += 3 * x[:, 0]
+    arcs = searched(complete(x, [0] * 100))
+    assert (arcs[0, 1] or arcs[1, 0]) and arcs.sum() < 20

@@ -37,7 +37,7 @@ def arc_strength(
     start: search.Start = None,
     max_parents: search.MaxParents = None,
     tabu: search.Tabu = 10,
-    restarts: Annotated[int | None, typer.Option(min=1, help="Climbs for each resample; 1 or 2.")] = None,
+    restarts: Annotated[int | None, typer.Option(min=1, help="The climbs for each resample.")] = None,
     cases: search.Cases = 1.0,
     prior: Prior = None,
     weights: search.Weights = None,

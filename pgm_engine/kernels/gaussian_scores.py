@@ -15,10 +15,11 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import borrowing, kernel
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, NO_COUNT, Sparse, card_of, sort_by_cell
 
-_COLLINEAR = 1e-10
+_COLLINEAR = 1e-9
 """The share of a regressor's sum of squares that must be its own."""
-_LEAST_VARIANCE = 1e-11
-"""Below this share of a column's variance, what a regression leaves is rounding."""
+_JITTER = 1e-11
+"""The variance of a noise that each column is taken to have. An exact sum then has a finite score, and
+one that is the same whichever of its terms is the child."""
 
 
 class Moments(NamedTuple):
@@ -129,6 +130,10 @@ def _cross_moments(data: Sparse, moments: Moments, rows: Ints, own: Ints, every:
                     out[a, c] += factor * z[c]
             for c in range(width):
                 out[size, c] += weight * z[c] * z[c]
+    for a in range(1, size):
+        out[a, own[a]] += _JITTER * out[0, 0]
+    for c in range(1, width):
+        out[size, c] += _JITTER * out[0, 0]
 
 
 def _moments_by_state(
@@ -149,6 +154,7 @@ def _moments_by_state(
                     if len(by_row)
                     else weights[row] * values[row, own[a]] * values[row, own[b]]
                 )
+            one[a * size + a] += _JITTER * one[0] * (a > 0)
         for m in range(bounds[row], bounds[row + np.uint32(1)]):
             for c in range(len(one)):
                 flat[states[m], c] += one[c]
@@ -226,6 +232,6 @@ def _log_likelihood(cases: Floats, residuals: Floats, first: int, last: int, reg
     for x in range(first, last):
         for j in range(cases.shape[1]):
             if cases[x, j] > 0:
-                variance = max(max(residuals[x, j], pooled) / cases[x, j], _LEAST_VARIANCE)
+                variance = max(max(residuals[x, j], pooled) / cases[x, j], _JITTER)
                 total -= cases[x, j] / 2 * (math.log(2 * math.pi * variance) + 1)
     return total

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Flags, Floats
+from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.reader import ExperimentReading
 from pgm_engine.data.source import Data
@@ -25,11 +26,10 @@ from pgm_engine.resources import in_waves, require_memory, tasks_within, thread_
 _FEW_GAPS = 0.05
 """If no column lacks more than this share of its cells, all resamples use the same draws of them."""
 _CHEAP_SEARCH = 1e6
-"""The most work, in scoring every node once, for which a resample gets a second climb by default."""
+"""The most work, in scoring every node once, for which every resample has a whole search by default."""
+_SHARING = 10
+"""Beyond that, one in so many has, and each of the others makes one climb from one of those graphs."""
 _MEMO_BYTES = 32 << 20
-
-Learner = Callable[[Floats, np.random.Generator], Flags]
-"""From weights on the rows or steps to a graph (child, parent)."""
 
 
 @takes(ExperimentReading, without=["likelihood"], passed_to=learn_structure)
@@ -49,7 +49,8 @@ def arc_strength(
     Args:
         data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
         resamples: The number of graphs to learn.
-        restarts: The climbs for each; by default 2, or 1 where scoring is costly.
+        restarts: The climbs for each. By default there are 2, but for a large table most resamples make one,
+            from the graph of another.
         seed: Decides the resamples.
         progress: Whether a long job shows a bar; by default, on a terminal.
 
@@ -72,19 +73,12 @@ def arc_strength(
     problem = read_problem(data, options | {"seed": seed, "restarts": 2 if restarts is None else restarts})
     n = len(problem.variables)
     require_memory(100 * n * n, problem.settings.memory_limit, f"the strengths of {n:,} variables' arcs")
-    (learn, tasks), draw, fixed = _learner(problem, restarts), _resampler(problem.data), _oriented(problem)
-
-    def one(rng: np.random.Generator) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-        arcs = [(a, b) for a, b in np.argwhere(learn(draw(rng), rng).T).tolist()]
-        return arcs, reversible_arcs(arcs, [arc for arc in arcs if fixed[arc]])
-
-    halves = np.zeros((n, n))  # (parent, child)
+    fixed, halves = _oriented(problem), np.zeros((n, n))
     with counter(progress, resamples, "bootstrap") as done:
-        generators = problem.rng.spawn(resamples)
-        for k, (arcs, reversible) in enumerate(in_waves(one, generators, min(tasks, 4 * thread_count()))):
-            for arc in arcs:
-                halves[arc] += 2
-            for a, b in reversible:
+        for k, graph in enumerate(_graphs(problem, resamples, thorough=restarts is not None)):
+            arcs = [(a, b) for a, b in np.argwhere(graph.T).tolist()]
+            halves += 2 * graph.T
+            for a, b in reversible_arcs(arcs, [arc for arc in arcs if fixed[arc]]):
                 halves[a, b] -= 1
                 halves[b, a] += 1
             done(k + 1)
@@ -98,24 +92,34 @@ def read_problem(data: Data, options: dict[str, Any]) -> StructureProblem:
     return StructureProblem(data, reading, **own)
 
 
-def _learner(problem: StructureProblem, restarts: int | None) -> tuple[Learner, int]:
-    """How to learn from a resample, and how many may be at work at once."""
-    data = problem.data
+def _graphs(problem: StructureProblem, resamples: int, thorough: bool) -> Iterator[Flags]:
+    """Each resample's graph (child, parent). If `thorough`, each has a whole search, however costly."""
+    data, draw, generators = problem.data, _resampler(problem.data), problem.rng.spawn(resamples)
     if any(data.gaps(name).mean() > _FEW_GAPS for name in data.variables):
         # Cells that one graph has filled in would vote for that graph in every resample.
-        return lambda weights, rng: problem.reweighted(weights, rng).best_graph(), 1
+        yield from (problem.reweighted(draw(rng), rng).best_graph() for rng in generators)
+        return
     rows, origins = problem.rows()
     scores, shares = problem.scores(rows), 1 / np.bincount(origins)[origins]
-    climbs = restarts or 1 + (scores.work * len(problem.variables) <= _CHEAP_SEARCH)
     memo_bytes = min(scores.spare / 4, _MEMO_BYTES)
+    tasks = min(tasks_within(scores.spare / 4, scores.bytes + memo_bytes), 4 * thread_count())
+    costly = not thorough and scores.work * len(problem.variables) > _CHEAP_SEARCH
+    searches, starts = math.ceil(resamples / _SHARING) if costly else resamples, list[Ints]()
 
-    def learn(weights: Floats, rng: np.random.Generator) -> Flags:
-        own = scores.reweighted(weights[origins] * shares, memo_bytes)
+    def learn(k: int) -> Flags:
+        rng, start, climbs = generators[k], problem.start, problem.restarts
+        own = scores.reweighted(draw(rng)[origins] * shares, memo_bytes)
         if problem.method != "search":
-            return problem.search(own, problem.start, rng)
-        return search(own, problem.rules, problem.start, problem.tabu, climbs, rng, shuffled=True)
+            return problem.search(own, start, rng)
+        if k >= searches:
+            start, climbs = np.zeros_like(start), 1
+            start.flat[starts[k % searches]] = True
+        return search(own, problem.rules, start, problem.tabu, climbs, rng, shuffled=True)
 
-    return learn, tasks_within(scores.spare / 4, scores.bytes + memo_bytes)
+    for graph in in_waves(learn, range(searches), tasks):
+        starts.append(np.flatnonzero(graph))
+        yield graph
+    yield from in_waves(learn, range(searches, resamples), tasks)
 
 
 def _resampler(data: Dataset) -> Callable[[np.random.Generator], Floats]:
