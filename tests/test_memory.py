@@ -236,6 +236,10 @@ JOBS = [
     job(pgm.smooth, lambda: factorial(3, 4), lambda: codes(10_000), lengths=[2] * 5000, **TREE),
     job(pgm.learn_structure, lambda: codes(50_000, "abcdefgh", 4), restarts=2),
     job(pgm.learn_structure, lambda: codes(2000, "abc", 4, 0.2), restarts=2),
+    job(pgm.learn_structure, lambda: numbers(30_000, 8), restarts=2),
+    job(pgm.learn_structure, lambda: numbers(30_000, 8), restarts=2, lengths=[30_000]),
+    job(pgm.learn_structure, lambda: numbers(30_000, 8), restarts=2, bins="auto"),
+    job(pgm.learn_structure, lambda: numbers(2000, 4, 0.2), restarts=2),
     job(
         pgm.score,
         lambda: chain(60, gaussian(["h"], 60, 2)),

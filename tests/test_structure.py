@@ -149,7 +149,7 @@ def test_weights_count_as_repeated_rows_and_tables_may_come_in_a_list():
 def test_a_constant_column_gets_no_arc_and_a_wide_one_is_counted_in_full():
     codes = np.arange(30_000) % 300
     frame = pd.DataFrame({"wide": codes, "same": "k", "odd": codes % 2})
-    found = pgm.learn_structure(frame)
+    found = pgm.learn_structure(frame, kinds={"wide": "category"})
     assert skeleton(found.model) == {frozenset(["wide", "odd"])}
     assert found.maximum == pytest.approx(-30_000 * math.log(300))
     assert not pgm.learn_structure(frame[["odd"]]).model.parents["odd"]
@@ -167,7 +167,7 @@ def test_a_constant_column_gets_no_arc_and_a_wide_one_is_counted_in_full():
         ({"required": [("a", "q")]}, "unknown column 'q'"),
         ({"required": ("a", "b")}, "pairs"),
         ({"method": "tan"}, "needs a target"),
-        ({"score": "aic"}, "'bic' or 'bdeu'"),
+        ({"score": "k2"}, "'aic' or 'bdeu'"),
         ({"cases": 0}, "cases must be positive"),
         ({"weights": [0] * 400}, "no values"),
         ({"ignore": list("abcd")}, "no values"),
@@ -178,11 +178,10 @@ def test_bad_options_are_named(options, message):
         pgm.learn_structure(random_rows(0), **options)
 
 
-@pytest.mark.parametrize(("rows", "column"), [(12, "id"), (400, "id"), (400, "size"), (400, "blank")])
-def test_a_column_that_is_not_categories_is_refused_by_name(rows, column):
-    values = {"id": [f"p{k}" for k in range(rows)], "size": np.arange(rows) % 50 / 7, "blank": None}
-    frame = random_rows(0, rows=rows).assign(**{column: values[column]})
-    with pytest.raises(pgm.DataError, match=rf"the column '{column}'.*ignore=\['{column}'\]"):
+@pytest.mark.parametrize("rows", [12, 400])
+def test_an_id_is_refused_by_name(rows):
+    frame = random_rows(0, rows=rows).assign(id=[f"p{k}" for k in range(rows)])
+    with pytest.raises(pgm.DataError, match=r"the column 'id'.*ignore=\['id'\]"):
         pgm.learn_structure(frame)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgm_engine.arrays import Ints
+from pgm_engine.arrays import Flags, Ints
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.inference.tables.answers import network_factors
 from pgm_engine.inference.tables.rows import row_groups
@@ -14,7 +14,6 @@ from pgm_engine.lowering.block_rows import groups_by_gaps, plain_rows
 from pgm_engine.lowering.blocks import Block, BlockLeaf, is_gaussian
 from pgm_engine.lowering.interventions import groups_by_intervention, without_interventions
 from pgm_engine.model import Network
-from pgm_engine.resources import require_memory
 
 _COMPLETED_ROWS = 20_000
 """Small tables have each row completed many times, to make about this many."""
@@ -22,16 +21,20 @@ _DRAWS = (2, 50)
 _CHUNK_CELLS = 1 << 20
 
 
+def completion_bytes(data: Dataset) -> int:
+    """What completed rows take, with those of the round before and the copies that are made of them."""
+    gaps, draws = _draws(data)
+    rows = len(data) + (draws - 1) * int(gaps.sum())
+    chunk = min(draws * data.codes.size * 4, _CHUNK_CELLS)
+    return rows * (5 * data.codes[:, :1].nbytes + 56 * len(data.values) + 64) + 16 * chunk
+
+
 def completed(
     model: Network, data: Dataset, rng: np.random.Generator, memory_limit: float | None
 ) -> tuple[Dataset, Ints]:
     """Whole rows as they are and each other as draws that share its weight, and each one's origin."""
-    gaps = np.any([data.gaps(name) for name in data.variables], axis=0)
-    draws = int(np.clip(_COMPLETED_ROWS // max(gaps.sum(), 1), *_DRAWS))
+    gaps, draws = _draws(data)
     copies = np.where(gaps, draws, 1)
-    row_bytes = 3 * data.codes[:, :1].nbytes + 32 * len(data.values) + 32
-    needed = int(copies.sum()) * row_bytes + 16 * min(draws * data.codes.size * 4, _CHUNK_CELLS)
-    memory_limit = require_memory(needed, memory_limit, "completing the rows")
     origins = np.repeat(np.arange(len(data)), copies)
     filled = data.take(origins)
     filled.weights = ((1.0 if data.weights is None else data.weights) / copies)[origins]
@@ -58,6 +61,12 @@ def completed(
     if gaps.any():
         fill(model, data.take(np.flatnonzero(gaps)), np.flatnonzero(gaps[origins]).reshape(-1, draws))
     return replace(filled), origins  # a copy, which has forgotten its gaps
+
+
+def _draws(data: Dataset) -> tuple[Flags, int]:
+    """(rows,) whether one has a gap, and how often each of those is completed."""
+    gaps = np.any([data.gaps(name) for name in data.variables], axis=0)
+    return np.asarray(gaps), int(np.clip(_COMPLETED_ROWS // max(gaps.sum(), 1), *_DRAWS))
 
 
 def _draw_categories(

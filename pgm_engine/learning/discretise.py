@@ -113,6 +113,9 @@ def _predictive_cuts(x: Floats, weights: Floats, others: list[Ints], most: int) 
         shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-300)
         scores += (counts * np.log(np.maximum(shares, 1e-300))).sum(axis=2)
         scores -= (card - 1) * math.log(max(cells.sum(), 1)) / 2
+    # Each cut after the first also pays for the choice of its place.
+    scores -= math.log(len(scores))
+    scores[0, -1] -= math.log(len(scores))
     chosen = _partition(scores, 1, most)
     # Where no cut pays for itself, the best one is mere noise.
     return _rounded(x, edges[chosen]) if chosen else _even_cuts(x, weights, 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class StructureFit(Fit):
     approximate: bool = False
 
     @classmethod
-    def of(cls, fitted: Fit, **changes: object) -> Self:
+    def of(cls, fitted: Fit, **changes: Any) -> Self:
         """A plain fit, with some fields changed or added."""
         return cls(**vars(fitted) | changes)
 

@@ -118,12 +118,12 @@ def _belief(sums: Floats, owner: Ints, cases: Floats, columns: int) -> tuple[Flo
     scatter, dof = _least_squares(sums)[1], np.maximum(sums[:, 0, 0] - q, 0)
     total, total_dof = np.add.reduceat(scatter * (dof > 0), starts), np.add.reduceat(dof, starts)
     within = total / np.maximum(total_dof, _EXACT)
-    # A parent that was picked from many columns fits as well by chance as 2 log(columns) others would.
+    # A parent picked from many columns fits as well by chance as 2 log(columns) others would.
     chance = 1 + (q - 1) * max(2 * math.log(columns), 1)
     within = _leaning(np.where(within > _EXACT, within, FLOOR), total_dof, 1.0, chance)
-    kappa = (within / np.maximum(about_line, within))[owner]
     own = scatter / np.maximum(dof, _EXACT)
     own = _leaning(np.maximum(own, _EXACT), dof * (own > _EXACT), within[owner], _OWN_SPREAD)
+    kappa = own / np.maximum(about_line[owner], own)
     # Fitting q coefficients takes q cases' scatter, and their errors add to that of a new row.
     scale = own * (_SPREAD_CASES + q + q * (cases + _SPREAD_CASES) / (cases + kappa))
     gram = pooled[:, :q, :q] + 1e-9 * np.diag(np.arange(q) > 0)  # required parents may be collinear

@@ -18,7 +18,7 @@ from pgm_engine.data.labels import Matcher
 from pgm_engine.data.reader import ExperimentReading
 from pgm_engine.data.source import Data
 from pgm_engine.errors import Argument, DataError, PGMError, TooLargeError, one_of, whole_number
-from pgm_engine.learning.completion import completed
+from pgm_engine.learning.completion import completed, completion_bytes
 from pgm_engine.learning.constraints import Arcs, Constraints, Graph, Knowledge, Tiers, check_tree
 from pgm_engine.learning.discretise import discretise
 from pgm_engine.learning.family_scores import CompleteRows, FamilyScores
@@ -35,6 +35,7 @@ from pgm_engine.learning.trees import best_tree
 from pgm_engine.model import Network
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import Parent
+from pgm_engine.resources import require_memory
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -85,7 +86,7 @@ class StructureProblem:
         _check_options(score, method, target)
         self.score, self.method, self.cases = score, method, float(BDeu(cases).cases)
         self.tabu, self.restarts = whole_number(tabu, "tabu", 0), whole_number(restarts, "restarts", 1)
-        self.rng, self.settings = generator(seed), Settings(seed=seed, memory_limit=memory_limit)
+        self.rng = generator(seed)
         table = read_table(data, kinds, bins, weights, reading, memory_limit)
         self.nodes, self.data, self.blanked = table.nodes, table.data, table.blanked
         if self.data.weights is not None:  # shares would count as a single case, and switch off the penalty
@@ -93,6 +94,11 @@ class StructureProblem:
                 self.data.weights * summarise(Network.unchecked(self.nodes), self.data).weight_scale
             )
         self.dynamic = self.data.bounds is not None
+        # The table and the search's copy. Steps are copied again, with the step before.
+        size = (self.data.codes.nbytes + 8 * len(self.data) * len(self.data.values)) * (
+            7 if self.dynamic else 2
+        )
+        memory_limit = require_memory(size, memory_limit, f"a table of {len(self.data):,} rows")
         self.variables = [Parent(name, lag) for lag in range(1 + self.dynamic) for name in self.nodes]
         """The columns, and then for sequences those of the step before."""
         if self.dynamic:
@@ -122,6 +128,9 @@ class StructureProblem:
             check_tree(self.variables, self.rules, self.target)
         self._steps = with_past(self.data)
         self._first = self.data.steps() == 0 if self.dynamic else None
+        if self._gappy:
+            memory_limit = require_memory(completion_bytes(self._steps), memory_limit, "completing the rows")
+        self.settings = Settings(seed=seed, memory_limit=memory_limit)
 
     def best_graph(self) -> Flags:
         """By a search, or with gaps by structural EM."""
