@@ -24,6 +24,7 @@ HELP = {
     "likelihood": "{node: (rows, states) array}, a likelihood of each state for each row or step, such as "
     "a classifier's scores.",
     "interventions": 'The column that names the variable that was set in each row, or is empty or "none".',
+    "unseen": 'For a label that is none of its variable\'s states, "raise" an error or read it as "missing".',
     "ignore": "Columns to leave out.",
     "missing": "The values that mark a missing one, such as -999.",
     "decimal": '"." or ",", for numbers that are written as text.',

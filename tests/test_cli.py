@@ -77,7 +77,7 @@ def test_a_sample_is_scored_predicted_and_fitted_as_in_python(shell, name):
     scores = pd.read_csv(io.StringIO(shell(f"score clinic.yaml {name}")))
     assert_allclose(scores["log_probability"], pgm.score(CLINIC, rows))
     predicted = pd.read_csv(io.StringIO(shell(f"predict clinic.yaml {name} condition")))
-    assert_allclose(predicted, pgm.predict_proba(CLINIC, rows, "condition"))
+    assert_allclose(predicted.drop(columns="most_probable"), pgm.predict_proba(CLINIC, rows, "condition"))
     shell(f"fit clinic.yaml {name} --prior bdeu:6 -o fitted.yaml")
     assert_allclose(
         pgm.load("fitted.yaml").cpds["scan"].table,

@@ -255,7 +255,8 @@ def test_the_shell_reads_a_glob_of_messy_files(address, tmp_path, capsys, monkey
         assert not run_pgm(
             capsys, "predict", "asia.yaml", "part?.csv", "part10.csv", "tub", "-o", "out.csv", *where
         )[0]
-        np.testing.assert_allclose(pd.read_csv("out.csv"), pgm.predict_proba(model, rows, "tub"), rtol=1e-9)
+        written = pd.read_csv("out.csv").drop(columns="most_probable")
+        np.testing.assert_allclose(written, pgm.predict_proba(model, rows, "tub"), rtol=1e-9)
 
         (tmp_path / "wrong.csv").write_text("lung,tub\nyes,no\n\nyes,perhaps\n")
         for verb in ("fit", "score"):

@@ -13,20 +13,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from pgm_engine.arrays import MISSING, Floats, Ints
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.classifiers.typed_table import MANY_LABELS
 from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_floats
-from pgm_engine.data.labels import Matcher, as_number, is_missing
+from pgm_engine.data.labels import Lenient, as_number, is_missing
 from pgm_engine.data.source import Data, Source, read_source
 from pgm_engine.errors import DataError, listing
-
-
-class Lenient(Matcher):
-    """Takes a value that is none of its labels for a missing one."""
-
-    def code(self, value: object, name: str) -> int:
-        candidates = self.candidates(value)
-        return candidates[0] if len(candidates) == 1 else MISSING
 
 
 class CodedRows(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
@@ -14,11 +13,11 @@ from scipy.special import log_softmax
 
 from pgm_engine.arrays import Floats
 from pgm_engine.classifiers.base import ProbabilisticClassifier, Seed, sample_weights, seed_of
-from pgm_engine.classifiers.features import Lenient, read_table
+from pgm_engine.classifiers.features import read_table
 from pgm_engine.classifiers.graphical import log_posteriors, posteriors, pseudo_counts, report
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.data.reader import Reader
+from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.source import Data, Source
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, listing
 from pgm_engine.learning.fit import fit
@@ -123,8 +122,8 @@ class NetworkClassifier(ProbabilisticClassifier):
 
     def _data(self, X: Data) -> Dataset:
         source = self._source(X, self.network.nodes, reset=False)
-        reader = Reader(source, self.network_.nodes, spare=[self.target_])
-        return reader.code(self.network_.derived(_lenient))
+        reader = Reader(source, self.network_.nodes, RowReading(unseen="missing"), spare=[self.target_])
+        return reader.code(self.network_.derived(Vocabulary))
 
     def _source(self, X: Data, nodes: Mapping[str, Node], reset: bool) -> Source:
         source = read_table(self, X, reset)[0]
@@ -137,11 +136,3 @@ class NetworkClassifier(ProbabilisticClassifier):
             if self.target_ in self._columns:
                 raise DataError(f"X has a column for the target {self.target_!r}; pass that only as y")
         return replace(source, names=self._columns)
-
-
-def _lenient(network: Network) -> Vocabulary:
-    vocabulary = copy.copy(network.derived(Vocabulary))
-    vocabulary.states = {
-        name: Lenient(states.labels, states.cuts) for name, states in vocabulary.states.items()
-    }
-    return vocabulary

@@ -17,6 +17,7 @@ from pgm_engine.cli.files import (
     Sequence,
     Step,
     Time,
+    Unseen,
     noting_omissions,
     reading,
 )
@@ -119,6 +120,7 @@ def compare_states(
     step: Step = None,
     ignore: Ignore = None,
     missing: Missing = None,
+    unseen: Unseen = None,
     decimal: Decimal = None,
     seed: opt.Seed = 0,
     memory_limit: opt.MemoryLimit = None,

@@ -9,7 +9,7 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.files import Decimal, Ignore, Interventions, Missing, noting_omissions, reading
+from pgm_engine.cli.files import Decimal, Ignore, Interventions, Missing, Unseen, noting_omissions, reading
 from pgm_engine.cli.learning import Prior, read_prior
 from pgm_engine.cli.terminal import plain, print_json, print_table
 
@@ -37,6 +37,7 @@ def effect(
     interventions: Interventions = None,
     ignore: Ignore = None,
     missing: Missing = None,
+    unseen: Unseen = None,
     decimal: Decimal = None,
     seed: opt.Seed = 0,
     memory_limit: opt.MemoryLimit = None,

@@ -36,6 +36,9 @@ Missing = Annotated[
     list[str] | None,
     typer.Option(metavar="MARKER", help="A value that means missing, such as -999; repeat it for more."),
 ]
+Unseen = Annotated[
+    str | None, typer.Option(metavar="raise|missing", help="What to do with a label that the model lacks.")
+]
 Decimal = Annotated[
     str | None, typer.Option(metavar=".|,", help="The decimal mark, if the file does not show it.")
 ]

@@ -26,13 +26,14 @@ from pgm_engine.cli.files import (
     Sequence,
     Step,
     Time,
+    Unseen,
     expand,
     noting_omissions,
     opened,
     reading,
 )
 from pgm_engine.cli.terminal import note, plain
-from pgm_engine.data.labels import Vocabulary
+from pgm_engine.data.labels import Matcher, Vocabulary
 from pgm_engine.errors import PGMError
 from pgm_engine.output import replacing
 from pgm_engine.status import working
@@ -40,7 +41,7 @@ from pgm_engine.status import working
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pgm_engine.model import Model
+    from pgm_engine.model import Model, Node
 
 Engine = Annotated[str, typer.Option(metavar="NAME", help="For sequences: auto, hmm, junction_tree, kalman.")]
 Impossible = Annotated[
@@ -59,6 +60,7 @@ def score(
     step: Step = None,
     ignore: Ignore = None,
     missing: Missing = None,
+    unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
     interventions: Interventions = None,
@@ -108,11 +110,16 @@ def predict(
         typer.Argument(metavar="DATA TARGET", help="Files of data, then the variable to predict."),
     ],
     output: opt.Output = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column to copy; by default, all that are no variable."),
+    ] = None,
     sequence: Sequence = None,
     time: Time = None,
     step: Step = None,
     ignore: Ignore = None,
     missing: Missing = None,
+    unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
     impossible: Impossible = "raise",
@@ -120,7 +127,7 @@ def predict(
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
-    """Write the target's probabilities for each row, given its other values or all those of its sequence.
+    """Write each row's id, the target's probabilities given the other values, and its most probable state.
 
     Example: pgm predict asia.yaml patients.csv lung
     """
@@ -131,23 +138,31 @@ def predict(
     opt.protect_inputs(output, force, model_file, *files)
     model, options, choice = pgm.load(model_file), reading(locals()), cast("Any", impossible)
     verb = partial(pgm.predict_proba, target=target, impossible=choice, memory_limit=memory_limit)
-    spare = model.nodes[model.derived(Vocabulary).names.name(target)].data_columns
-    kept = [name for name in (*(sequence or ()), time) if name]
+    node = model.nodes[model.derived(Vocabulary).names.name(target)]
+    answer = partial(_predictions, verb, node, [name for name in (*(sequence or ()), time) if name], keep)
     with opened(files, scheduler) as tables, working("Predicting"):
-        answer = partial(_after_columns, verb, kept) if kept else verb
         if scheduler:
             import pandas as pd
 
             from pgm_engine.data.partitions import answer_now
 
-            frame = pd.concat(answer_now(answer, model, tables, options, spare)[0])
+            frame = pd.concat(answer_now(answer, model, tables, options, node.data_columns)[0])
         else:
             frame = answer(model, tables, **options)
     write_table(frame, output)
 
 
-def _after_columns(verb: Any, names: list[str], model: Model, tables: Any, **options: Any) -> pd.DataFrame:
-    """A verb's rows, each after its cells of some of the data's columns."""
+def _predictions(
+    verb: Any,
+    target: Node,
+    keys: list[str],
+    keep: list[str] | None,
+    model: Model,
+    tables: Any,
+    **options: Any,
+) -> pd.DataFrame:
+    """A verb's rows, after the data's `keys` and its other kept columns, and with the most probable state."""
+    import numpy as np
     import pandas as pd
 
     from pgm_engine.data.source import open_table
@@ -156,11 +171,20 @@ def _after_columns(verb: Any, names: list[str], model: Model, tables: Any, **opt
     sources = [
         open_table(t, model.nodes, reading) for t in (tables if isinstance(tables, list) else [tables])
     ]
-    frame = verb(model, sources, **options)
-    for name in reversed(names):
-        cells = pd.concat([pd.Series(source.columns[source.position(name)]) for source in sources])
-        frame.insert(0, name, cells.array, allow_duplicates=True)
-    return frame
+    frame = verb(model, sources, **options).reset_index(drop=True)
+    if target.discrete:
+        shares = frame.to_numpy()
+        best = np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1))
+        labels = pd.Categorical.from_codes(best, target.states)
+        frame.insert(frame.shape[1], "most_probable", labels, allow_duplicates=True)
+    variables = Matcher(column for node in model.nodes.values() for column in node.data_columns)
+    parts = []
+    for source in sources:
+        unused = [k for k, name in enumerate(source.names) if not variables.alike(name)]
+        others = map(source.position, keep) if keep else unused
+        columns = {str(source.names[k]): source.columns[k] for k in (*map(source.position, keys), *others)}
+        parts.append(pd.DataFrame(columns, pd.RangeIndex(len(source))))
+    return pd.concat([pd.concat(parts, ignore_index=True), frame], axis=1)
 
 
 def impute(
@@ -172,6 +196,7 @@ def impute(
     step: Step = None,
     ignore: Ignore = None,
     missing: Missing = None,
+    unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
     impossible: Impossible = "raise",

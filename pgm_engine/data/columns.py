@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgm_engine.arrays import MISSING, Floats, Ints
 from pgm_engine.cpds.domains import REAL, Domain
-from pgm_engine.data.labels import Matcher, as_text, is_missing, plain_label, to_number
+from pgm_engine.data.labels import Lenient, Matcher, as_text, is_missing, plain_label, to_number
 from pgm_engine.data.markers import Markers
 from pgm_engine.errors import Argument, DataError, unknown
 from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
@@ -114,7 +114,7 @@ def _encode_labels(
     numbers, values = factorize(column)
     codes, errors = [], {}
     exact = {} if markers.chosen else states.exact
-    symbols = bare and all(len(label) == 1 for label in states.labels)
+    symbols = bare and not isinstance(states, Lenient) and all(len(label) == 1 for label in states.labels)
 
     def code(value: object) -> int:
         if markers.lists(value):

@@ -152,6 +152,14 @@ class Matcher:
         return self._by(lambda label: _TRUTH.get(fold(label)))
 
 
+class Lenient(Matcher):
+    """Takes a value that is none of its labels for a missing one."""
+
+    def code(self, value: object, name: str) -> int:
+        candidates = self.candidates(value)
+        return candidates[0] if len(candidates) == 1 else MISSING
+
+
 class Vocabulary:
     """A model's names and labels, ready for matching. Get it with `model.derived(Vocabulary)`."""
 

@@ -42,9 +42,9 @@ class Markers:
 
     def count(self, numbers: Ints, values: Sequence[object], blanked: Iterable[int]) -> None:
         """Note the rows of the `blanked` places in `values`, which `numbers` (rows,) index."""
-        for k in blanked:
-            if name := self._name(values[k]):
-                self._counts.append((name, int(np.count_nonzero(numbers == k))))
+        if names := {k: name for k in blanked if (name := self._name(values[k]))}:
+            cells = np.bincount(numbers[numbers >= 0].astype(np.intp, copy=False), minlength=len(values))
+            self._counts += [(name, int(cells[k])) for k, name in names.items()]
 
     def count_nans(self, column: ArrayLike) -> None:
         if self._nan:
@@ -60,4 +60,4 @@ class Markers:
     def _name(self, value: object) -> str:
         if self.lists(value):
             return self._listed.labels[self._listed.candidates(value)[0]].strip()
-        return as_text(value).strip() if isinstance(value, str | bytes) else ""
+        return as_text(value).strip() if isinstance(value, str | bytes) or not is_missing(value) else ""

@@ -12,7 +12,7 @@ from pgm_engine.arrays import Floats
 from pgm_engine.cpds.domains import Domain
 from pgm_engine.data.columns import Where, code_type, encode, map_columns, to_floats
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.data.labels import Matcher, Vocabulary, fold
+from pgm_engine.data.labels import Lenient, Matcher, Vocabulary, fold
 from pgm_engine.data.source import Source
 from pgm_engine.errors import Argument, DataError, listing, nearest
 from pgm_engine.model import Node
@@ -101,9 +101,16 @@ def _overlapping(column: str, variables: Iterable[str]) -> str | None:
 
 
 def code_table(
-    source: Source, vocabulary: Vocabulary, matched: Mapping[str, int], borrow: bool = False
+    source: Source,
+    vocabulary: Vocabulary,
+    matched: Mapping[str, int],
+    borrow: bool = False,
+    lenient: bool = False,
 ) -> Dataset:
-    """The matched columns, coded. With `borrow`, a column of floats may be shared and not copied."""
+    """The matched columns, coded. With `borrow`, a column of floats may be shared and not copied.
+
+    If `lenient`, a label that is none of its variable's states is missing.
+    """
     discrete = [name for name in vocabulary.states if name in matched]
     most = max((len(vocabulary.states[name].labels) for name in discrete), default=0)
     codes = np.empty((len(discrete), len(source)), dtype=code_type(most))
@@ -111,7 +118,15 @@ def code_table(
     def code(row: int) -> None:
         name = discrete[row]
         column, states = source.columns[matched[name]], vocabulary.states[name]
-        encode(column, states, name, source.where, codes[row], source.markers, source.bare)
+        if lenient and not states.cuts:
+            states = Lenient(states.labels)
+        try:
+            encode(column, states, name, source.where, codes[row], source.markers, source.bare)
+        except DataError as error:
+            if states.cuts or states.candidates(error.value) or vocabulary.nodes[name].role == "input":
+                raise
+            advice = Argument("unseen", "missing")
+            raise DataError(error, ". To read every such value as a gap, pass ", advice) from None
 
     map_columns(code, range(len(discrete)), len(source))
 

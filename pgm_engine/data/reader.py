@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from datetime import timedelta
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from pgm_engine.data.source import Data, Notation, Source, is_table, open_table,
 from pgm_engine.data.spacing import Step, is_number
 from pgm_engine.data.states import Held, find_states
 from pgm_engine.data.times import read_times
-from pgm_engine.errors import Argument, DataError, listing
+from pgm_engine.errors import Argument, DataError, listing, one_of
 from pgm_engine.model import Node
 
 SLAB_CELLS = 1 << 23
@@ -47,6 +47,8 @@ class RowReading(TableReading, total=False):
 
     likelihood: Mapping[str, object] | None
     """For some nodes, a table with a likelihood of each state in each row."""
+    unseen: Literal["raise", "missing"]
+    """What to do with a label that is none of its variable's states."""
 
 
 class SequenceReading(TableReading, total=False):
@@ -94,8 +96,8 @@ class Omissions(NamedTuple):
         if self.unused:
             _log.info("columns left unused: %s", listing(self.unused, 100))
         if self.blanked:
-            counts = (f"{marker!r} in {n:,} cell{'s' * (n > 1)}" for marker, n in self.blanked.items())
-            _log.info("read as missing: %s", ", ".join(counts))
+            counts = [f"{marker!r} in {n:,} cell{'s' * (n > 1)}" for marker, n in self.blanked.items()]
+            _log.info("read as missing: %s", ", ".join(counts[:20] + ["..."] * (len(counts) > 20)))
 
 
 class Reader:
@@ -132,6 +134,8 @@ class Reader:
             )
         if sequence is not None and lengths is not None:
             raise DataError("give either 'sequence' or 'lengths', not both")
+        one_of(unseen := reading.get("unseen", "raise"), "unseen", ("raise", "missing"))
+        self._lenient = unseen == "missing"
         given = reading.get("likelihood")
         self.likelihoods = {} if given is None else open_likelihoods(given, nodes, reading)
         if self.likelihoods and (data is None or (isinstance(data, Mapping) and not data)):
@@ -246,7 +250,9 @@ class Reader:
         soft = self._soft()
         for start in range(0, len(source), size):
             rows = slice(start, start + size)
-            slab = code_table(part := source.stretch(rows), vocabulary, self.matches[0])
+            slab = code_table(
+                part := source.stretch(rows), vocabulary, self.matches[0], lenient=self._lenient
+            )
             slab.soft = {name: logs[rows] for name, logs in soft.items()}
             yield rows, self._intervened(slab, [part], vocabulary)
         self._log()
@@ -268,7 +274,7 @@ class Reader:
         if self.several and self._lengths is not None:
             self.sources[0].named_by = self.where
         parts = [
-            code_table(s, vocabulary, matched, borrow)
+            code_table(s, vocabulary, matched, borrow, self._lenient)
             for s, matched in zip(self.sources, self.matches, strict=True)
         ]
         data = parts[0] if len(parts) == 1 else stack(parts, self.where)
