@@ -61,6 +61,7 @@ from .inference.tables.verbs import predict_proba as predict_proba
 from .inference.tables.verbs import score as score
 from .learning.effect import effect as effect
 from .learning.fit import fit as fit
+from .learning.graph_fit import StructureFit as StructureFit
 from .learning.marginal import marginal_likelihood as marginal_likelihood
 from .learning.result import Fit as Fit
 from .learning.result import Interrupted as Interrupted
