@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,31 +12,51 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from pgm_engine.arrays import Floats
-from pgm_engine.classifiers.base import ProbabilisticClassifier, Seed, sample_weights, seed_of
-from pgm_engine.classifiers.features import read_table
-from pgm_engine.classifiers.graphical import log_posteriors, posteriors, pseudo_counts, report
+from pgm_engine.classifiers.base import ProbabilisticClassifier, Seed, non_negative, sample_weights, seed_of
+from pgm_engine.classifiers.features import Features, read_table
+from pgm_engine.classifiers.graphical import free_name, log_posteriors, posteriors, pseudo_counts, report
+from pgm_engine.cpds.priors import Dirichlet
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.source import Data, Source
-from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, listing
+from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError, listing
 from pgm_engine.learning.fit import fit
-from pgm_engine.model import Network, Node
+from pgm_engine.learning.kinds import Kind
+from pgm_engine.learning.raw_table import Bins
+from pgm_engine.learning.result import Fit
+from pgm_engine.learning.structure import learn_structure
+from pgm_engine.model import Network
 from pgm_engine.model.diagram import chance_network
+
+_FEW = 2
 
 
 class NetworkClassifier(ProbabilisticClassifier):
-    """Fits a network's parameters to `X` and `y`, and predicts its `target` by exact inference.
+    """Fits a network to `X` and `y`, and predicts its `target` by exact inference.
 
-    Columns are matched to nodes by name, as `pgm.fit` matches them; those of an array are the nodes that
-    are not hidden, in order. `alpha` cases are added to each cell of a table that has no prior of its own.
-    The network's numbers are the start of EM, its zeros stay zero, and its `fixed` nodes are kept. Cells
-    and labels may be missing. `network_` is the fitted model.
+    Cells and labels may be missing. `network_` is the fitted model.
+
+    Args:
+        network: A network, or "search" or "tan" to learn its arcs too. A given one's numbers are the start
+            of EM, its zeros stay zero, and its `fixed` nodes are kept. Columns are matched to its nodes by
+            name, as `pgm.fit` matches them; those of an array are the nodes that are not hidden, in order.
+        target: The node of the classes. In a learned network it has by default the name of `y`.
+        alpha: The cases added to each cell of a table that has no prior of its own. By default it is 1 in a
+            given network, and a learned one is smoothed as `pgm.learn_structure` does it.
+        bins: How a learned network cuts the numeric columns, as in `pgm.learn_structure`.
+        structure: Further options of `pgm.learn_structure`, such as {"max_parents": 2}.
+        max_iter: The most updates of EM in a given network.
+        tol: How near the optimum counts as converged there.
+        n_init: The number of starts there.
+        random_state: Decides the random starts.
 
     >>> import pgm_engine as pgm
     >>> cases = pgm.sample(pgm.example("asia"), 2000, seed=0)
     >>> X, y = cases.drop(columns="lung"), cases["lung"]
     >>> NetworkClassifier(pgm.example("asia"), "lung").fit(X, y).score(X, y) > 0.99
+    True
+    >>> NetworkClassifier("search").fit(X, y).score(X, y) > 0.99
     True
     """
 
@@ -44,10 +64,12 @@ class NetworkClassifier(ProbabilisticClassifier):
 
     def __init__(
         self,
-        network: Network,
-        target: str,
+        network: Network | Literal["search", "tan"] = "search",
+        target: str | None = None,
         *,
-        alpha: float = 1.0,
+        alpha: float | None = None,
+        bins: Bins = None,
+        structure: Mapping[str, Any] | None = None,
         max_iter: int = 1000,
         tol: float = 1e-7,
         n_init: int | None = None,
@@ -56,40 +78,25 @@ class NetworkClassifier(ProbabilisticClassifier):
         self.network = network
         self.target = target
         self.alpha = alpha
+        self.bins = bins
+        self.structure = structure
         self.max_iter = max_iter
         self.tol = tol
         self.n_init = n_init
         self.random_state = random_state
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        if not isinstance(self.network, Network):
-            raise ModelError(f"network must be a Bayesian network, not {repr(self.network)[:60]}")
-        network = chance_network(self.network, self.target)
-        nodes = network.nodes
-        self.target_ = network.derived(Vocabulary).names.name(self.target)
-        if not nodes[self.target_].discrete:
-            raise ModelError(f"the target {self.target_!r} is continuous, and a class must be discrete")
-        if nodes[self.target_].role == "input":
-            raise ModelError(f"the target {self.target_!r} is an input, which is given and never modelled")
-        source = self._source(X, nodes, reset=True)
-        codes = self._classes(y, len(source), source.where)
-        labels = pd.Categorical.from_codes(codes, self.classes_)
-        table = replace(source, names=[*source.names, self.target_], columns=[*source.columns, labels])
-        tables = [node for node in nodes.values() if node.discrete and node.role == "chance"]
-        free = [node.name for node in tables if node.prior is None and not node.same_as]
-        if sample_weight is not None:
-            sample_weight = sample_weights(sample_weight, len(source), source.where)
-        fitted = fit(
-            network,
-            table,
-            pseudo_counts(self.alpha, free),
-            max_iter=self.max_iter,
-            tol=self.tol,
-            restarts=self.n_init,
-            weights=sample_weight,
-            seed=seed_of(self.random_state),
-            progress=False,
-        )
+        if not isinstance(self.network, Network) and self.network not in ("search", "tan"):
+            raise ModelError(
+                f"network must be a Bayesian network, 'search' or 'tan', not {repr(self.network)[:60]}"
+            )
+        source = read_table(self, X, reset=True)[0]
+        weights = None if sample_weight is None else sample_weights(sample_weight, len(source), source.where)
+        labels = pd.Categorical.from_codes(self._classes(y, len(source), source.where), self.classes_)
+        if isinstance(self.network, Network):
+            fitted = self._fit_given(self.network, source, labels, weights)
+        else:
+            fitted = self._learn(source, labels, weights, getattr(y, "name", None))
         self.network_ = fitted.model
         states = fitted.model.derived(Vocabulary).states[self.target_]
         self._states = [states.code(label, self.target_) for label in self.classes_]
@@ -121,18 +128,79 @@ class NetworkClassifier(ProbabilisticClassifier):
         return np.asarray(log_softmax(logs, axis=1))
 
     def _data(self, X: Data) -> Dataset:
-        source = self._source(X, self.network.nodes, reset=False)
-        reader = Reader(source, self.network_.nodes, RowReading(unseen="missing"), spare=[self.target_])
+        source = replace(read_table(self, X, reset=False)[0], names=self._columns)
+        reading = RowReading(unseen="missing", ignore=self._ignored)
+        reader = Reader(source, self.network_.nodes, reading, spare=[self.target_])
         return reader.code(self.network_.derived(Vocabulary))
 
-    def _source(self, X: Data, nodes: Mapping[str, Node], reset: bool) -> Source:
-        source = read_table(self, X, reset)[0]
-        if reset:
-            shown = [node for node in nodes.values() if not node.hidden and node.name != self.target_]
-            wanted = [column for node in shown for column in node.data_columns]
-            self._columns = list(getattr(self, "feature_names_in_", wanted))
-            if len(self._columns) != len(source.names):
-                raise DataError(f"X has {len(source.names)} columns, and the network takes {listing(wanted)}")
-            if self.target_ in self._columns:
-                raise DataError(f"X has a column for the target {self.target_!r}; pass that only as y")
-        return replace(source, names=self._columns)
+    def _fit_given(self, given: Network, source: Source, labels: ArrayLike, weights: Floats | None) -> Fit:
+        if self.bins is not None or self.structure:
+            raise PGMError("bins and structure are for a network that is learned, and this one is given")
+        if self.target is None:
+            raise PGMError("a network that is given needs a target, which is the node of the classes")
+        network = chance_network(given, self.target)
+        nodes = network.nodes
+        self.target_ = network.derived(Vocabulary).names.name(self.target)
+        if not nodes[self.target_].discrete:
+            raise ModelError(f"the target {self.target_!r} is continuous, and a class must be discrete")
+        if nodes[self.target_].role == "input":
+            raise ModelError(f"the target {self.target_!r} is an input, which is given and never modelled")
+        shown = [node for node in nodes.values() if not node.hidden and node.name != self.target_]
+        wanted = [column for node in shown for column in node.data_columns]
+        self._columns, self._ignored = list(getattr(self, "feature_names_in_", wanted)), list[str]()
+        if len(self._columns) != len(source.names):
+            raise DataError(f"X has {len(source.names)} columns, and the network takes {listing(wanted)}")
+        tables = [node for node in nodes.values() if node.discrete and node.role == "chance"]
+        free = [node.name for node in tables if node.prior is None and not node.same_as]
+        return fit(
+            network,
+            self._with_target(source, labels),
+            pseudo_counts(1 if self.alpha is None else self.alpha, free),
+            max_iter=self.max_iter,
+            tol=self.tol,
+            restarts=self.n_init,
+            weights=weights,
+            seed=seed_of(self.random_state),
+            progress=False,
+        )
+
+    def _learn(self, source: Source, labels: ArrayLike, weights: Floats | None, title: object) -> Fit:
+        features = Features.of(source)
+        self._columns = list(features.names)
+        self.target_ = self.target or free_name(title, features.names)
+        options: dict[str, Any] = {"seed": seed_of(self.random_state), "bins": self.bins, "weights": weights}
+        if self.network == "tan":
+            options |= {"method": "tan", "target": self.target_}
+        if self.alpha is not None:
+            options["prior"] = Dirichlet(non_negative(self.alpha, "alpha") + 1)
+        options |= self.structure or {}
+        kinds = _kinds(features, source, options["bins"]) | {self.target_: "category"}
+        options["kinds"] = kinds | dict(options.get("kinds") or {})
+        fitted = learn_structure(self._with_target(source, labels), **options)
+        self._ignored = [name for name, kind in fitted.kinds.items() if kind == "ignored"]
+        return fitted
+
+    def _with_target(self, source: Source, labels: ArrayLike) -> Source:
+        if self.target_ in self._columns:
+            raise DataError(f"X has a column for the target {self.target_!r}; pass that only as y")
+        return replace(source, names=[*self._columns, self.target_], columns=[*source.columns, labels])
+
+
+def _kinds(features: Features, source: Source, bins: Bins) -> dict[str, Kind]:
+    """By the columns' types, as a guess from a few rows' values would differ from fold to fold."""
+    kinds: dict[str, Kind] = {
+        v: "category" if labels else "ignored" for v, labels in features.categories.items()
+    }
+    for name, numbers in zip(features.numeric, features.code(source).numbers.T, strict=True):
+        distinct = len(np.unique(numbers[~np.isnan(numbers)]))
+        cut = name in bins if isinstance(bins, Mapping) else bins is not None and distinct > _FEW
+        kinds[name] = (
+            "ignored"
+            if not distinct
+            else "binned"
+            if cut
+            else "measurement"
+            if distinct > _FEW
+            else "category"
+        )
+    return kinds
