@@ -177,6 +177,7 @@ JOBS = [
     job(pgm.query, big_table, method="sampling", samples=500_000),
     job(pgm.joint, big_table, ["c", "a", "b"]),
     job(pgm.mpe, big_table),
+    job(pgm.effect, big_table, "a", "c", values=[0]),
     job(pgm.marginal_map, big_table, ["a", "c"]),
     job(pgm.top_explanations, big_table, 10_000),
     job(pgm.explain, big_table, "a", evidence={"c": 0}),

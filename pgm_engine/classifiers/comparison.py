@@ -30,6 +30,9 @@ NAMED: dict[str, Callable[[], BaseEstimator]] = {
     "naive-bayes": lambda: estimators.NaiveBayes(shared_variance=True),
     "quadratic-naive-bayes": lambda: estimators.NaiveBayes(),
     "mixture": lambda: estimators.MixtureClassifier(covariance_type="diag", n_init=1),
+    "network": lambda: estimators.NetworkClassifier("search"),
+    "ban": lambda: estimators.NetworkClassifier("ban"),
+    "tan": lambda: estimators.NetworkClassifier("tan"),
     "logistic": lambda: estimators.logistic_regression(),
     "svm": lambda: estimators.svm(),
     "perceptron": lambda: estimators.Perceptron(average=True, max_iter=20),
@@ -60,8 +63,8 @@ def compare(
         data: A table: a frame, a mapping of columns, an array, or the path of a CSV, Parquet or Excel file.
         target: The column of classes.
         classifiers: Names, or a mapping from titles to names or to scikit-learn estimators. The names are
-            "naive-bayes", "quadratic-naive-bayes", "mixture", "logistic", "svm", "perceptron",
-            "kernel-perceptron" and "tree".
+            "naive-bayes", "quadratic-naive-bayes", "mixture", "network", "ban", "tan", "logistic", "svm",
+            "perceptron", "kernel-perceptron" and "tree".
         sizes: The numbers of training rows; by default up to ten, evenly spaced in their logarithms.
         repeats: The number of random splits.
         test_share: The share of the rows to test on, up to 10,000 rows.

@@ -18,6 +18,7 @@ from pgm_engine.classifiers.graphical import free_name, log_posteriors, posterio
 from pgm_engine.cpds.priors import Dirichlet
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
+from pgm_engine.data.matching import code_table
 from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.source import Data, Source
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError, listing
@@ -29,7 +30,7 @@ from pgm_engine.learning.structure import learn_structure
 from pgm_engine.model import Network
 from pgm_engine.model.diagram import chance_network
 
-_FEW = 2
+_SEARCHES = ("search", "ban", "tan")
 
 
 class NetworkClassifier(ProbabilisticClassifier):
@@ -38,13 +39,15 @@ class NetworkClassifier(ProbabilisticClassifier):
     Cells and labels may be missing. `network_` is the fitted model.
 
     Args:
-        network: A network, or "search" or "tan" to learn its arcs too. A given one's numbers are the start
-            of EM, its zeros stay zero, and its `fixed` nodes are kept. Columns are matched to its nodes by
-            name, as `pgm.fit` matches them; those of an array are the nodes that are not hidden, in order.
+        network: A network, or how to learn one: "search" finds any graph, "ban" one in which the class is a
+            parent of every feature, and "tan" one in which the features also form a tree. A given network's
+            numbers are the start of EM, its zeros stay zero, and its `fixed` nodes are kept. Columns match
+            its nodes by name; those of an array are the nodes that are not hidden, in order.
         target: The node of the classes. In a learned network it has by default the name of `y`.
         alpha: The cases added to each cell of a table that has no prior of its own. By default it is 1 in a
             given network, and a learned one is smoothed as `pgm.learn_structure` does it.
-        bins: How a learned network cuts the numeric columns, as in `pgm.learn_structure`.
+        bins: How a learned network cuts the numeric columns, as in `pgm.learn_structure`. With None
+            they are Gaussian.
         structure: Further options of `pgm.learn_structure`, such as {"max_parents": 2}.
         max_iter: The most updates of EM in a given network.
         tol: How near the optimum counts as converged there.
@@ -64,11 +67,11 @@ class NetworkClassifier(ProbabilisticClassifier):
 
     def __init__(
         self,
-        network: Network | Literal["search", "tan"] = "search",
+        network: Network | Literal["search", "ban", "tan"] = "search",
         target: str | None = None,
         *,
         alpha: float | None = None,
-        bins: Bins = None,
+        bins: Bins = "auto",
         structure: Mapping[str, Any] | None = None,
         max_iter: int = 1000,
         tol: float = 1e-7,
@@ -86,9 +89,9 @@ class NetworkClassifier(ProbabilisticClassifier):
         self.random_state = random_state
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        if not isinstance(self.network, Network) and self.network not in ("search", "tan"):
+        if not isinstance(self.network, Network) and self.network not in _SEARCHES:
             raise ModelError(
-                f"network must be a Bayesian network, 'search' or 'tan', not {repr(self.network)[:60]}"
+                f"network must be a Bayesian network, {listing(_SEARCHES)}, not {repr(self.network)[:60]}"
             )
         source = read_table(self, X, reset=True)[0]
         weights = None if sample_weight is None else sample_weights(sample_weight, len(source), source.where)
@@ -106,6 +109,7 @@ class NetworkClassifier(ProbabilisticClassifier):
                 f"{self.target_!r}: {listing(states.labels)}"
             )
         report(self, fitted)
+        self.n_iter_: int = max(self.n_iter_, 1)  # scikit-learn counts a closed form as one
         return self
 
     def predict_proba(self, X: Data) -> Floats:
@@ -129,13 +133,12 @@ class NetworkClassifier(ProbabilisticClassifier):
 
     def _data(self, X: Data) -> Dataset:
         source = replace(read_table(self, X, reset=False)[0], names=self._columns)
-        reading = RowReading(unseen="missing", ignore=self._ignored)
-        reader = Reader(source, self.network_.nodes, reading, spare=[self.target_])
-        return reader.code(self.network_.derived(Vocabulary))
+        reader = Reader(source, self.network_.nodes, RowReading(ignore=self._ignored), spare=[self.target_])
+        return code_table(source, self.network_.derived(Vocabulary), reader.matches[0], lenient=True)
 
     def _fit_given(self, given: Network, source: Source, labels: ArrayLike, weights: Floats | None) -> Fit:
-        if self.bins is not None or self.structure:
-            raise PGMError("bins and structure are for a network that is learned, and this one is given")
+        if self.structure:
+            raise PGMError("structure is for a network that is learned, and this one is given")
         if self.target is None:
             raise PGMError("a network that is given needs a target, which is the node of the classes")
         network = chance_network(given, self.target)
@@ -165,17 +168,21 @@ class NetworkClassifier(ProbabilisticClassifier):
         )
 
     def _learn(self, source: Source, labels: ArrayLike, weights: Floats | None, title: object) -> Fit:
-        features = Features.of(source)
-        self._columns = list(features.names)
-        self.target_ = self.target or free_name(title, features.names)
+        counted = np.arange(len(source)) if weights is None else np.flatnonzero(weights)
+        features = Features.of(source, counted)
+        self._columns, self.target_ = list(features.names), self.target or free_name(title, features.names)
         options: dict[str, Any] = {"seed": seed_of(self.random_state), "bins": self.bins, "weights": weights}
-        if self.network == "tan":
-            options |= {"method": "tan", "target": self.target_}
         if self.alpha is not None:
             options["prior"] = Dirichlet(non_negative(self.alpha, "alpha") + 1)
         options |= self.structure or {}
-        kinds = _kinds(features, source, options["bins"]) | {self.target_: "category"}
-        options["kinds"] = kinds | dict(options.get("kinds") or {})
+        kinds = _kinds(features, features.code(source).numbers[counted], options["bins"])
+        kinds |= options.get("kinds") or {}
+        options["kinds"] = kinds | {self.target_: "category"}
+        if self.network == "tan":
+            options |= {"method": "tan", "target": self.target_}
+        elif self.network == "ban":
+            star = [(self.target_, name) for name, kind in kinds.items() if kind != "ignored"]
+            options["required"] = [*star, *options.get("required", ())]
         fitted = learn_structure(self._with_target(source, labels), **options)
         self._ignored = [name for name, kind in fitted.kinds.items() if kind == "ignored"]
         return fitted
@@ -186,21 +193,15 @@ class NetworkClassifier(ProbabilisticClassifier):
         return replace(source, names=[*self._columns, self.target_], columns=[*source.columns, labels])
 
 
-def _kinds(features: Features, source: Source, bins: Bins) -> dict[str, Kind]:
+def _kinds(features: Features, numbers: Floats, bins: Bins) -> dict[str, Kind]:
     """By the columns' types, as a guess from a few rows' values would differ from fold to fold."""
-    kinds: dict[str, Kind] = {
-        v: "category" if labels else "ignored" for v, labels in features.categories.items()
-    }
-    for name, numbers in zip(features.numeric, features.code(source).numbers.T, strict=True):
-        distinct = len(np.unique(numbers[~np.isnan(numbers)]))
-        cut = name in bins if isinstance(bins, Mapping) else bins is not None and distinct > _FEW
-        kinds[name] = (
-            "ignored"
-            if not distinct
-            else "binned"
-            if cut
-            else "measurement"
-            if distinct > _FEW
-            else "category"
-        )
+    kinds: dict[str, Kind] = {v: "category" if own else "ignored" for v, own in features.categories.items()}
+    for name, column in zip(features.numeric, numbers.T, strict=True):
+        distinct = len(np.unique(column[~np.isnan(column)]))
+        if isinstance(bins, Mapping) and name in bins:
+            kinds[name] = "binned"
+        elif distinct <= 2:  # an indicator, on which a Gaussian would collapse
+            kinds[name] = "category" if distinct else "ignored"
+        else:
+            kinds[name] = "measurement" if isinstance(bins, Mapping | None) else "binned"
     return kinds

@@ -22,7 +22,10 @@ from pgm_engine.cli.terminal import note, plain, print_json, print_table
 from pgm_engine.errors import PGMError, listing
 from pgm_engine.status import working
 
-_NAMES = "naive-bayes, quadratic-naive-bayes, mixture, logistic, svm, perceptron, kernel-perceptron or tree"
+_NAMES = (
+    "naive-bayes, quadratic-naive-bayes, mixture, network, ban, tan, logistic, svm, perceptron, "
+    "kernel-perceptron or tree"
+)
 
 
 def compare(
