@@ -1,10 +1,9 @@
-"""The analysis verbs against plain queries and pyAgrum, and structure search against pyAgrum's."""
+"""The analysis verbs against plain queries and pyAgrum."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import pyagrum as gum
 from scipy.stats import entropy
 
 import pgm_engine as pgm
-from benchmarks.harness import Table, duration, ratio, seconds, unpacked
+from benchmarks.harness import Table, duration, ratio, unpacked
 from benchmarks.queries import Case, draw_cases, mean_time
 
 NETWORKS = {"hepar2": (200, 20, 70), "andes": (30, 3, 20), "munin": (5, 1, 6)}
@@ -97,37 +96,6 @@ def peer_loop(net: Any, bn: Any, cases: list[Case], sampled: int) -> float:
     return best
 
 
-def peer_search(path: Path, tabu: bool, threads: int) -> Any:
-    learner = gum.BNLearner(str(path))
-    learner.setNumberOfThreads(threads)
-    learner.useScoreBIC()
-    learner.useNoPrior()
-    (learner.useLocalSearchWithTabuList if tabu else learner.useGreedyHillClimbing)()
-    dag = learner.learnDAG()
-    return {
-        learner.nameFromId(v): {"parents": [learner.nameFromId(p) for p in dag.parents(v)]}
-        for v in dag.nodes()
-    }
-
-
-def structure(data: Path) -> Table:
-    table = Table(
-        "structure", ["Search on 19,961 rows of alarm", "BIC", "Time", "pyAgrum's hill climbing over it"]
-    )
-    with unpacked(data / "tables" / "bnlearn_alarm.csv.gz") as path:
-        rows = {}
-        for name, tabu in (("pyAgrum, hill climbing", False), ("pyAgrum, tabu", True)):
-            taken = min(seconds(partial(peer_search, path, tabu, threads)) for threads in (1, 2))
-            rows[name] = pgm.fit(pgm.Network(peer_search(path, tabu, 1)), path).bic, taken
-        for name, options in (("hill climbing", {"tabu": 0, "restarts": 1}), ("default search", {})):
-            learn = partial(pgm.learn_structure, path, **options)
-            rows[f"pgm_engine, {name}"] = learn().bic, seconds(learn)
-    for name, (bic, taken) in rows.items():
-        table.add(name, f"{bic:,.0f}", duration(taken), ratio(rows["pyAgrum, hill climbing"][1] / taken))
-    table.summary = "Lower BIC is better. Times include reading the file, and ours fitting the tables."
-    return table
-
-
 def run(data: Path) -> Iterator[Table]:
     why = Table("sensitivity", ["Network", "All marginals", "`sensitivity`", "In queries", "`explain`"])
     top = Table("explanations", ["Network", "`mpe`", "Top 10", "In `mpe`s"])
@@ -149,4 +117,4 @@ def run(data: Path) -> Iterator[Table]:
         theirs = peer_loop(net, bn, cases[1 : 1 + peer_count], sampled)
         information.add(name, shown["information"], duration(theirs), ratio(theirs / times["information"]))
     information.summary = "On andes and munin, pyAgrum's time is scaled up from a sample of the candidates."
-    yield from (why, top, information, structure(data))
+    yield from (why, top, information)

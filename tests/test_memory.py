@@ -237,6 +237,17 @@ JOBS = [
     job(pgm.smooth, lambda: factorial(3, 4), lambda: codes(10_000), lengths=[2] * 5000, **TREE),
     job(pgm.learn_structure, lambda: codes(50_000, "abcdefgh", 4), restarts=2),
     job(pgm.learn_structure, lambda: codes(2000, "abc", 4, 0.2), restarts=2),
+    job(
+        pgm.arc_strength,
+        lambda: pd.DataFrame(codes(30_000, "abcdefgh", 4)).assign(x=RNG.normal(size=30_000)),
+        9,
+    ),
+    job(pgm.arc_strength, lambda: RNG.normal(size=(2000, 100)), 9, restarts=1),
+    job(
+        pgm.averaged_network,
+        lambda: pgm.arc_strength(codes(50, "abc", 4), 1),
+        lambda: codes(50_000, "abc", 4),
+    ),
     job(pgm.learn_structure, lambda: numbers(30_000, 8), restarts=2),
     job(pgm.learn_structure, lambda: numbers(30_000, 8), restarts=2, lengths=[30_000]),
     job(pgm.learn_structure, lambda: numbers(30_000, 8), restarts=2, bins="auto"),

@@ -39,17 +39,17 @@ class Scorer(NamedTuple):
     penalty: float
     prior: float
     memo: Memo
-    addresses: tuple[int, int] = (0, 0)
-    """Those of `table_scores` and `gaussian_scores`, which compiled code needs."""
+    addresses: Ints
+    """(2,) those of `table_scores` and `gaussian_scores`, which compiled code needs."""
 
 
-def linked(scorer: Scorer) -> Scorer:
-    """With the addresses of the kernels that its variables need."""
+def find_addresses(scorer: Scorer) -> tuple[int, int]:
+    """Its `addresses`, with 0 for a kernel that its variables do not need."""
     data, cards = scorer.data, np.diff(scorer.data.starts)
     family = 0, np.empty(0, np.int64), scorer.penalty
     tables = table_scores.address(data, *family, scorer.prior, np.empty(0)) if cards.any() else 0
     gaussians = 0 if cards.all() else gaussian_scores.address(data, scorer.moments, *family, np.empty(0))
-    return scorer._replace(addresses=(tables, gaussians))
+    return tables, gaussians
 
 
 def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.jit import borrowing, kernel
 
 MAX_FAMILY_CELLS = 1 << 20
 NO_COUNT = 1e-13
 """A difference of weights below this share of their total is rounding."""
+_N_LOG_N = np.arange(2048) * np.log(np.arange(2048).clip(1))
 
 
 class Sparse(NamedTuple):
@@ -64,37 +65,41 @@ def table_scores(data: Sparse, child: int, parents: Ints, penalty: float, prior:
     starts, width = data.starts, card_of(data, child)
     size, order, ends = sort_by_cell(data, child, parents, True)
     size //= width
-    family, counts = np.zeros((size, width)), np.zeros((width, starts[-1]))
-    column, rounding = np.empty(width), NO_COUNT * data.cases
+    # These are by the state x of a further parent: one cell's counts, their sums over k, the score, and a.
+    counts, sums, terms, alphas = np.zeros((4, starts[-1]))
     for v in range(len(out)):
-        cells = size * (starts[v + 1] - starts[v])
-        out[v] = -penalty * (width - 1) * cells if 0 < cells * width <= MAX_FAMILY_CELLS else -np.inf
+        for x in range(starts[v], starts[v + 1]):
+            alphas[x] = prior / (size * (starts[v + 1] - starts[v]) * width)
 
-    rest, left = data.totals.copy(), data.cases  # for the first cell, which comes last
-    left -= _count(data, order[ends[size * width] :], counts[0], rest)
-    counts[0] = 0.0
+    family, rest, left = np.zeros((size, width)), data.totals.copy(), data.cases
+    left -= _count(data, order[ends[size * width] :], counts, rest)
     for j in range(size - 1, -1, -1):
         if j and ends[j * width] == ends[(j + 1) * width]:
             continue
-        for k in range(width):
+        for k in range(width - 1, -1, -1):
             cell = j * width + k
-            family[j, k] = _count(data, order[ends[cell] : ends[cell + 1]], counts[k], rest)
-            left -= family[j, k]
-        if j == 0 and left > rounding:
-            family[0, 0] = left
-            for x in range(len(rest)):
-                counts[0, x] = rest[x] if rest[x] > rounding else 0.0
-        for v in range(len(out)):
-            first, card = starts[v], starts[v + 1] - starts[v]
-            for k in range(width if card else 0):
-                counts[k, first] = family[j, k]
-            for x in range(first + card - 1, first - 1, -1):
-                for k in range(width):
-                    column[k] = counts[k, x] if counts[k, x] > NO_COUNT * family[j, k] * (x == first) else 0.0
-                    counts[k, first] -= column[k]
-                    counts[k, x] = 0.0
-                out[v] += _row_score(column, prior / (size * card * width))
+            if cell and ends[cell] == ends[cell + 1]:
+                continue
+            for x in range(len(counts)):
+                counts[x] = rest[x] if cell == 0 and rest[x] > NO_COUNT * data.cases else 0.0
+            if cell:
+                family[j, k] = _count(data, order[ends[cell] : ends[cell + 1]], counts, rest)
+                left -= family[j, k]
+            else:
+                family[j, k] = left if left > NO_COUNT * data.cases else 0.0
+            _count_commonest(starts, family[j, k], counts)
+            for x in range(len(counts)):
+                sums[x] += counts[x]
+                terms[x] += _term(counts[x], alphas[x])
+        for x in range(len(counts)):
+            terms[x] -= _term(sums[x], width * alphas[x])
+            sums[x] = 0.0
 
+    for v in range(len(out)):
+        cells = size * (starts[v + 1] - starts[v])
+        out[v] = -penalty * (width - 1) * cells if 0 < cells * width <= MAX_FAMILY_CELLS else -np.inf
+        for x in range(starts[v], starts[v + 1]):
+            out[v] += terms[x]
     out[child] = _merged_score(family, 1, 1, penalty, prior)
     stride = size
     for parent in parents:
@@ -142,6 +147,7 @@ def sort_by_cell(data: Sparse, child: int, parents: Ints, skip_first: bool) -> t
     return cells, order, ends
 
 
+@borrowing
 def _count(data: Sparse, rows: Ints, counts: Floats, rest: Floats) -> float:
     """Add some rows' uncommon states to empty `counts`, take them from `rest`, and return their weight."""
     total, weights, bounds, states = 0.0, data.weights, data.bounds, data.states
@@ -155,31 +161,34 @@ def _count(data: Sparse, rows: Ints, counts: Floats, rest: Floats) -> float:
     return total
 
 
+@borrowing
+def _count_commonest(starts: Ints, total: float, counts: Floats) -> None:
+    """Give each variable's first state what its others leave of the total."""
+    for v in range(len(starts) - 1):
+        left = total
+        for x in range(starts[v] + 1, starts[v + 1]):
+            left -= counts[x]
+        if starts[v] < starts[v + 1]:
+            counts[starts[v]] = left if left > NO_COUNT * total else 0.0
+
+
 def _merged_score(family: Floats, card: int, stride: int, penalty: float, prior: float) -> float:
     """The score of counts (configurations, states) once a parent with this card and stride is summed out."""
     size, width = family.shape[0] // card, family.shape[1]
-    total, merged = -penalty * (width - 1) * size, np.empty(width)
+    score = -penalty * (width - 1) * size
     for j in range(size):
-        first = j // stride * stride * card + j % stride
+        first, total = j // stride * stride * card + j % stride, 0.0
         for k in range(width):
-            merged[k] = 0.0
+            merged = 0.0
             for x in range(card):
-                merged[k] += family[first + x * stride, k]
-        total += _row_score(merged, prior / (size * width))
-    return float(total)
+                merged += family[first + x * stride, k]
+            score, total = score + _term(merged, prior / (size * width)), total + merged
+        score -= _term(total, prior / size)
+    return float(score)
 
 
-def _row_score(counts: Floats, alpha: float) -> float:
-    """One row's log marginal likelihood under Dirichlet(alpha), or for an alpha of 0 its log-likelihood."""
-    score, total, seen = 0.0, 0.0, 0
-    for n in counts:
-        if n > 0:
-            total, seen = total + n, seen + 1
-    if seen <= (alpha == 0):
-        return 0.0
-    for n in counts:
-        if n > 0:
-            score += math.lgamma(alpha + n) - math.lgamma(alpha) if alpha else n * math.log(n / total)
+def _term(n: float, alpha: float) -> float:
+    """log Γ(alpha + n) - log Γ(alpha), or for an alpha of 0, n log n."""
     if alpha:
-        score += math.lgamma(alpha * len(counts)) - math.lgamma(alpha * len(counts) + total)
-    return score
+        return math.lgamma(alpha + n) - math.lgamma(alpha) if n else 0.0
+    return float(_N_LOG_N[np.uint64(n)]) if n < len(_N_LOG_N) and n == np.floor(n) else n * math.log(n)

@@ -13,7 +13,7 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.errors import Argument, PGMError
 from pgm_engine.interrupts import interruptible, stable_order
-from pgm_engine.kernels.family_memo import Memo, Scorer, linked, score_families
+from pgm_engine.kernels.family_memo import Memo, Scorer, find_addresses, score_families
 from pgm_engine.kernels.gaussian_scores import Moments, standardise
 from pgm_engine.kernels.jit import Kernel
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, Sparse, count_states
@@ -88,6 +88,7 @@ class FamilyScores:
             len(self._data.states) + 4 * len(self._data.weights) * (1 + measurements) + 20 * len(cards)
         )
         """Roughly the inner-loop turns that one family takes."""
+        self._addresses = np.zeros(2, np.int64)
         self._weigh(np.ones(count) if rows.weights is None else rows.weights, self.spare / 2)
 
     @property
@@ -110,8 +111,8 @@ class FamilyScores:
     def run(self, kernel: Kernel[..., None], families: int, *arguments: object) -> None:
         """Call a kernel that takes a `Scorer` first, and will score about so many families."""
         function = kernel.sized(self.work * families)
-        if kernel.loaded and not any(self._scorer.addresses):
-            self._scorer = linked(self._scorer)
+        if kernel.loaded and not self._addresses.any():
+            self._addresses[:] = find_addresses(self._scorer)
         function(self._scorer, *arguments)
 
     def _weigh(self, weights: Floats, memo_bytes: float) -> None:
@@ -124,7 +125,7 @@ class FamilyScores:
         # Among so many candidates, chance alone would pay for a parent (the extended BIC of Chen and Chen).
         arc_penalty = math.log(n) if penalty and cases < 3 * n else 0.0
         moments = self._moments(weights[self._order], arc_penalty)
-        self._scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes))
+        self._scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes), self._addresses)
 
     def _moments(self, weights: Floats, arc_penalty: float) -> Moments:
         values, width, groups = self._columns.T, len(self._columns), len(self._data.weights)

@@ -16,7 +16,7 @@ from pgm_engine.learning.family_scores import FamilyScores
 _REGION = 8
 """The most nodes whose arcs a restart tears out."""
 _REVERSALS = 4
-_PATIENCE = 4
+_PATIENCE = 3
 """How many linked nodes a node is moved past at a loss, in case it gains further on."""
 _IDLE_SWEEPS = 2
 
