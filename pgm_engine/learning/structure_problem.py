@@ -158,11 +158,16 @@ class StructureProblem:
         return FamilyScores(rows, score, self.cases, self.settings.memory_limit)
 
     def search(
-        self, scores: FamilyScores, start: Flags, rng: np.random.Generator, rules: Constraints | None = None
+        self,
+        scores: FamilyScores,
+        start: Flags,
+        rng: np.random.Generator,
+        rules: Constraints | None = None,
+        restarts: int | None = None,
     ) -> Flags:
         if self.method != "search":
             return best_tree(scores, rules or self.rules, self.target)
-        return search(scores, rules or self.rules, start, self.tabu, self.restarts, rng)
+        return search(scores, rules or self.rules, start, self.tabu, restarts or self.restarts, rng)
 
     def fit(self, arcs: Flags, prior: Priors = None) -> StructureFit:
         """The graph's model. A `prior` takes the place of the smoothing, for the nodes that it is for."""
@@ -184,7 +189,7 @@ class StructureProblem:
             return StructureFit.of(fitted, maximum=figures["maximum"], **about)
         return StructureFit.deferring(
             lambda: fit_coded(graph.model, data, graph.priors(smooth=True), replace(settings, max_iter=0)),
-            observations=len(rows) * 1.0 if rows.weights is None else float(rows.weights.sum()),
+            observations=float(len(rows) if rows.weights is None else rows.weights.sum()),
             approximate=self._gappy,
             **figures,
         )
@@ -200,12 +205,19 @@ class StructureProblem:
         rules = self.rules._replace(allowed=self.rules.allowed.copy())
         rules.allowed[past, past] = self.rules.allowed[: past.start, : past.start] if self.dynamic else False
         limit, steps = self.settings.memory_limit, self._steps
+
+        def improve(rows: Dataset, arcs: Flags) -> Flags:
+            # There are four rounds or more, and each goes on from the last.
+            return self.search(
+                self.scores(self._complete(rows)), arcs, self.rng, rules, -(-self.restarts // 4)
+            )
+
         try:
             arcs, model = structural_em(
                 steps.take(np.flatnonzero(self._informs)) if self.dynamic else steps,
                 self.start,
                 lambda arcs, rows: GraphFit(nodes, variables, arcs, rows, limit),
-                lambda rows, arcs: self.search(self.scores(self._complete(rows)), arcs, self.rng, rules),
+                improve,
                 self._merit,
                 self.settings,
                 self.rng,
