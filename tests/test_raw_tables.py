@@ -97,11 +97,11 @@ def test_one_message_names_every_unusable_column():
         name=[f"p{k}" for k in range(300)],
         day=pd.date_range("2020", periods=100).repeat(3),
         note=[f"said that day {k % 40} went well" for k in range(300)],
-        lab=[*map(str, np.arange(299) / 7), "<5"],
+        lab=["?", *map(str, np.arange(298) / 7), "<5"],
     )
     with pytest.raises(pgm.DataError) as refusal:
         learn(frame)
-    for part in "'<5' among its numbers, at row 299", "missing=['<5']", f"ignore={list(frame)[3:]}":
+    for part in "'<5' among its numbers, at row 299", "missing=['<5', '?']", f"ignore={list(frame)[3:]}":
         assert part in str(refusal.value)
     assert learn(frame, ignore=list(frame)[3:8], missing="<5").kinds["lab"] == "measurement"
 

@@ -55,7 +55,7 @@ def plain_measurements(file: CsvFile) -> list[str]:
 def guess_kind(name: str, column: Column) -> Kind | Unusable:
     """An empty column is "ignored"."""
     if any(source.declares(k) for source, k in column):
-        return _as_labels(name, *_distinct(column))
+        return _as_labels(name, *_distinct(column), declared=True)
     first = column[0][0].columns[column[0][1]]
     if first.dtype.kind == "f":  # the commonest measurement shows itself at once, and is never sorted
         head = {x for x in np.asarray(first[:_GLANCE], np.float64).tolist() if x % 1 > 0}
@@ -65,16 +65,17 @@ def guess_kind(name: str, column: Column) -> Kind | Unusable:
         _settle(source, k, name)
     values, counts = _distinct(column)
     cells = np.fromiter(map(as_float, values), np.float64, len(values))
-    words, numbers = np.flatnonzero(np.isnan(cells)), np.unique(cells[np.isfinite(cells)])
+    numbers = np.unique(cells[np.isfinite(cells)])
+    words = [values[k] for k in np.flatnonzero(np.isnan(cells)) if not is_missing(values[k])]
     if not _is_measurement(numbers, counts.sum()):
         return _as_labels(name, values, counts)
     padded = any(isinstance(x, str) and _PADDED.fullmatch(x) for x in values)
     whole = not (numbers % 1).any()
     if (whole and (padded or _CODE_NAME.search(name))) or 4 * len(words) > len(values):
         return _as_labels(name, values, counts)
-    if len(words):
-        strays = tuple(as_text(values[k]).strip() for k in words)
-        return Unusable(f"has {strays[0]!r} among its numbers, at {_place(column, values[words[0]])}", strays)
+    if words:
+        strays = tuple(as_text(word).strip() for word in words)
+        return Unusable(f"has {strays[0]!r} among its numbers, at {_place(column, words[0])}", strays)
     # So many whole numbers in so short a range would not all differ by chance.
     dense = np.ptp(numbers) < len(values) * np.clip(len(values) / 30, 1.2, 5)
     if whole and dense and counts.max() == 1 and len(values) >= _FEW_ROWS:
@@ -88,13 +89,14 @@ def _is_measurement(numbers: Floats, cells: int) -> bool:
     return len(numbers) > _FEW_VALUES or (len(numbers) >= least and 2 * len(numbers) > cells)
 
 
-def _as_labels(name: str, values: list[object], counts: Ints) -> Kind | Unusable:
+def _as_labels(name: str, values: list[object], counts: Ints, declared: bool = False) -> Kind | Unusable:
+    """A column that the user `declared` a categorical is doubted only if it hardly ever repeats."""
     if not values:
         return "ignored"
     texts, cells = list(map(as_text, values[:_GLANCE])), int(counts.sum())
-    if len(values) > _FEW_VALUES and all(map(_DATE.match, texts)):
+    if not declared and len(values) > _FEW_VALUES and all(map(_DATE.match, texts)):
         return Unusable("holds dates")
-    many = len(values) > max(_MANY_LABELS, cells / 10)
+    many = not declared and len(values) > max(_MANY_LABELS, cells / 10)
     if many and np.median([len(text.split()) for text in texts]) > 4:
         return Unusable("holds free text")
     unique = len(values) == cells >= _FEW_ROWS or len(values) > max(_MANY_LABELS, 0.9 * cells)

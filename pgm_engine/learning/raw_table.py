@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
 
 from pgm_engine.cpds import Gaussian
-from pgm_engine.data.columns import held_labels
+from pgm_engine.data.columns import factorize, held_labels
 from pgm_engine.data.csv_file import CsvFile
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Matcher, Vocabulary, fold
@@ -165,16 +165,22 @@ def _kinds(reader: Reader, names: list[str], chosen: Mapping[str, Kind], numeric
         else:
             kinds[name] = numeric if kind == "measurement" and name not in chosen else kind
     if unusable:
-        raise _refusal(reader.sources[0].place, unusable)
+        raise _refusal(reader.sources[0], unusable)
     return kinds
 
 
-def _refusal(place: str, unusable: dict[str, Unusable]) -> DataError:
+def _refusal(source: Source, unusable: dict[str, Unusable]) -> DataError:
     causes = "; ".join(f"the column {name!r} {why.cause}" for name, why in unusable.items())
     them = "them" if len(unusable) > 1 else "it"
-    parts: list[Part] = [f"{place}{causes}. Leave {them} out with ", Argument("ignore", list(unusable))]
+    parts: list[Part] = [
+        f"{source.place}{causes}. Leave {them} out with ",
+        Argument("ignore", list(unusable)),
+    ]
     parts += [", or say how to take a column with ", Argument("kinds")]
     if 0 < len(strays := sorted({word for why in unusable.values() for word in why.strays})) <= _MOST_STRAYS:
+        # A list of markers makes states of the usual ones that it lacks.
+        texts = (x for own in source.columns if own.dtype.kind in "OU" for x in factorize(own)[1])
+        strays += sorted({x.strip() for x in texts if isinstance(x, str) and source.markers.blanks(x)} - {""})
         parts += [". If a word among numbers marks a gap, pass ", Argument("missing", strays)]
     return DataError(*parts, column=next(iter(unusable)))
 

@@ -35,7 +35,7 @@ from pgm_engine.learning.structural_em import cheeseman_stutz, structural_em
 from pgm_engine.learning.trees import best_tree
 from pgm_engine.model import Network
 from pgm_engine.model.network import DirectedModel
-from pgm_engine.model.node import Parent
+from pgm_engine.model.node import FIRST, Parent
 from pgm_engine.resources import require_memory
 
 if TYPE_CHECKING:
@@ -277,8 +277,8 @@ def _check_sequences(names: list[str], data: Dataset, method: str) -> None:
     if method != "search":
         raise PGMError(Argument("method", method), " is for independent rows, and these are sequences")
     for name in names:
-        if Parent.parse(name).lag:
-            raise DataError(f"the column {name!r} has the name of an earlier step; rename it", column=name)
+        if Parent.parse(name).lag or (name.endswith(FIRST) and name.removesuffix(FIRST) in names):
+            raise DataError(f"the column {name!r} has the name of another's step; rename it", column=name)
     seen = data.observed_rows()
     if not (seen[:-1] & seen[1:] & (data.steps()[1:] > 0)).any():
         raise DataError("no sequence has values at two steps in a row, so the data shows no change")
