@@ -180,9 +180,11 @@ def _predictions(
     variables = Matcher(column for node in model.nodes.values() for column in node.data_columns)
     parts = []
     for source in sources:
-        unused = [k for k, name in enumerate(source.names) if not variables.alike(name)]
+        names = [str(name).strip() for name in source.names]
+        # pandas and R write the rows' ids first, under no name.
+        unused = [k for k, name in enumerate(names) if (name or not k) and not variables.alike(name)]
         others = map(source.position, keep) if keep else unused
-        columns = {str(source.names[k]): source.columns[k] for k in (*map(source.position, keys), *others)}
+        columns = {names[k]: source.columns[k] for k in (*map(source.position, keys), *others)}
         parts.append(pd.DataFrame(columns, pd.RangeIndex(len(source))))
     return pd.concat([pd.concat(parts, ignore_index=True), frame], axis=1)
 

@@ -227,7 +227,8 @@ def _identified(
         return adjustment, f"no directed path leads from {cause!r} to {outcome!r}, so there is no effect"
     if adjustment is None:
         return None, "identified by the do-calculus, though no adjustment set exists"
-    return adjustment, f"identified by adjusting for {listing(adjustment, 30) or 'nothing'}"
+    how = f"by adjusting for {listing(adjustment, 30)}" if adjustment else "with no need to adjust"
+    return adjustment, f"identified {how}"
 
 
 def _settings(network: Network, cause: Node, values: Iterable[object] | None) -> list[str | float]:
