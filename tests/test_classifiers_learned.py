@@ -59,7 +59,13 @@ def test_awkward_columns_of_a_small_fold(network):
 
 def test_compare_offers_it():
     X, y = crossed(300)
-    errors = pgm.compare(X.assign(size=X["size"] > 5, y=y), "y", ["network", "ban", "tan", "naive-bayes"], sizes=[200], repeats=2)
+    errors = pgm.compare(
+        X.assign(size=X["size"] > 5, y=y),
+        "y",
+        ["network", "ban", "tan", "naive-bayes"],
+        sizes=[200],
+        repeats=2,
+    )
     assert (errors.mean.to_numpy() < 0.1).tolist() == [[True, True, True, False]]
 
 
