@@ -27,7 +27,7 @@ class Memo(NamedTuple):
     """(capacity,)"""
     rows: Floats
     """(capacity, variables)"""
-    count: Ints
+    filled: Ints
     """(1,) the rows worked out so far."""
 
 
@@ -57,15 +57,16 @@ def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
 
     The next call may overwrite it.
     """
-    signs, slots, keys, rows, count = scorer.memo
+    signs, slots, keys, rows, filled = scorer.memo
     key, degree = signs[0, child], 0
     for v in range(len(parents)):
         key, degree = key ^ signs[1, v] * parents[v], degree + parents[v]
-    if keys[slots[key % len(slots)]] == key:
-        return rows[slots[key % len(slots)]]
-    slot, members = count[0] % len(keys), np.empty(degree, np.int64)
+    slot = int(slots[key % len(slots)])
+    if keys[slot] == key:
+        return rows[slot, :]
+    slot, members = int(filled[0] % len(keys)), np.empty(degree, np.int64)
     slots[key % len(slots)], keys[slot] = slot, key
-    count[0] += 1
+    filled[0] += 1
     for v in range(len(parents) - 1, -1, -1):
         if parents[v]:
             degree -= 1
@@ -75,7 +76,7 @@ def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
         _table_scores(addresses[0], data, int(child), members, penalty, prior, rows[slot])
     else:
         _gaussian_scores(addresses[1], data, moments, int(child), members, penalty, rows[slot])
-    return rows[slot]
+    return rows[slot, :]
 
 
 def rescore(scorer: Scorer, child: int, arcs: Flags, scores: Floats) -> None:

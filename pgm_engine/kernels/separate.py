@@ -25,7 +25,7 @@ def by_address(kernel: Kernel[P, None]) -> Callable[Concatenate[int, P], None]:
         from numba.core.typing.templates import AbstractTemplate, infer_global, signature
         from numba.extending import lower_builtin
 
-        class Typing(AbstractTemplate):
+        class Typing(AbstractTemplate):  # type: ignore[misc]
             key = call
 
             def generic(self, arguments: Any, _: Any) -> Any:

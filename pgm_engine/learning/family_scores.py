@@ -78,7 +78,9 @@ class FamilyScores:
         self._columns[0] = 1
         self._order: Ints | slice = slice(None)
         if measurements:
-            standardise.sized(3 * rows.values.size)(np.require(rows.values.T, float, "CW"), self._columns[1:])
+            standardise.sized(3 * rows.values.size)(
+                np.require(rows.values.T, float, ["C", "W"]), self._columns[1:]
+            )
         if measurements and len(self._data.weights) > 1:
             self._order = stable_order(self._numbers)
             self._columns = self._columns.T.take(self._order, axis=0).T  # each row's values together

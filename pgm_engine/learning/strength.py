@@ -97,6 +97,7 @@ def _graphs(problem: StructureProblem, resamples: int, thorough: bool) -> Iterat
     data, draw, generators = problem.data, _resampler(problem.data), problem.rng.spawn(resamples)
     if any(data.gaps(name).mean() > _FEW_GAPS for name in data.variables):
         # Cells that one graph has filled in would vote for that graph in every resample.
+        problem.restarts *= 1 if thorough else 4  # each round of structural EM makes a quarter of them
         yield from (problem.reweighted(draw(rng), rng).best_graph() for rng in generators)
         return
     rows, origins = problem.rows()
