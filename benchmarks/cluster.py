@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster
 from distributed.comm.tcp import TCP
 
 import pgm_engine as pgm
-from benchmarks.harness import Table
+from benchmarks.harness import Table, peak_resident
 from pgm_engine.resources import format_bytes
 
 ROWS = 50_000_000
@@ -65,11 +65,6 @@ def update_bytes(client: Client, net: Any, partitions: int) -> float:
     for name, cpd in expected.model.cpds.items():
         np.testing.assert_allclose(found.model.cpds[name].table, cpd.table, atol=1e-9, rtol=0)
     return float(np.diff(sent, 2)[0] / 3)
-
-
-def peak_resident() -> int:
-    """Of this process alone: `ru_maxrss` would start from that of the process that launched it."""
-    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def run(data: Path, rows: int = ROWS) -> Iterator[Table]:

@@ -76,3 +76,8 @@ def unpacked(path: Path) -> Iterator[Path]:
         plain = Path(folder, path.stem)
         plain.write_bytes(gzip.decompress(path.read_bytes()))
         yield plain
+
+
+def peak_resident() -> int:
+    """Of this process alone: `ru_maxrss` would start from that of the process that launched it."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

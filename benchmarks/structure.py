@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ import pybnesian
 
 import pgm_engine as pgm
 from benchmarks.gaussian import linear, read_network
-from benchmarks.harness import Table, duration, ratio, seconds, summary, unpacked
+from benchmarks.harness import Table, duration, peak_resident, ratio, seconds, summary, unpacked
 from pgm_engine.resources import format_bytes
 
 PLAIN: dict[str, Any] = {"tabu": 0, "restarts": 1}
@@ -140,18 +140,20 @@ def strength(data: Path) -> Table:
     return table
 
 
+def wide_search(count: int, discrete: bool) -> tuple[str, str, str]:
+    rows, truth = drawn(with_hubs(count, discrete), 10_000)
+    pgm.learn_structure(rows.iloc[:, :5])  # loads the kernels
+    start = time.perf_counter()
+    bic = pgm.learn_structure(rows).bic
+    return duration(time.perf_counter() - start), format_bytes(peak_resident()), f"{bic - truth:,.0f}"
+
+
 def wide() -> Table:
-    table = Table(
-        "wide search", ["Default search on 10,000 rows", "Time", "Peak memory", "BIC above the true graph's"]
-    )
-    for name, net in {"1,000 measurements": with_hubs(1000), "500 categories": with_hubs(500, True)}.items():
-        rows, truth = drawn(net, 10_000)
-        tracemalloc.start()
-        start = time.perf_counter()
-        found = pgm.learn_structure(rows)
-        taken, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        table.add(name, duration(taken), format_bytes(peak), f"{found.bic - truth:,.0f}")
+    header = ["Default search on 10,000 rows", "Time", "Peak memory", "BIC above the true graph's"]
+    table = Table("wide search", header, summary="The memory is the whole process's, with the rows.")
+    for name, count, discrete in (("measurements", 1000, False), ("categories", 500, True)):
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            table.add(f"{count:,} {name}", *fresh.apply(wide_search, (count, discrete)))
     return table
 
 

@@ -125,7 +125,8 @@ class FamilyScores:
             count_states.sized(len(data.states))(data)
         penalty = {"bic": max(math.log(cases), 0) / 2, "aic": 1.0}.get(self._score, 0.0)
         # Among so many candidates, chance alone would pay for a parent (the extended BIC of Chen and Chen).
-        arc_penalty = math.log(n) if penalty and cases < 3 * n else 0.0
+        # In a handful of rows, chance gains are larger still.
+        arc_penalty = math.log(n) * (1 + 10 / cases) if penalty and cases < 3 * n else 0.0
         moments = self._moments(weights[self._order], arc_penalty)
         self._scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes), self._addresses)
 
