@@ -19,6 +19,7 @@ SUITES = [
     "formats",
     "analysis",
     "structure",
+    "approximate",
     "noisy",
     "decisions",
     "classifiers",

@@ -175,6 +175,16 @@ JOBS = [
     job(pgm.query, lambda: linked(5, 14)),
     job(pgm.query, lambda: linked(4, 24, copies=3)),
     job(pgm.query, big_table, method="sampling", samples=500_000),
+    job(pgm.query, big_table, likelihood={"c": np.arange(60)}, method="sampling"),
+    job(
+        pgm.query,
+        lambda: diagnosis(20),
+        "d0",
+        {f"f{k}": 0 for k in range(4)},
+        method="sampling",
+        samples=9000,
+    ),
+    job(pgm.query, big_table, method="loopy"),
     job(pgm.joint, big_table, ["c", "a", "b"]),
     job(pgm.mpe, big_table),
     job(
