@@ -42,7 +42,7 @@ def search(
         climber.reorder(np.ones(len(start), dtype=bool), _IDLE_SWEEPS)
     best, top = climber.graph.arcs.copy(), climber.score
     for _ in range(restarts - 1):
-        climber.go_to(_shaken(best, rules, rng))
+        climber.go_to(_shaken(best, climber.graph.free, rng))
         climber.climb()
         climber.reorder((climber.graph.arcs != best).any(axis=1), 1)
         if climber.score > top - climber.graph.tolerance:  # an equal graph is a new place to leave from
@@ -94,7 +94,7 @@ class _Climber:
             movers = movers | (self.graph.arcs != arcs).any(axis=1)
 
 
-def _shaken(arcs: Flags, rules: Constraints, rng: np.random.Generator) -> Flags:
+def _shaken(arcs: Flags, free: Flags, rng: np.random.Generator) -> Flags:
     """The graph without the arcs at a few linked nodes, and with others turned where that costs nothing."""
     arcs, linked = arcs.copy(), arcs | arcs.T
     region = np.zeros(len(arcs), dtype=bool)
@@ -102,11 +102,11 @@ def _shaken(arcs: Flags, rules: Constraints, rng: np.random.Generator) -> Flags:
     for _ in range(rng.integers(_REGION)):
         if (border := (linked[region].any(axis=0) & ~region).nonzero()[0]).size:
             region[border[rng.integers(len(border))]] = True
-    arcs[region] &= rules.required[region]
-    arcs[:, region] &= rules.required[:, region]
+    arcs[region] &= ~free[region]
+    arcs[:, region] &= ~free[:, region]
     for _ in range(_REVERSALS):
         # An arc is covered if its ends have the same other parents. Turning it gives an equivalent graph.
-        children, parents = (arcs & ~rules.required & rules.allowed.T).nonzero()
+        children, parents = (arcs & free & free.T).nonzero()
         covered = ((arcs[children] != arcs[parents]).sum(axis=1) == 1).nonzero()[0]
         if covered.size:
             k = covered[rng.integers(len(covered))]

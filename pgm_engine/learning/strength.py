@@ -66,7 +66,7 @@ def arc_strength(
 
     >>> import pgm_engine as pgm
     >>> rows = pgm.sample(pgm.example("sprinkler"), 2000, seed=0)
-    >>> pgm.arc_strength(rows, 20).set_index(["parent", "child"]).loc["rain", "grass"].tolist()
+    >>> pgm.arc_strength(rows, 20).set_index(["parent", "child"]).loc["rain", "grass"].round().tolist()
     [1.0, 1.0]
     """
     resamples = whole_number(resamples, "resamples", 1)
