@@ -1,8 +1,7 @@
 """The chain kernel: forward, backward and Viterbi are all one sweep, in either direction of time.
 
 A[i, j] is the probability of a move from state i to state j, and B[t, j] is the likelihood of step t's
-data in state j. B[t] is row index[t] of `emissions` (any, states), with -1 for the last; or row t, if
-`index` (rows,) is empty. Sequence s is the rows from bounds[s] to bounds[s + 1].
+data in state j. A step's messages lie along the processor's vectors, padded with the semiring's zero.
 
 Probabilities are rescaled only when they drift. One that would underflow is held at TINY instead, which
 is harmless while every state's prediction is far larger. When that is not so the sweep gives up;
@@ -11,12 +10,15 @@ is harmless while every state's prediction is far larger. When that is not so th
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros
-from pgm_engine.kernels.jit import borrowing, kernel, short_vectors
-from pgm_engine.kernels.moves import Moves, advance, count_moves, follow_arcs
+from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.moves import Moves, advance, count_arcs, count_moves, follow_arcs, vector_starts
 from pgm_engine.kernels.semiring import (
+    MAX_SUM,
     SOUND,
     SUM_PRODUCT,
     TINY,
@@ -31,8 +33,21 @@ from pgm_engine.kernels.semiring import (
     to_probability,
     zero,
 )
-from pgm_engine.kernels.stack import Width, argmax, local
+from pgm_engine.kernels.semiring_vectors import (
+    NOWHERE,
+    add,
+    byte_at,
+    first_between,
+    fold,
+    if_greater,
+    load_part,
+    probabilities,
+    scale,
+    store_part,
+)
+from pgm_engine.kernels.stack import Width, is_narrow, local
 from pgm_engine.kernels.stopping import stop_flag
+from pgm_engine.kernels.vectors import inlined, line, load, store, zeros
 
 # What a sweep leaves in `out`.
 NOTHING = 0
@@ -43,132 +58,170 @@ FILTERED = 2
 SMOOTHED = 3
 """gamma[t] ∝ alpha[t] beta[t]. The other direction's PREDICTIONS must be there already, as beta."""
 
-_TURNS = 8
+_NONE = np.empty(0)
+_LEAST_POSITIVE = 5e-324
+
+
+class Steps(NamedTuple):
+    """The rows of data that one call takes."""
+
+    emissions: Floats
+    """(any, states)"""
+    picks: Ints
+    """(rows,) B[t] is row picks[t] of `emissions`, with -1 for the last; or row t, if this is empty."""
+    bounds: Ints
+    """(sequences + 1,) sequence s is the rows from bounds[s] to bounds[s + 1]."""
+    fresh: bool
+    """Whether no move leads to the first row that the call visits."""
+
+
+class Record(NamedTuple):
+    """What a sweep keeps of each step."""
+
+    mode: int
+    out: Floats
+    """(rows, states)"""
+    weights: Floats = _NONE
+    """(sequences,)"""
+    counts: Floats = _NONE
+    """With SMOOTHED, unless it is empty, it grows by weights[s] xi[t]. It is laid out as the moves are."""
 
 
 def work_space(moves: Moves, states: int) -> Floats:
-    """Three vectors, each long enough for x or for all the arcs into one of its entries."""
-    return aligned_zeros(3, (states + len(moves.pointers)) // 4 * 8 + 24)
+    """Five tables of messages. With arcs each has one row, long enough for x or the arcs into an entry."""
+    if len(moves.dense):  # the extra cells keep the rows from competing for a place in the cache
+        return aligned_zeros(5, moves.dense.shape[2], moves.dense.shape[1] // 8 * 8 + 8)
+    return aligned_zeros(5, 1, (states + len(moves.pointers)) // 4 * 8 + 24)
 
 
 @kernel
 @borrowing
-@short_vectors
 def sweep(
     semiring: Semiring,
-    width: Width,
+    lanes: Width,
     moves: Moves,
-    emissions: Floats,
-    index: Ints,
-    bounds: Ints,
-    backward: bool,
-    fresh: bool,
+    steps: Steps,
     beliefs: Floats,
     log_scale: Floats,
-    mode: int,
-    out: Floats,
-    weights: Floats,
-    counts: Floats,
+    record: Record,
     space: Floats,
 ) -> bool:
     """The forward recursion, or under MAX_SUM Viterbi's. Returns whether underflow did no harm.
 
         predicted[t, j] = Σ_i alpha[t-1, i] A[i, j]
         alpha[t, j] ∝ B[t, j] predicted[t, j]
+        xi[t, i, j] ∝ alpha[t-1, i] A[i, j] B[t, j] beta[t, j]
 
-    If `backward`, time runs the other way and `moves` holds A transposed, so that predicted[t] is the
-    backward message beta[t], and alpha[t] is B[t] beta[t].
+    With backward `moves`, predicted[t] is the backward message beta[t], and alpha[t] is B[t] beta[t].
 
-    `beliefs` (sequences, states) brings the alpha before the first row, or if `fresh` that row's prediction,
+    `beliefs` (sequences, states) brings the alpha before the first row, or if fresh that row's prediction,
     and takes the last alpha. `log_scale` (sequences,) grows by the log of what has been divided out.
-    `mode` says what `out` (rows, states) gets. With SMOOTHED, `counts` (moves,), unless it is empty, grows by
-    weights[s] xi[t], where xi[t, i, j] ∝ alpha[t-1, i] A[i, j] B[t, j] beta[t, j] sums to 1.
-    `space` comes from `work_space`.
     """
-    states = len(width) if len(width) else beliefs.shape[1]
-    size_of_x = states + max(len(moves.pointers) - 1, states)
-    x, dx = space[0, :size_of_x], space[1]
-    alpha, predicted = local(width, x[:states]), local(width, x[size_of_x - states :])
-    beta = local(width, space[2, :states])  # the other direction's message, with this step's emission
-    least, stop = max(TINY, moves.floor), stop_flag()
-    for s in range(len(beliefs)):
-        for j in range(states):
-            alpha[j] = predicted[j] = beliefs[s, j]
-        for n in range(bounds[s + 1] - bounds[s]):
-            if not len(width) and stop[0]:
+    states, bounds, stop = beliefs.shape[1], steps.bounds, stop_flag()
+    starts, least = vector_starts(lanes, states), max(TINY, moves.floor)
+    alphas, predictions = local(lanes, line(space, 0)), local(lanes, line(space, 1))
+    gamma = line(local(lanes, line(space, 2)), 0)
+    # The two sides of xi are kept for a few steps, which are then counted in one matrix product.
+    befores, afters, waiting = line(space, 3), line(space, 4), 0
+    for first in range(0, len(beliefs), len(alphas)):  # several sequences take each step together
+        group, longest = 1 if is_narrow(lanes) else min(len(alphas), len(beliefs) - first), 0
+        for k in range(group):
+            longest = max(longest, bounds[first + k + 1] - bounds[first + k])
+            for j in starts:
+                belief = load_part(semiring, lanes, line(beliefs, first + k), j, states)
+                store(line(alphas, k), j, belief)
+                store(line(predictions, k), j, belief)
+        for n in range(longest):
+            if not is_narrow(lanes) and stop[0]:
                 return False
-            t = np.uint64(bounds[s + 1] - 1 - n if backward else bounds[s] + n)
-            pick = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
-            row = np.uint64(pick)
-            moved, size = n > 0 or not fresh, 1.0
+            moved, running = (
+                n > 0 or not steps.fresh,
+                1 if is_narrow(lanes) else _longer_than(n, bounds, first, group),
+            )
             if moved:
-                advance(semiring, width, moves, alpha, predicted, x)
-            if is_linear(semiring) and moves.floor:
-                for j in range(states):
-                    predicted[j] += moves.floor
-            if not is_max(semiring):
-                size = _size(semiring, predicted)
+                advance(semiring, lanes, moves, states, alphas, predictions, running, n % 2 == 1)
+            for k in range(group):
+                if not running >> k & 1:
+                    continue
+                s, alpha, predicted = np.uint64(first + k), line(alphas, k), line(predictions, k)
+                t = bounds[s + np.uint64(1)] - 1 - n if moves.backward else bounds[s] + n
+                emission = line(steps.emissions, _pick(steps, t))
+                if is_linear(semiring) and moves.floor:
+                    for j in starts:
+                        store(predicted, j, moves.floor + load(lanes, predicted, j))
+                size = 1.0 if is_max(semiring) else _total(semiring, lanes, starts, predicted)
                 if (
                     is_linear(semiring)
-                    and _has_small(predicted, -1.0, SOUND)
-                    and (size == 0 or _has_small(alpha, 0.0, moves.underflow_bound))
+                    and _find(lanes, starts, predicted, 0.0, SOUND) < states
+                    and (
+                        size == 0
+                        or _find(lanes, starts, alpha, _LEAST_POSITIVE, moves.underflow_bound) < states
+                    )
                 ):
                     return False
 
-            if mode == SMOOTHED and not is_max(semiring):
-                total = zero(semiring)
-                for j in range(states):
-                    beta[j] = times(semiring, emissions[row, j], out[t, j])
-                    total = plus(semiring, total, times(semiring, predicted[j], beta[j]))
-                if is_linear(semiring) and total < SOUND:
-                    return False
-                share = inverse(semiring, total)
-                for j in range(states):
-                    beta[j] = times(semiring, beta[j], share)
-                    out[t, j] = _posterior(semiring, predicted[j], beta[j])
-                if moved and len(counts):
-                    weight = from_probability(semiring, weights[s])
-                    for j in range(states):
-                        beta[j] = times(semiring, beta[j], weight)
-                    count_moves(semiring, width, moves, alpha, beta, x, dx, counts)
+                if record.mode == SMOOTHED and not is_max(semiring):
+                    after, out = line(afters, waiting), line(record.out, t)
+                    for j in starts:
+                        beta = load_part(semiring, lanes, out, j, states)
+                        rest = scale(semiring, load_part(semiring, lanes, emission, j, states), beta)
+                        store(after, j, rest)
+                        store(gamma, j, scale(semiring, load(lanes, predicted, j), rest))
+                    total = _normalise(semiring, lanes, starts, gamma, out)
+                    if is_linear(semiring) and total < SOUND:
+                        return False
+                    if moved and len(record.counts):
+                        weight = from_probability(semiring, record.weights[s])
+                        share = times(semiring, weight, inverse(semiring, total))
+                        for j in starts:
+                            store(line(befores, waiting), j, load(lanes, alpha, j))
+                            store(after, j, scale(semiring, share, load(lanes, after, j)))
+                        if not is_narrow(lanes) and not len(moves.dense):
+                            count_arcs(semiring, moves, states, alpha, after, record.counts)
+                        else:
+                            waiting += 1
+                        if waiting == len(lanes):
+                            count_moves(
+                                semiring, lanes, moves, states, befores, afters, waiting, record.counts
+                            )
+                            waiting = 0
 
-            if _has_drifted(semiring, size):
-                log_scale[s] += to_log(semiring, size)
-                for j in range(states):
-                    predicted[j] = times(semiring, predicted[j], inverse(semiring, size))
-            for j in range(states):
-                emission = emissions[row, j]
-                alpha[j] = times(semiring, predicted[j], emission)
-                if is_linear(semiring):
-                    alpha[j] += least if (predicted[j] > 0) & (emission > 0) else 0.0
-            if mode == PREDICTIONS:
-                for j in range(states):
-                    out[t, j] = predicted[j]
-            elif mode == FILTERED and not is_max(semiring):
-                total = zero(semiring)
-                for j in range(states):
-                    total = plus(semiring, total, alpha[j])
-                if is_linear(semiring) and total < SOUND:
-                    return False
-                for j in range(states):
-                    out[t, j] = _posterior(semiring, alpha[j], inverse(semiring, total))
-        for j in range(states):
-            beliefs[s, j] = alpha[j]
+                if _has_drifted(semiring, size):
+                    log_scale[s] += to_log(semiring, size)
+                    for j in starts:
+                        store(
+                            predicted, j, scale(semiring, inverse(semiring, size), load(lanes, predicted, j))
+                        )
+                for j in starts:
+                    prior, likelihood = (
+                        load(lanes, predicted, j),
+                        load_part(semiring, lanes, emission, j, states),
+                    )
+                    joint = scale(semiring, prior, likelihood)
+                    if is_linear(semiring):
+                        joint = if_greater(prior, 0.0, joint + if_greater(likelihood, 0.0, least, 0.0), 0.0)
+                    store(alpha, j, joint)
+                    if record.mode == PREDICTIONS:
+                        store_part(line(record.out, t), j, prior)
+                if record.mode == FILTERED and not is_max(semiring):
+                    total = _normalise(semiring, lanes, starts, alpha, line(record.out, t))
+                    if is_linear(semiring) and total < SOUND:
+                        return False
+        for k in range(group):
+            for j in starts:
+                store_part(line(beliefs, first + k), j, load(lanes, line(alphas, k), j))
+    if waiting:
+        count_moves(semiring, lanes, moves, states, befores, afters, waiting, record.counts)
     return True
 
 
 @kernel
 @borrowing
-@short_vectors
 def trace(
     semiring: Semiring,
-    width: Width,
+    lanes: Width,
     moves: Moves,
-    emissions: Floats,
-    index: Ints,
-    bounds: Ints,
-    backward: bool,
-    fresh: bool,
+    steps: Steps,
     current: Ints,
     predictions: Floats,
     uniforms: Floats,
@@ -180,43 +233,48 @@ def trace(
 
         P(path[t] = i | path[t+1] = j) ∝ predictions[t, i] B[t, i] A[i, j]
 
-    Under MAX_SUM the choice is the best; otherwise it is drawn, with `uniforms` (rows,). `predictions` is
-    (rows, states). `current` (sequences,) is the state chosen before, or if `fresh` is the state of the
-    first row to be visited, and takes the last choice. `path` (rows,) gets the states, and `routes` (rows,),
-    unless it is empty, the tags of the arcs between a row and the one visited before it.
+    Under MAX_SUM the choice is the first of the best; otherwise it is drawn, with `uniforms` (rows,).
+    `predictions` is (rows, states). `current` (sequences,) is the state chosen before, or if fresh is the
+    state of the first row to be visited, and takes the last choice. `path` (rows,) gets the states, and
+    `routes` (rows,), unless it is empty, the tags of the arcs between a row and the one visited before it.
     """
-    states = len(width) if len(width) else predictions.shape[1]
-    x = space[0]
-    alpha = local(width, x[:states])
-    # Each choice waits for the one before it, so a few sequences take turns and fill each other's waits.
-    for first in range(0, len(current), _TURNS):
-        stop, longest = min(first + _TURNS, len(current)), 0
-        for s in range(first, stop):
-            longest = max(longest, bounds[s + 1] - bounds[s])
-        for n in range(longest):
-            for s in range(np.uint64(first), np.uint64(stop)):
-                start, end = bounds[s], bounds[s + np.uint64(1)]
-                if n >= end - start:
-                    continue
-                t = np.uint64(start + n if backward else end - 1 - n)
-                state = path[t - np.uint64(1) if backward else t + np.uint64(1)] if n else current[s]
-                if n > 0 or not fresh:
-                    row = (index[t] if index[t] >= 0 else len(emissions) - 1) if len(index) else np.int64(t)
-                    for i in range(states):
-                        alpha[i] = times(semiring, predictions[t, i], emissions[np.uint64(row), i])
-                    uniform = 0.0 if is_max(semiring) else uniforms[t]
-                    if len(width) or len(moves.dense):
-                        for i in range(states):
-                            alpha[i] = times(semiring, alpha[i], moves.reverse[np.uint64(state), i])
-                        unrolled = is_max(semiring) and len(width) > 0
-                        state = argmax(width, alpha) if unrolled else choose(semiring, alpha, uniform)[0]
+    states, bounds = predictions.shape[1], steps.bounds
+    starts, alpha = vector_starts(lanes, states), line(local(lanes, line(space, 0)), 0)
+    terms = line(line(space, 1), 0)
+    for s in range(len(current)):
+        state = current[s]
+        for n in range(bounds[s + 1] - bounds[s]):
+            t = bounds[s] + n if moves.backward else bounds[s + 1] - 1 - n
+            if n > 0 or not steps.fresh:
+                for j in starts:
+                    prior = load_part(semiring, lanes, line(predictions, t), j, states)
+                    store(
+                        alpha,
+                        j,
+                        scale(
+                            semiring,
+                            prior,
+                            load_part(semiring, lanes, line(steps.emissions, _pick(steps, t)), j, states),
+                        ),
+                    )
+                uniform = 0.0 if is_max(semiring) else uniforms[t]
+                if is_narrow(lanes) and is_max(semiring):
+                    state = _best_source(lanes, line(moves.dense, 0), alpha, state)
+                elif is_narrow(lanes) or len(moves.dense):
+                    for j in starts:
+                        into = load(lanes, line(line(moves.reverse, j // len(lanes)), state), 0)
+                        store(terms, j, scale(semiring, load(lanes, alpha, j), into))
+                    if is_max(semiring):
+                        best = _total(semiring, lanes, starts, terms)
+                        state = min(_find(lanes, starts, terms, best, np.inf), states - 1)
                     else:
-                        state, tags = _retrace_arcs(semiring, moves, x, space[1], states, state, uniform)
-                        if len(routes):
-                            routes[t] = tags
-                path[t] = state
-                if n == end - start - 1:
-                    current[s] = state
+                        state = choose(semiring, terms[:states], uniform)[0]
+                else:
+                    state, tags = _retrace_arcs(semiring, moves, alpha, terms, states, state, uniform)
+                    if len(routes):
+                        routes[t] = tags
+            path[np.uint64(t)] = state
+        current[s] = state
 
 
 @kernel
@@ -278,23 +336,59 @@ def _retrace_arcs(
     return entry, tags
 
 
-def _posterior(semiring: Semiring, x: float, y: float) -> float:
-    p = to_probability(semiring, times(semiring, x, y))
-    return 1.0 if p > 1.0 else p  # rounding may overshoot
+@inlined
+def _best_source(lanes: Width, matrix: Floats, alpha: Floats, state: int) -> int:
+    """The first i with the largest alpha[i] + matrix[i, state].
+
+    It is found for every state at once, so that little has to wait for `state`, the choice before.
+    """
+    best, sources = alpha[0] + load(lanes, line(matrix, 0), 0), zeros(lanes)
+    for i in range(1, len(lanes)):
+        term = alpha[i] + load(lanes, line(matrix, i), 0)
+        best, sources = add(MAX_SUM, term, best), if_greater(term, best, float(i), sources)
+    return byte_at(sources, state)
 
 
-def _size(semiring: Semiring, message: Floats) -> float:
-    size = zero(semiring)
-    for j in range(len(message)):
-        size = size + message[j] if is_linear(semiring) else max(size, message[j])
-    return size
+@inlined
+def _pick(steps: Steps, t: int) -> int:
+    row = steps.picks[np.uint64(t)] if len(steps.picks) else t
+    return row if row >= 0 else len(steps.emissions) - 1
 
 
-def _has_small(values: Floats, above: float, below: float) -> bool:
-    small = False
-    for j in range(len(values)):
-        small |= (values[j] > above) & (values[j] < below)
-    return small
+@inlined
+def _longer_than(n: int, bounds: Ints, first: int, group: int) -> int:
+    """Bit k says whether sequence first + k has more than n steps."""
+    bits = 0
+    for k in range(group):
+        bits |= int(bounds[np.uint64(first + k + 1)] - bounds[np.uint64(first + k)] > n) << k
+    return bits
+
+
+@inlined
+def _total(semiring: Semiring, lanes: Width, starts: range, message: Floats) -> float:
+    total = load(lanes, message, 0)
+    for j in range(len(lanes), starts.stop, len(lanes)):
+        total = add(semiring, total, load(lanes, message, j))
+    return fold(semiring, total)
+
+
+@inlined
+def _find(lanes: Width, starts: range, message: Floats, low: float, high: float) -> int:
+    """The first place with low <= value <= high. If no state has one, it is past them all."""
+    place = NOWHERE
+    for j in starts:
+        place = min(place, j + first_between(load(lanes, message, j), low, high))
+    return place
+
+
+@inlined
+def _normalise(semiring: Semiring, lanes: Width, starts: range, message: Floats, out: Floats) -> float:
+    """out = message / total, as probabilities. Returns the total."""
+    total = _total(semiring, lanes, starts, message)
+    for j in starts:
+        p = probabilities(semiring, scale(semiring, inverse(semiring, total), load(lanes, message, j)))
+        store_part(out, j, if_greater(p, 1.0, 1.0, p))  # rounding may overshoot
+    return total
 
 
 def _has_drifted(semiring: Semiring, size: float) -> bool:

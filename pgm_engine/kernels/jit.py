@@ -83,12 +83,6 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
-def short_vectors(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a kernel whose loops unroll completely, so that only LLVM's SLP pass can vectorise them."""
-    function.slp = True  # type: ignore[attr-defined]
-    return function
-
-
 @contextmanager
 def one_off() -> Iterator[None]:
     """Inside this block small jobs run uncompiled, which suits a process that answers once and exits."""
@@ -134,12 +128,7 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
 
     def announced(signature: object) -> object:
         with _lock, working("Compiling fast code, which is kept for next time"):
-            usual = numba.config.SLP_VECTORIZE
-            numba.config.SLP_VECTORIZE = usual or getattr(function, "slp", False)
-            try:
-                return compile_signature(signature)
-            finally:
-                numba.config.SLP_VECTORIZE = usual
+            return compile_signature(signature)
 
     dispatcher.compile = lambda signature: aside(announced, signature)
     compiled: Callable[P, R] = dispatcher

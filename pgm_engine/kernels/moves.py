@@ -1,5 +1,8 @@
 """One step of a Markov chain: a dense matrix, or a list of arcs that may pass through silent nodes.
 
+A matrix is padded with the semiring's zero and cut into panels, each one vector wide, so that a step reads
+it in order.
+
 Arcs join the entries of a vector x: the states before the step, the silent nodes, and the states after
 it. Every arc leads to a later entry. With silent nodes, a hierarchy costs its own arcs at each step,
 however many pairs of states its routes connect.
@@ -12,15 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
+from pgm_engine.kernels.jit import borrowing
 from pgm_engine.kernels.semiring import Semiring, plus, times, to_probability, zero
-from pgm_engine.kernels.stack import Width
+from pgm_engine.kernels.semiring_vectors import add, load_part, probabilities, product, scale
+from pgm_engine.kernels.stack import Width, is_narrow
+from pgm_engine.kernels.vectors import inlined, line, load, store, zeros
 
 
 class Moves(NamedTuple):
     """In one direction of time, and in one semiring."""
 
     dense: Floats
-    """(states, states) A, from row to column, or empty if there are arcs instead."""
+    """(panels, padded states, lanes) A, from row to column, or empty if there are arcs instead."""
     reverse: Floats
     """Its transpose."""
     pointers: Ints
@@ -31,39 +37,79 @@ class Moves(NamedTuple):
     """(arcs,)"""
     tags: Ints
     """(arcs,) numbers that are summed along a route, to tell routes apart."""
+    backward: bool
+    """Whether they run against time, with A transposed."""
     underflow_bound: float
     """A probability below this may be lost in the step."""
     floor: float = 0.0
     """What a probe adds to every probability, to see whether such losses matter."""
 
 
-def advance(semiring: Semiring, width: Width, moves: Moves, before: Floats, after: Floats, x: Floats) -> None:
-    """after[j] = Σ_i before[i] A[i, j], for vectors (states,). With arcs, those two are the ends of x."""
-    states, a = len(before), moves.dense
-    if not len(width) and not len(a):
-        follow_arcs(semiring, moves, x, states, len(moves.pointers) - 1)
+@inlined
+def vector_starts(lanes: Width, states: int) -> range:
+    """Where each of a message's vectors begins."""
+    return range(0, 1 if is_narrow(lanes) else states, len(lanes))
+
+
+@inlined
+def advance(
+    semiring: Semiring,
+    lanes: Width,
+    moves: Moves,
+    states: int,
+    before: Floats,
+    after: Floats,
+    rows: int,
+    odd: bool,
+) -> None:
+    """after[k, j] = Σ_i before[k, i] A[i, j], for each k whose bit is set in `rows`.
+
+    An `odd` step takes the panels in reverse, to start with those that are still in the cache.
+    With arcs there is one row, and before[0] is x.
+    """
+    starts = vector_starts(lanes, states)
+    if not is_narrow(lanes) and not len(moves.dense):
+        x, end = line(before, 0), states + len(moves.pointers) - 1
+        follow_arcs(semiring, moves, x, states, end - states)
+        for j in starts:
+            store(line(after, 0), j, load_part(semiring, lanes, x, end - states + j, end))
         return
-    for j in range(states):
-        after[j] = zero(semiring)
-    for block in range(states // 4):  # four rows a turn, so that `after` is read and written less often
-        i = 4 * block
-        b0, b1, b2, b3 = before[i], before[i + 1], before[i + 2], before[i + 3]
-        for j in range(states):
-            upper = plus(
-                semiring,
-                times(semiring, b0, _at(a, states, i, j)),
-                times(semiring, b1, _at(a, states, i + 1, j)),
-            )
-            lower = plus(
-                semiring,
-                times(semiring, b2, _at(a, states, i + 2, j)),
-                times(semiring, b3, _at(a, states, i + 3, j)),
-            )
-            after[j] = plus(semiring, after[j], plus(semiring, upper, lower))
-    for i in range(states - states % 4, states):
-        b0 = before[np.uint64(i)]
-        for j in range(states):
-            after[j] = plus(semiring, after[j], times(semiring, b0, _at(a, states, i, j)))
+    for turn in starts:  # a panel comes into the cache once for all the rows
+        j = moves.dense.shape[1] - len(lanes) - turn if odd and not is_narrow(lanes) else turn
+        panel, k = line(moves.dense, j // len(lanes)), 0
+        while k < len(before) and rows >> k:
+            if rows >> k & 1:
+                total = product(semiring, lanes, line(before, k), panel, 0, 0)
+                for i in range(len(lanes), starts.stop, len(lanes)):
+                    total = add(semiring, total, product(semiring, lanes, line(before, k), panel, i, 0))
+                store(line(after, k), j, total)
+            k += 1
+
+
+@borrowing
+def count_moves(
+    semiring: Semiring,
+    lanes: Width,
+    moves: Moves,
+    states: int,
+    before: Floats,
+    after: Floats,
+    rows: int,
+    counts: Floats,
+) -> None:
+    """counts[i, j] += A[i, j] Σ_k before[k, i] after[k, j], over the first `rows` of their `len(lanes)` rows.
+
+    `counts` is the flat form of `moves.dense`.
+    """
+    for j in vector_starts(lanes, states):
+        for k in range(rows, len(lanes)):
+            store(line(after, k), j, zero(semiring) + zeros(lanes))
+        panel = line(moves.dense, j // len(lanes))
+        for i in range(states):
+            pairs = product(semiring, lanes, before[:, i], after, 0, j)
+            shares = probabilities(semiring, scale(semiring, load(lanes, line(panel, i), 0), pairs))
+            cell = j * len(panel) + i * len(lanes)
+            store(counts, cell, load(lanes, counts, cell) + shares)
 
 
 def follow_arcs(semiring: Semiring, moves: Moves, x: Floats, states: int, count: int) -> None:
@@ -75,40 +121,18 @@ def follow_arcs(semiring: Semiring, moves: Moves, x: Floats, states: int, count:
         x[np.uint64(states + row)] = total
 
 
-def count_moves(
-    semiring: Semiring,
-    width: Width,
-    moves: Moves,
-    before: Floats,
-    beta: Floats,
-    x: Floats,
-    dx: Floats,
-    counts: Floats,
-) -> None:
-    """Add before[i] A[i, j] beta[j] to the count of every arc on the way from i to j.
+def count_arcs(semiring: Semiring, moves: Moves, states: int, x: Floats, dx: Floats, counts: Floats) -> None:
+    """Add x[i] A[i, j] dx[j] to the count of every arc on the way from state i to state j.
 
-    `counts` is (arcs,), or for a matrix (states * states,). `dx` is work space for each entry's beta.
+    `counts` is (arcs,). Past the states, `dx` is work space for each entry's beta.
     """
-    states, a = len(before), moves.dense
-    if len(width) or len(a):
-        for i in range(states):
-            b, cell = before[i], np.uint64(i * states)
-            for j in range(states):
-                share = times(semiring, times(semiring, b, _at(a, states, i, j)), beta[j])
-                counts[cell + np.uint64(j)] += to_probability(semiring, share)
-        return
-    silent_end = len(x) - states
-    for k in range(states, len(x)):
-        dx[k] = zero(semiring) if k < silent_end else beta[k - silent_end]
-    for row in range(len(moves.pointers) - 2, -1, -1):
+    rows = len(moves.pointers) - 1
+    for k in range(states, states + rows):
+        dx[k] = zero(semiring) if k < rows else dx[k - rows]
+    for row in range(rows - 1, -1, -1):
         d = dx[states + row]
         for arc in range(moves.pointers[row], moves.pointers[row + 1]):
             source, flow = moves.sources[arc], times(semiring, moves.weights[arc], d)
             counts[arc] += to_probability(semiring, times(semiring, x[source], flow))
             if source >= states:
                 dx[source] = plus(semiring, dx[source], flow)
-
-
-def _at(matrix: Floats, states: int, i: int, j: int) -> float:
-    """Indexed through `states`, which the compiler may know where it does not know the matrix's shape."""
-    return matrix.flat[np.uint64(i * states + j)]

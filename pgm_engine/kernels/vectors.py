@@ -5,6 +5,7 @@ Rows are contiguous, and padded to a whole number of vectors. A vector has `len(
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -48,7 +49,9 @@ def line(matrix: Floats, i: int) -> Floats:
     return matrix[i]  # type: ignore[no-any-return]
 
 
-def _register() -> None:
+@functools.cache
+def vector_type() -> Any:
+    """Numba's class for vectors. The first call teaches it the functions above."""
     from llvmlite import ir
     from numba import types
     from numba.extending import lower_builtin, models, register_model, type_callable
@@ -112,11 +115,11 @@ def _register() -> None:
         type_callable(function)(lambda _: lambda left, right: right if isinstance(right, Vector) else None)
         for left in Vector, types.float64:
             lower_builtin(function, left, Vector)(arithmetic(instruction))
+    return Vector
 
 
-# One registration serves all, as a kernel that calls any of them calls `load`.
-load.register = _register  # type: ignore[attr-defined]
-store.register = zeros.register = cell.register = line.register = lambda: None  # type: ignore[attr-defined]
+for _function in load, store, zeros, cell, line:
+    _function.register = vector_type  # type: ignore[attr-defined]
 
 
 @inlined

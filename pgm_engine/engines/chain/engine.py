@@ -20,10 +20,6 @@ from pgm_engine.kernels.chain import NOTHING, PREDICTIONS
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SOUND, SUM_PRODUCT, Semiring, is_linear
 from pgm_engine.resources import MOST_TASKS, in_waves
 
-_UNROLLED_STATES = 16
-_UNROLLED_ROWS = 20_000
-"""With this many rows, a kernel compiled for the exact number of states is worth its compilation."""
-
 
 class Chain:
     """The log-weights of the first state (states,), of the moves, and of ending in each state (states,).
@@ -92,9 +88,9 @@ class Chain:
     ) -> tuple[Floats, Floats, Floats | None]:
         """(rows, states) posteriors, and given `weights` (sequences,) the moves' expected counts."""
         posteriors = np.empty((bounds[-1], self.states))
-        total = None if weights is None else np.zeros((2, self.transitions.size))
+        total = None if weights is None else np.zeros(self.transitions.size)
         log_p = self._each(emissions, bounds, SUM_PRODUCT, lambda run: run.smooth(posteriors, weights), total)
-        return log_p, posteriors, None if total is None else self.transitions.counts(*total)
+        return log_p, posteriors, None if total is None else self.transitions.shaped(total)
 
     def path(
         self, emissions: Emissions | Floats, bounds: Ints, uniforms: Floats | None = None
@@ -156,9 +152,6 @@ class Chain:
     ) -> Floats:
         """Run a job on every span, and add what it counts to `total`."""
         rows, log_p = int(bounds[-1]), np.zeros(len(bounds) - 1)
-        unrolled = (
-            self.transitions.arcs is None and 1 < self.states <= _UNROLLED_STATES and rows >= _UNROLLED_ROWS
-        )
 
         def weights(semiring: Semiring, block: Block) -> Weights:
             if callable(emissions):
@@ -171,8 +164,7 @@ class Chain:
             def run(attempt: Attempt) -> tuple[Floats, Floats | None]:
                 if attempt.semiring != semiring:
                     kept.clear()
-                width = (0,) * self.states if unrolled and attempt.semiring != LOG_SUM else ()
-                return job(Run(self, attempt, weights, span, width, kept))
+                return job(Run(self, attempt, weights, span, rows, kept))
 
             log_p[span.sequences], counts = in_range(semiring, run)
             return counts

@@ -8,19 +8,29 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, aligned_zeros
+from pgm_engine.arrays import Floats, Ints
 from pgm_engine.engines.chain.spans import Block, Span
 from pgm_engine.engines.chain.transitions import draw_states, in_semiring
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
-from pgm_engine.kernels.chain import FILTERED, NOTHING, PREDICTIONS, SMOOTHED, sweep, trace, work_space
+from pgm_engine.kernels.chain import (
+    FILTERED,
+    NOTHING,
+    PREDICTIONS,
+    SMOOTHED,
+    Record,
+    Steps,
+    sweep,
+    trace,
+    work_space,
+)
 from pgm_engine.kernels.emissions import level
 from pgm_engine.kernels.semiring import SOUND, Semiring, is_linear, is_max, one
-from pgm_engine.kernels.stack import Width
 from pgm_engine.resources import parallel_map
 
 if TYPE_CHECKING:
@@ -78,16 +88,11 @@ class Run:
         attempt: Attempt,
         emissions: Emissions,
         span: Span,
-        width: Width = (),
+        job_rows: int = 0,
         kept: dict[tuple[Semiring, int], Weights] | None = None,
     ) -> None:
-        self.chain, self.attempt, self.semiring, self.span, self.width = (
-            chain,
-            attempt,
-            attempt.semiring,
-            span,
-            width,
-        )
+        self.chain, self.attempt, self.semiring, self.span = chain, attempt, attempt.semiring, span
+        self.lanes = chain.transitions.lanes(self.semiring, job_rows)
         self.count = len(span.blocks[0].bounds) - 1
         self.left, self.right = span.blocks[: len(span.blocks) // 2], span.blocks[len(span.blocks) // 2 :]
         self.first, self.stop = span.blocks[0].rows.start, span.blocks[-1].rows.stop
@@ -117,11 +122,15 @@ class Run:
             lambda: ahead.over(self.left, mode, out, origin),
             lambda: behind.over(self.right, mode, out, origin),
         )
-        # The sweeps join in one more step forwards, which has the backward belief as its emission.
-        joined = Sweep(self, False, ahead.beliefs, ahead.fresh, in_logs=False)
-        joined.step(Weights(behind.beliefs), np.arange(self.count + 1), NOTHING, NO_ROWS)
-        log_p = ahead.log_scale + behind.log_scale + joined.log_scale + self.total(joined.beliefs)
-        return log_p, (ahead, behind, joined.beliefs)
+        if self.left:  # the sweeps join in one more step forwards, with the backward belief as its emission
+            joined = copy(ahead)
+            joined.beliefs, joined.log_scale = ahead.beliefs.copy(), ahead.log_scale.copy()
+            joined.step(Weights(behind.beliefs), np.arange(2), NOTHING, NO_ROWS)
+            middle, log_scale = joined.beliefs, joined.log_scale + behind.log_scale
+        else:
+            both = np.multiply if is_linear(self.semiring) else np.add
+            middle, log_scale = both(ahead.beliefs, behind.beliefs), behind.log_scale
+        return log_scale + self.total(middle), (ahead, behind, middle)
 
     def filter(self, out: Floats) -> tuple[Floats, None]:
         ahead = Sweep(self, False, self.chain.log_start)
@@ -136,8 +145,7 @@ class Run:
         log_p, (ahead, behind, _) = self.meet(PREDICTIONS, out)
         counts = None
         if weights is not None and not self.attempt.floor:
-            size = self.chain.transitions.size
-            counts = aligned_zeros(2, size // 8 * 8 + 24)[:, :size]  # two threads must not share a cache line
+            counts = self.chain.transitions.blank_counts(self.lanes)
             ahead.counting, behind.counting = ((weights[self.span.sequences], part) for part in counts)
 
         def back() -> None:
@@ -152,7 +160,7 @@ class Run:
                 behind.over(self.left[:-1], SMOOTHED, out)
 
         self._both(back, lambda: ahead.over(self.right, SMOOTHED, out))
-        return log_p, counts
+        return log_p, None if counts is None else self.chain.transitions.add_counts(self.lanes, *counts)
 
     def retrace(self, uniforms: Floats | None, paths: Ints, routes: Ints) -> tuple[Floats, None]:
         predictions = _scratch(self.stop - self.first, self.chain.states)
@@ -162,17 +170,20 @@ class Run:
         starts = self.right[0].rows.start + self.right[0].bounds[:-1]
 
         def outward(backward: bool, current: Ints, draw: int) -> None:
-            moves = self.chain.transitions.moves(self.semiring, backward)
+            moves = self.chain.transitions.moves(self.semiring, backward, self.lanes)
             space = work_space(moves, self.chain.states)
             for k, block in enumerate(self.right if backward else self.left[::-1]):
                 rows, (table, picks, _) = block.rows, self.weights(block, False)
-                swept = self.semiring, self.width, moves, table, picks, block.bounds, backward
+                swept = (
+                    self.semiring,
+                    self.lanes,
+                    moves,
+                    Steps(table, picks, block.bounds, backward and not k),
+                )
                 before = predictions[rows.start - self.first : rows.stop - self.first]
                 chances = _NONE if uniforms is None else uniforms[draw, rows]
-                tags, fresh = np.zeros(block.size if len(routes) else 0, dtype=np.int32), backward and not k
-                trace.sized(self.work)(
-                    *swept, fresh, current, before, chances, paths[draw, rows], tags, space
-                )
+                tags = np.zeros(block.size if len(routes) else 0, dtype=np.int32)
+                trace.sized(self.work)(*swept, current, before, chances, paths[draw, rows], tags, space)
                 if len(routes):  # retracing the forward sweep finds the route into the row after
                     routes[rows.start + (not backward) : rows.stop + (not backward)] |= tags
 
@@ -188,15 +199,13 @@ class Run:
 class Sweep:
     """A belief for each sequence of a run, on its way in one direction."""
 
-    def __init__(
-        self, run: Run, backward: bool, belief: Floats, fresh: bool = True, in_logs: bool = True
-    ) -> None:
+    def __init__(self, run: Run, backward: bool, log_belief: Floats, fresh: bool = True) -> None:
         self.run, self.backward, self.fresh = run, backward, fresh
         self.beliefs = np.empty((run.count, run.chain.states))
-        if in_logs and not np.count_nonzero(belief):  # as most chains' ends are
-            self.beliefs[:] = one(run.semiring)
-        else:
-            self.beliefs[:] = in_semiring(run.semiring, belief) if in_logs else belief
+        # Most chains' ends are all ones.
+        self.beliefs[:] = (
+            in_semiring(run.semiring, log_belief) if np.count_nonzero(log_belief) else one(run.semiring)
+        )
         self.log_scale = np.zeros(run.count)
         self.counting = _NONE, _NONE
         """The sequences' weights, and the counts to add to."""
@@ -209,23 +218,17 @@ class Sweep:
 
     def step(self, weights: Weights, bounds: Ints, mode: int, out: Floats) -> None:
         run = self.run
-        moves = run.chain.transitions.moves(run.semiring, self.backward)
+        moves = run.chain.transitions.moves(run.semiring, self.backward, run.lanes)
         if not run.attempt.strict:
             moves = moves._replace(underflow_bound=0.0, floor=run.attempt.floor)
-        sound = sweep.sized(run.work)(
-            *(
-                run.semiring,
-                run.width,
-                moves,
-                weights.table,
-                weights.picks,
-                bounds,
-                self.backward,
-                self.fresh,
-            ),
-            *(self.beliefs, self.log_scale, mode, out, *self.counting, work_space(moves, run.chain.states)),
+        steps, record = (
+            Steps(weights.table, weights.picks, bounds, self.fresh),
+            Record(mode, out, *self.counting),
         )
-        if not sound:
+        space = work_space(moves, run.chain.states)
+        if not sweep.sized(run.work)(
+            run.semiring, run.lanes, moves, steps, self.beliefs, self.log_scale, record, space
+        ):
             raise OutOfRangeError
         self.log_scale += weights.shifts
         self.fresh = False

@@ -11,10 +11,14 @@ from pgm_engine.arrays import Floats, Ints, aligned_zeros, sum_by
 from pgm_engine.chance import cumulative
 from pgm_engine.interrupts import stable_order
 from pgm_engine.kernels.moves import Moves
-from pgm_engine.kernels.semiring import TINY, Semiring, is_linear
+from pgm_engine.kernels.semiring import LOG_SUM, TINY, Semiring, is_linear, zero
+from pgm_engine.kernels.stack import WIDE, Width
 
-_NO_MATRIX = np.empty((0, 0))
+_NO_MATRIX = np.empty((0, 0, 0))
 _NO_INDEX = np.empty(0, dtype=np.uint32)
+
+_NARROW_ROWS = 20_000
+"""With this many rows, a kernel that holds a few states in one vector is worth its compilation."""
 
 # Rough nanoseconds for one step of one sweep.
 _STEP = 4.0
@@ -78,40 +82,67 @@ class Transitions:
                 )
         arcs = self.arcs
         self.size = len(arcs.sources) if arcs else self.states**2
-        """How many counts a sweep keeps."""
+        """How many moves it has."""
         self.cost = sparse_cost(arcs.states + arcs.silent, self.size) if arcs else dense_cost(self.states)
-        self._moves: dict[tuple[bool, bool], Moves] = {}
+        self._moves: dict[tuple[bool, int, bool], Moves] = {}
         self._orders: dict[bool, Ints] = {}
 
-    def moves(self, semiring: Semiring, backward: bool) -> Moves:
-        key = is_linear(semiring), backward
+    def lanes(self, semiring: Semiring, rows: int = 0) -> Width:
+        """The vectors for a job of some rows."""
+        if semiring == LOG_SUM:
+            return (0,)
+        narrow = not self.arcs and 1 < self.states < len(WIDE) and rows >= _NARROW_ROWS
+        return (0,) * self.states if narrow else WIDE
+
+    def moves(self, semiring: Semiring, backward: bool, lanes: Width = WIDE) -> Moves:
+        key = is_linear(semiring), 0 if self.arcs else len(lanes), backward
         if key not in self._moves:
             self._moves[key] = (
-                self._sparse(semiring, self.arcs, backward) if self.arcs else self._dense(semiring, backward)
+                self._sparse(semiring, self.arcs, backward)
+                if self.arcs
+                else self._dense(semiring, backward, lanes)
             )
         return self._moves[key]
 
-    def counts(self, forward: Floats, backward: Floats) -> Floats:
-        """The total of what sweeps in the two directions counted, each in its own order."""
-        shape = self.states, self.states
-        if self.arcs is None:
-            return forward.reshape(shape) + backward.reshape(shape).T
-        total = np.zeros(self.size)
-        for direction, order in self._orders.items():
-            total[order] += backward if direction else forward
-        return total if self._cells is None else sum_by(self._cells, total, shape)
+    def blank_counts(self, lanes: Width) -> Floats:
+        """(2, any) for a sweep in each direction to add to, laid out as its moves are."""
+        size = self.size if self.arcs else _padded(self.states, lanes) ** 2
+        return aligned_zeros(2, size // 8 * 8 + 24)[:, :size]  # two threads must not share a cache line
 
-    def _dense(self, semiring: Semiring, backward: bool) -> Moves:
+    def add_counts(self, lanes: Width, forward: Floats, backward: Floats) -> Floats:
+        """(size,) the total of what the two sweeps counted."""
+        if self.arcs is None:
+            side = _padded(self.states, lanes)
+            ahead, back = (
+                x.reshape(-1, side, len(lanes)).swapaxes(0, 1).reshape(side, side)
+                for x in (forward, backward)
+            )
+            return (ahead + back.T)[: self.states, : self.states].ravel()
+        total = np.zeros(self.size)
+        for direction, order in list(self._orders.items()):
+            total[order] += backward if direction else forward
+        return total
+
+    def shaped(self, counts: Floats) -> Floats:
+        """Counts (size,), shaped as the log-weights given."""
+        if self.matrix is None:
+            return counts
+        shape = self.matrix.shape
+        return counts.reshape(shape) if self._cells is None else sum_by(self._cells, counts, shape)
+
+    def _dense(self, semiring: Semiring, backward: bool, lanes: Width) -> Moves:
         if backward:
-            ahead = self.moves(semiring, False)
-            return ahead._replace(dense=ahead.reverse, reverse=ahead.dense)
+            ahead = self.moves(semiring, False, lanes)
+            return ahead._replace(dense=ahead.reverse, reverse=ahead.dense, backward=True)
         assert self.matrix is not None
-        matrix, reverse = (aligned_zeros(self.states, self.states) for _ in range(2))
-        matrix[:] = in_semiring(semiring, self.matrix)
-        reverse[:] = matrix.T
-        return Moves(
-            matrix, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, _underflow_bound(self.matrix, 1)
-        )
+        side = _padded(self.states, lanes)
+        matrix = np.full((side, side), zero(semiring))
+        matrix[: self.states, : self.states] = in_semiring(semiring, self.matrix)
+        dense, reverse = (aligned_zeros(side // len(lanes), side, len(lanes)) for _ in range(2))
+        for panels, square in (dense, matrix), (reverse, matrix.T):
+            panels[:] = square.reshape(side, -1, len(lanes)).swapaxes(0, 1)
+        bound = _underflow_bound(self.matrix, 1)
+        return Moves(dense, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, False, bound)
 
     def _sparse(self, semiring: Semiring, arcs: Arcs, backward: bool) -> Moves:
         states, entries = arcs.states, 2 * arcs.states + arcs.silent
@@ -129,8 +160,13 @@ class Transitions:
             sources[order].astype(np.uint32),
             in_semiring(semiring, arcs.log_weights[order]),
             tags.astype(np.uint32),
+            backward,
             _underflow_bound(arcs.log_weights, arcs.longest_route),
         )
+
+
+def _padded(states: int, lanes: Width) -> int:
+    return -(-states // len(lanes)) * len(lanes)
 
 
 def _underflow_bound(log_weights: Floats, longest_route: int) -> float:

@@ -25,8 +25,9 @@ from pgm_engine.inference.dynamic.lowered import LoweredEngine
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Path
 from pgm_engine.inference.sizes import path_row
-from pgm_engine.kernels.chain import PREDICTIONS, sweep, trace, work_space
+from pgm_engine.kernels.chain import PREDICTIONS, Record, Steps, sweep, trace, work_space
 from pgm_engine.kernels.semiring import MAX_SUM
+from pgm_engine.kernels.stack import WIDE
 from pgm_engine.lowering.expansion import PAIR_BYTES
 from pgm_engine.model import Model
 from pgm_engine.options import takes
@@ -115,10 +116,12 @@ def _search(
 ) -> list[tuple[float, Ints]]:
     (steps, states), before = emissions.shape, np.empty(emissions.shape)
     moves = Transitions(matrix).moves(MAX_SUM, backward=False)
-    chain, space = (MAX_SUM, (), moves, emissions, _NO_INDEX), work_space(moves, states)
-    rows, belief = np.array([0, steps]), np.array([start])
-    forward = sweep.sized(3 * steps * states**2)
-    forward(*chain, rows, False, True, belief, np.zeros(1), PREDICTIONS, before, _NONE, _NONE, space)
+    chain, space = (MAX_SUM, WIDE, moves), work_space(moves, states)
+    data, forward = (
+        Steps(emissions, _NO_INDEX, np.array([0, steps]), True),
+        sweep.sized(3 * steps * states**2),
+    )
+    forward(*chain, data, np.array([start]), np.zeros(1), Record(PREDICTIONS, before), space)
     best = before + emissions
     last = int((best[-1] + end).argmax())
 
@@ -134,8 +137,8 @@ def _search(
             f"keeping {k:,} paths",
         )
         loss, _, path, step, state = heapq.heappop(offers)
-        path, rows = path.copy(), np.array([0, step + 1])
-        trace(*chain, rows, False, True, np.array([state]), before, _NONE, path, _NO_INDEX, space)
+        path, earlier = path.copy(), data._replace(bounds=np.array([0, step + 1]))
+        trace(*chain, earlier, np.array([state]), before, _NONE, path, _NO_INDEX, space)
         ranked.append((-loss, path))
         free = step if len(ranked) > 1 else steps
         rows = np.arange(free)
