@@ -131,7 +131,8 @@ def _encode_labels(
 
     for k, value in enumerate(values):
         try:
-            codes.append(exact[value] if value in exact else code(value))
+            label = str(value) if type(value) is int else value
+            codes.append(exact[label] if label in exact else code(value))
         except (DataError, TypeError) as error:
             codes.append(MISSING - 1)
             errors[k] = (

@@ -36,13 +36,13 @@ from pgm_engine.kernels.semiring import (
 from pgm_engine.kernels.semiring_vectors import (
     NOWHERE,
     add,
-    byte_at,
     first_between,
     fold,
     if_greater,
     load_part,
     probabilities,
     scale,
+    store_bytes,
     store_part,
 )
 from pgm_engine.kernels.stack import Width, is_narrow, local
@@ -57,9 +57,12 @@ FILTERED = 2
 """alpha[t], normalised."""
 SMOOTHED = 3
 """gamma[t] ∝ alpha[t] beta[t]. The other direction's PREDICTIONS must be there already, as beta."""
+POINTERS = 4
+"""Viterbi's back-pointers, as bytes: the best state before each. Only with narrow vectors."""
 
 _NONE = np.empty(0)
 _LEAST_POSITIVE = 5e-324
+_TURNS = 8
 
 
 class Steps(NamedTuple):
@@ -124,14 +127,13 @@ def sweep(
     # The two sides of xi are kept for a few steps, which are then counted in one matrix product.
     befores, afters, waiting = line(space, 3), line(space, 4), 0
     for first in range(0, len(beliefs), len(alphas)):  # several sequences take each step together
-        group, longest = 1 if is_narrow(lanes) else min(len(alphas), len(beliefs) - first), 0
+        group = 1 if is_narrow(lanes) else min(len(alphas), len(beliefs) - first)
         for k in range(group):
-            longest = max(longest, bounds[first + k + 1] - bounds[first + k])
             for j in starts:
                 belief = load_part(semiring, lanes, line(beliefs, first + k), j, states)
                 store(line(alphas, k), j, belief)
                 store(line(predictions, k), j, belief)
-        for n in range(longest):
+        for n in range(_longest(bounds, first, group)):
             if not is_narrow(lanes) and stop[0]:
                 return False
             moved, running = (
@@ -140,11 +142,14 @@ def sweep(
             )
             if moved:
                 advance(semiring, lanes, moves, states, alphas, predictions, running, n % 2 == 1)
+                if is_narrow(lanes) and is_max(semiring) and record.mode == POINTERS:
+                    sources = _best_sources(lanes, line(moves.dense, 0), line(alphas, 0))
+                    store_bytes(line(record.out, _row(bounds, first, n, moves.backward)), sources)
             for k in range(group):
                 if not running >> k & 1:
                     continue
-                s, alpha, predicted = np.uint64(first + k), line(alphas, k), line(predictions, k)
-                t = bounds[s + np.uint64(1)] - 1 - n if moves.backward else bounds[s] + n
+                s, alpha, predicted = first + k, line(alphas, k), line(predictions, k)
+                t = _row(bounds, s, n, moves.backward)
                 emission = line(steps.emissions, _pick(steps, t))
                 if is_linear(semiring) and moves.floor:
                     for j in starts:
@@ -239,41 +244,50 @@ def trace(
     `routes` (rows,), unless it is empty, the tags of the arcs between a row and the one visited before it.
     """
     states, bounds = predictions.shape[1], steps.bounds
-    starts, alpha = vector_starts(lanes, states), line(local(lanes, line(space, 0)), 0)
-    terms = line(line(space, 1), 0)
-    for s in range(len(current)):
-        state = current[s]
-        for n in range(bounds[s + 1] - bounds[s]):
-            t = bounds[s] + n if moves.backward else bounds[s + 1] - 1 - n
-            if n > 0 or not steps.fresh:
-                for j in starts:
-                    prior = load_part(semiring, lanes, line(predictions, t), j, states)
-                    store(
-                        alpha,
-                        j,
-                        scale(
-                            semiring,
-                            prior,
-                            load_part(semiring, lanes, line(steps.emissions, _pick(steps, t)), j, states),
-                        ),
-                    )
-                uniform = 0.0 if is_max(semiring) else uniforms[t]
-                if is_narrow(lanes) and is_max(semiring):
-                    state = _best_source(lanes, line(moves.dense, 0), alpha, state)
-                elif is_narrow(lanes) or len(moves.dense):
+    starts, terms = vector_starts(lanes, states), line(line(space, 0), 0)
+    # Each choice waits for the one before it, so a few sequences take turns and fill each other's waits.
+    for first in range(0, len(current), _TURNS):
+        group = min(_TURNS, len(current) - first)
+        for n in range(_longest(bounds, first, group)):
+            for s in range(first, first + group):
+                if n >= _length(bounds, s):
+                    continue
+                t, state = _row(bounds, s, n, not moves.backward), current[np.uint64(s)]
+                if n > 0 or not steps.fresh:
+                    emission = line(steps.emissions, _pick(steps, t))
                     for j in starts:
-                        into = load(lanes, line(line(moves.reverse, j // len(lanes)), state), 0)
-                        store(terms, j, scale(semiring, load(lanes, alpha, j), into))
-                    if is_max(semiring):
+                        prior = load_part(semiring, lanes, line(predictions, t), j, states)
+                        term = scale(semiring, prior, load_part(semiring, lanes, emission, j, states))
+                        if len(moves.dense):
+                            into = line(line(moves.reverse, j // len(lanes)), state)
+                            term = scale(semiring, term, load(lanes, into, 0))
+                        store(terms, j, term)
+                    uniform = 0.0 if is_max(semiring) else uniforms[t]
+                    if not len(moves.dense):
+                        spare = line(line(space, 1), 0)
+                        state, tags = _retrace_arcs(semiring, moves, terms, spare, states, state, uniform)
+                        if len(routes):
+                            routes[t] = tags
+                    elif is_max(semiring):
                         best = _total(semiring, lanes, starts, terms)
                         state = min(_find(lanes, starts, terms, best, np.inf), states - 1)
                     else:
                         state = choose(semiring, terms[:states], uniform)[0]
-                else:
-                    state, tags = _retrace_arcs(semiring, moves, alpha, terms, states, state, uniform)
-                    if len(routes):
-                        routes[t] = tags
-            path[np.uint64(t)] = state
+                path[np.uint64(t)] = current[np.uint64(s)] = state
+
+
+@kernel
+@borrowing
+def follow(pointers: Ints, bounds: Ints, backward: bool, current: Ints, path: Ints) -> None:
+    """Retrace a sweep that left POINTERS (rows, states or more): path[t-1] = pointers[t, path[t]].
+
+    `current` (sequences,) is the state of the first row to be visited, and takes that of the row past the last.
+    """
+    for s in range(len(current)):
+        state = current[s]
+        for n in range(_length(bounds, s)):
+            t = np.uint64(_row(bounds, s, n, not backward))
+            path[t], state = state, pointers[t, np.uint64(state)]
         current[s] = state
 
 
@@ -337,16 +351,32 @@ def _retrace_arcs(
 
 
 @inlined
-def _best_source(lanes: Width, matrix: Floats, alpha: Floats, state: int) -> int:
-    """The first i with the largest alpha[i] + matrix[i, state].
-
-    It is found for every state at once, so that little has to wait for `state`, the choice before.
-    """
-    best, sources = alpha[0] + load(lanes, line(matrix, 0), 0), zeros(lanes)
+def _best_sources(lanes: Width, matrix: Floats, alpha: Floats) -> Floats:
+    """For each j, the first i with the largest alpha[i] + matrix[i, j]."""
+    best, sources = scale(MAX_SUM, alpha[0], load(lanes, line(matrix, 0), 0)), zeros(lanes)
     for i in range(1, len(lanes)):
-        term = alpha[i] + load(lanes, line(matrix, i), 0)
+        term = scale(MAX_SUM, alpha[i], load(lanes, line(matrix, i), 0))
         best, sources = add(MAX_SUM, term, best), if_greater(term, best, float(i), sources)
-    return byte_at(sources, state)
+    return sources
+
+
+@inlined
+def _length(bounds: Ints, s: int) -> int:
+    return int(bounds[np.uint64(s + 1)] - bounds[np.uint64(s)])
+
+
+@inlined
+def _longest(bounds: Ints, first: int, group: int) -> int:
+    longest = 0
+    for s in range(first, first + group):
+        longest = max(longest, _length(bounds, s))
+    return longest
+
+
+@inlined
+def _row(bounds: Ints, s: int, n: int, backward: bool) -> int:
+    """The row of sequence s that is n steps from its start, or from its end."""
+    return int(bounds[np.uint64(s + 1)] - 1 - n if backward else bounds[np.uint64(s)] + n)
 
 
 @inlined
@@ -360,7 +390,7 @@ def _longer_than(n: int, bounds: Ints, first: int, group: int) -> int:
     """Bit k says whether sequence first + k has more than n steps."""
     bits = 0
     for k in range(group):
-        bits |= int(bounds[np.uint64(first + k + 1)] - bounds[np.uint64(first + k)] > n) << k
+        bits |= int(_length(bounds, first + k) > n) << k
     return bits
 
 

@@ -59,11 +59,6 @@ def first_between(vector: Floats, low: float, high: float) -> int:
     return int(inside.argmax()) if inside.any() else NOWHERE
 
 
-def byte_at(vector: Floats, k: int) -> int:
-    """vector[k], of whole numbers below 128. Only a shift has to wait for k."""
-    return int(vector[k])
-
-
 def load_part(semiring: Semiring, lanes: Width, row: Floats, at: int, end: int) -> Floats:
     """As `load`, with the semiring's zero for the cells from row[end] on, which are not read."""
     vector, part = np.full(len(lanes), zero(semiring)), row[at : min(at + len(lanes), end)]
@@ -74,6 +69,11 @@ def load_part(semiring: Semiring, lanes: Width, row: Floats, at: int, end: int) 
 def store_part(row: Floats, at: int, vector: Floats) -> None:
     """As `store`, of the lanes that fit in the row."""
     row[at : at + len(vector)] = vector[: len(row) - at]
+
+
+def store_bytes(row: Floats, vector: Floats) -> None:
+    """Write small whole numbers into the first bytes of a row."""
+    row.view(np.int8)[: len(vector)] = vector
 
 
 def _sum(semiring: Semiring) -> np.ufunc:
@@ -149,13 +149,6 @@ def _register() -> None:
             first = builder.cttz(bits, cgutils.true_bit)
             return builder.select(cgutils.is_null(builder, bits), long(NOWHERE), first)
 
-        def byte_at(self, vector: Any, k: Any) -> Any:
-            builder, byte, bits = self.builder, ir.IntType(8), ir.IntType(8 * max(self.size, 8))
-            packed = builder.fptosi(vector, ir.VectorType(byte, self.size))
-            packed = builder.zext(builder.bitcast(packed, ir.IntType(8 * self.size)), bits)
-            shifted = builder.lshr(packed, builder.mul(builder.zext(k, bits), bits(8)))
-            return builder.zext(builder.trunc(shifted, byte), k.type)
-
         def load_part(self, _: Any, lanes: Any, row: Any, at: Any, end: Any) -> Any:
             place, fill = self._address(2, row, at), self._spread(double(zero(self.kinds[0])))
             return self._masked("load", self.vector, place, word(8), self._before(at, end), fill)
@@ -164,6 +157,12 @@ def _register() -> None:
             end = self.context.make_array(self.kinds[0])(self.context, self.builder, row).nitems
             place = self._address(0, row, at)
             self._masked("store", ir.VoidType(), vector, place, word(8), self._before(at, end))
+            return self.context.get_dummy_value()
+
+        def store_bytes(self, row: Any, vector: Any) -> Any:
+            narrow = self.builder.fptosi(vector, ir.VectorType(ir.IntType(8), self.size))
+            place = self._address(0, row, self.context.get_constant(types.intp, 0))
+            self.builder.store(narrow, self.builder.bitcast(place, narrow.type.as_pointer()), align=1)
             return self.context.get_dummy_value()
 
         def _address(self, argument: int, value: Any, *index: Any) -> Any:
@@ -216,21 +215,11 @@ def _register() -> None:
     declare(probabilities, lambda semiring, vector: vector)
     declare(if_greater, lambda u, v, then, otherwise: u)
     declare(first_between, lambda vector, low, high: types.int64)
-    declare(byte_at, lambda vector, k: types.int64)
+    declare(store_bytes, lambda row, vector: types.void)
     declare(load_part, lambda semiring, lanes, row, at, end: vector_of(len(lanes)))
     declare(store_part, lambda row, at, vector: types.void)
 
 
-for _function in (
-    add,
-    scale,
-    fold,
-    product,
-    probabilities,
-    if_greater,
-    first_between,
-    byte_at,
-    load_part,
-    store_part,
-):
+_MEMORY = load_part, store_part, store_bytes
+for _function in add, scale, fold, product, probabilities, if_greater, first_between, *_MEMORY:
     _function.register = _register  # type: ignore[attr-defined]

@@ -21,16 +21,19 @@ from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require
 from pgm_engine.kernels.chain import (
     FILTERED,
     NOTHING,
+    POINTERS,
     PREDICTIONS,
     SMOOTHED,
     Record,
     Steps,
+    follow,
     sweep,
     trace,
     work_space,
 )
 from pgm_engine.kernels.emissions import level
 from pgm_engine.kernels.semiring import SOUND, Semiring, is_linear, is_max, one
+from pgm_engine.kernels.stack import is_narrow
 from pgm_engine.resources import parallel_map
 
 if TYPE_CHECKING:
@@ -107,13 +110,12 @@ class Run:
 
     def total(self, beliefs: Floats) -> Floats:
         """(sequences,) the log of each belief's sum, or of its maximum."""
-        if is_linear(self.semiring):
-            if (totals := beliefs.sum(axis=1)).min() < SOUND:
-                raise OutOfRangeError
-            return np.asarray(np.log(totals))
-        return np.asarray(
-            beliefs.max(axis=1) if is_max(self.semiring) else np.logaddexp.reduce(beliefs, axis=1)
-        )
+        by_state = np.ascontiguousarray(beliefs.T)  # NumPy is slow along short rows
+        if not is_linear(self.semiring):
+            return np.asarray((np.maximum if is_max(self.semiring) else np.logaddexp).reduce(by_state))
+        if (totals := by_state.sum(axis=0)).min() < SOUND:
+            raise OutOfRangeError
+        return np.asarray(np.log(totals))
 
     def meet(self, mode: int, out: Floats, origin: int = 0) -> tuple[Floats, tuple[Sweep, Sweep, Floats]]:
         """Sweep to the middle: the log-weights, both sweeps, and the belief where `right` begins."""
@@ -163,6 +165,8 @@ class Run:
         return log_p, None if counts is None else self.chain.transitions.add_counts(self.lanes, *counts)
 
     def retrace(self, uniforms: Floats | None, paths: Ints, routes: Ints) -> tuple[Floats, None]:
+        if uniforms is None and is_narrow(self.lanes):
+            return self._follow_pointers(paths[0]), None
         predictions = _scratch(self.stop - self.first, self.chain.states)
         log_p, (_, _, middle) = self.meet(PREDICTIONS, predictions, self.first)
         if log_p.min() == -np.inf or self.attempt.floor:
@@ -192,8 +196,27 @@ class Run:
             self._both(*(partial(outward, backward, state.copy(), draw) for backward in (False, True)))
         return log_p, None
 
+    def _follow_pointers(self, path: Ints) -> Floats:
+        """With few states, back-pointers cost less to keep than to work out again."""
+        packed = _scratch(self.stop - self.first, 1)  # a byte for each state, of at most eight
+        log_p, (ahead, _, middle) = self.meet(POINTERS, packed, self.first)
+        state, matrix = middle.argmax(axis=1), self.chain.transitions.matrix
+
+        def outward(backward: bool) -> None:
+            assert matrix is not None
+            current = state.copy() if backward else (ahead.beliefs + matrix.T[state]).argmax(axis=1)
+            for block in self.right if backward else self.left[::-1]:
+                pointers = packed[block.rows.start - self.first : block.rows.stop - self.first].view(np.int8)
+                follow(pointers, block.bounds, backward, current, path[block.rows])
+
+        self._both(partial(outward, False), partial(outward, True))
+        return log_p
+
     def _both(self, on_left: Callable[[], None], on_right: Callable[[], None]) -> None:
-        parallel_map(lambda job: job(), [on_left, on_right] if self.left else [on_right])
+        if self.left:
+            parallel_map(lambda job: job(), [on_left, on_right])
+        else:
+            on_right()
 
 
 class Sweep:

@@ -17,6 +17,7 @@ from pgm_engine.kernels.stack import WIDE, Width
 _NO_MATRIX = np.empty((0, 0, 0))
 _NO_INDEX = np.empty(0, dtype=np.uint32)
 
+_NARROW_STATES = 8
 _NARROW_ROWS = 20_000
 """With this many rows, a kernel that holds a few states in one vector is worth its compilation."""
 
@@ -91,7 +92,7 @@ class Transitions:
         """The vectors for a job of some rows."""
         if semiring == LOG_SUM:
             return (0,)
-        narrow = not self.arcs and 1 < self.states < len(WIDE) and rows >= _NARROW_ROWS
+        narrow = not self.arcs and 1 < self.states <= _NARROW_STATES and rows >= _NARROW_ROWS
         return (0,) * self.states if narrow else WIDE
 
     def moves(self, semiring: Semiring, backward: bool, lanes: Width = WIDE) -> Moves:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_engine.arrays import Floats, Ints
+from pgm_engine.data.columns import code_type
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, Reading
@@ -106,7 +107,9 @@ class Job:
         }
         shape = draws, len(self.data)
         columns = {
-            name: self.reader.in_input_order(np.broadcast_to(column, shape).T).T.flatten()
+            name: self.reader.in_input_order(np.broadcast_to(column, shape).T)
+            .T.astype(code_type(len(self.model.nodes[name].states)), order="C")
+            .ravel()
             for name, column in (seen | self._known | codes).items()
             if column.ndim < 3
         }
