@@ -16,7 +16,15 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros
 from pgm_engine.kernels.jit import borrowing, kernel
-from pgm_engine.kernels.moves import Moves, advance, count_arcs, count_moves, follow_arcs, vector_starts
+from pgm_engine.kernels.moves import (
+    Moves,
+    advance,
+    count_arcs,
+    count_moves,
+    follow_arcs,
+    length,
+    vector_starts,
+)
 from pgm_engine.kernels.semiring import (
     MAX_SUM,
     SOUND,
@@ -136,17 +144,16 @@ def sweep(
         for n in range(_longest(bounds, first, group)):
             if not is_narrow(lanes) and stop[0]:
                 return False
-            moved, running = (
-                n > 0 or not steps.fresh,
-                1 if is_narrow(lanes) else _longer_than(n, bounds, first, group),
-            )
+            moved = n > 0 or not steps.fresh
             if moved:
-                advance(semiring, lanes, moves, states, alphas, predictions, running, n % 2 == 1)
+                advance(
+                    semiring, lanes, moves, states, alphas, predictions, bounds[first : first + group + 1], n
+                )
                 if is_narrow(lanes) and is_max(semiring) and record.mode == POINTERS:
                     sources = _best_sources(lanes, line(moves.dense, 0), line(alphas, 0))
                     store_bytes(line(record.out, _row(bounds, first, n, moves.backward)), sources)
             for k in range(group):
-                if not running >> k & 1:
+                if not is_narrow(lanes) and n >= length(bounds, first + k):
                     continue
                 s, alpha, predicted = first + k, line(alphas, k), line(predictions, k)
                 t = _row(bounds, s, n, moves.backward)
@@ -250,7 +257,7 @@ def trace(
         group = min(_TURNS, len(current) - first)
         for n in range(_longest(bounds, first, group)):
             for s in range(first, first + group):
-                if n >= _length(bounds, s):
+                if n >= length(bounds, s):
                     continue
                 t, state = _row(bounds, s, n, not moves.backward), current[np.uint64(s)]
                 if n > 0 or not steps.fresh:
@@ -285,7 +292,7 @@ def follow(pointers: Ints, bounds: Ints, backward: bool, current: Ints, path: In
     """
     for s in range(len(current)):
         state = current[s]
-        for n in range(_length(bounds, s)):
+        for n in range(length(bounds, s)):
             t = np.uint64(_row(bounds, s, n, not backward))
             path[t], state = state, pointers[t, np.uint64(state)]
         current[s] = state
@@ -361,15 +368,10 @@ def _best_sources(lanes: Width, matrix: Floats, alpha: Floats) -> Floats:
 
 
 @inlined
-def _length(bounds: Ints, s: int) -> int:
-    return int(bounds[np.uint64(s + 1)] - bounds[np.uint64(s)])
-
-
-@inlined
 def _longest(bounds: Ints, first: int, group: int) -> int:
     longest = 0
     for s in range(first, first + group):
-        longest = max(longest, _length(bounds, s))
+        longest = max(longest, length(bounds, s))
     return longest
 
 
@@ -383,15 +385,6 @@ def _row(bounds: Ints, s: int, n: int, backward: bool) -> int:
 def _pick(steps: Steps, t: int) -> int:
     row = steps.picks[np.uint64(t)] if len(steps.picks) else t
     return row if row >= 0 else len(steps.emissions) - 1
-
-
-@inlined
-def _longer_than(n: int, bounds: Ints, first: int, group: int) -> int:
-    """Bit k says whether sequence first + k has more than n steps."""
-    bits = 0
-    for k in range(group):
-        bits |= int(_length(bounds, first + k) > n) << k
-    return bits
 
 
 @inlined

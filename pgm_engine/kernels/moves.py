@@ -18,7 +18,7 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import borrowing
 from pgm_engine.kernels.semiring import Semiring, plus, times, to_probability, zero
 from pgm_engine.kernels.semiring_vectors import add, load_part, probabilities, product, scale
-from pgm_engine.kernels.stack import Width, is_narrow
+from pgm_engine.kernels.stack import Width, is_narrow, square
 from pgm_engine.kernels.vectors import inlined, line, load, store, zeros
 
 
@@ -52,6 +52,12 @@ def vector_starts(lanes: Width, states: int) -> range:
 
 
 @inlined
+def length(bounds: Ints, s: int) -> int:
+    """The steps of sequence s."""
+    return int(bounds[np.uint64(s + 1)] - bounds[np.uint64(s)])
+
+
+@inlined
 def advance(
     semiring: Semiring,
     lanes: Width,
@@ -59,13 +65,12 @@ def advance(
     states: int,
     before: Floats,
     after: Floats,
-    rows: int,
-    odd: bool,
+    bounds: Ints,
+    n: int,
 ) -> None:
-    """after[k, j] = Σ_i before[k, i] A[i, j], for each k whose bit is set in `rows`.
+    """after[k, j] = Σ_i before[k, i] A[i, j], for each sequence k of `bounds` that has a step n.
 
-    An `odd` step takes the panels in reverse, to start with those that are still in the cache.
-    With arcs there is one row, and before[0] is x.
+    With arcs there is one sequence, and before[0] is x.
     """
     starts = vector_starts(lanes, states)
     if not is_narrow(lanes) and not len(moves.dense):
@@ -74,16 +79,16 @@ def advance(
         for j in starts:
             store(line(after, 0), j, load_part(semiring, lanes, x, end - states + j, end))
         return
-    for turn in starts:  # a panel comes into the cache once for all the rows
-        j = moves.dense.shape[1] - len(lanes) - turn if odd and not is_narrow(lanes) else turn
-        panel, k = line(moves.dense, j // len(lanes)), 0
-        while k < len(before) and rows >> k:
-            if rows >> k & 1:
-                total = product(semiring, lanes, line(before, k), panel, 0, 0)
+    for turn in starts:  # a panel comes into the cache once for all the sequences
+        # Every other step takes them in reverse, to start with those that are still there.
+        j = moves.dense.shape[1] - len(lanes) - turn if n % 2 and not is_narrow(lanes) else turn
+        panel = line(moves.dense, j // len(lanes))
+        for k in range(1 if is_narrow(lanes) else len(bounds) - 1):
+            if is_narrow(lanes) or n < length(bounds, k):
+                total = product(semiring, lanes, line(before, k), panel, 0)
                 for i in range(len(lanes), starts.stop, len(lanes)):
-                    total = add(semiring, total, product(semiring, lanes, line(before, k), panel, i, 0))
+                    total = add(semiring, total, product(semiring, lanes, line(before, k), panel, i))
                 store(line(after, k), j, total)
-            k += 1
 
 
 @borrowing
@@ -101,12 +106,13 @@ def count_moves(
 
     `counts` is the flat form of `moves.dense`.
     """
+    block, nothing = square(lanes), zero(semiring) + zeros(lanes)
     for j in vector_starts(lanes, states):
-        for k in range(rows, len(lanes)):
-            store(line(after, k), j, zero(semiring) + zeros(lanes))
+        for k in range(len(lanes)):
+            store(line(block, k), 0, load(lanes, line(after, k), j) if k < rows else nothing)
         panel = line(moves.dense, j // len(lanes))
         for i in range(states):
-            pairs = product(semiring, lanes, before[:, i], after, 0, j)
+            pairs = product(semiring, lanes, before[:, i], block, 0)
             shares = probabilities(semiring, scale(semiring, load(lanes, line(panel, i), 0), pairs))
             cell = j * len(panel) + i * len(lanes)
             store(counts, cell, load(lanes, counts, cell) + shares)

@@ -36,11 +36,10 @@ def fold(semiring: Semiring, vector: Floats) -> float:
     return _sum(semiring).reduce(vector)  # type: ignore[no-any-return]
 
 
-def product(semiring: Semiring, lanes: Width, weights: Floats, matrix: Floats, top: int, at: int) -> Floats:
-    """The vector Σ_i weights[i] matrix[i, at:], for the `len(lanes)` rows from `top`."""
+def product(semiring: Semiring, lanes: Width, weights: Floats, panel: Floats, top: int) -> Floats:
+    """The vector Σ_i weights[i] panel[i], over `len(lanes)` rows from `top`. `panel` is (any, lanes)."""
     rows = slice(top, top + len(lanes))
-    terms = scale(semiring, weights[rows, None], matrix[rows, at : at + len(lanes)])
-    return np.asarray(_sum(semiring).reduce(terms))
+    return np.asarray(_sum(semiring).reduce(scale(semiring, weights[rows, None], panel[rows])))
 
 
 def probabilities(semiring: Semiring, vector: Floats) -> Floats:
@@ -121,14 +120,16 @@ def _register() -> None:
             )
             return self.fold(_, self.add(_, lower, upper))
 
-        def product(self, _: Any, lanes: Any, weights: Any, matrix: Any, top: Any, at: Any) -> Any:
+        def product(self, _: Any, lanes: Any, weights: Any, panel: Any, top: Any) -> Any:
+            builder, cells = self.builder, self._array(3, panel).data
+
             def rows(first: int, count: int) -> Any:  # in halves, so that few sums wait for each other
                 if count > 1:
                     return self.add(_, rows(first, count // 2), rows(first + count // 2, count - count // 2))
-                i = self.builder.add(top, top.type(first))
-                weight, row = self._address(2, weights, i), self._address(3, matrix, i, at)
-                row = self.builder.load(self.builder.bitcast(row, self.vector.as_pointer()), align=8)
-                return self.scale(_, self.builder.load(weight), row)
+                i = builder.add(top, top.type(first))
+                row = builder.gep(cells, [builder.mul(i, i.type(self.size))])
+                row = builder.load(builder.bitcast(row, self.vector.as_pointer()), align=8)
+                return self.scale(_, builder.load(self._address(2, weights, i)), row)
 
             return rows(0, self.size)
 
@@ -154,21 +155,22 @@ def _register() -> None:
             return self._masked("load", self.vector, place, word(8), self._before(at, end), fill)
 
         def store_part(self, row: Any, at: Any, vector: Any) -> Any:
-            end = self.context.make_array(self.kinds[0])(self.context, self.builder, row).nitems
-            place = self._address(0, row, at)
+            place, end = self._address(0, row, at), self._array(0, row).nitems
             self._masked("store", ir.VoidType(), vector, place, word(8), self._before(at, end))
             return self.context.get_dummy_value()
 
         def store_bytes(self, row: Any, vector: Any) -> Any:
             narrow = self.builder.fptosi(vector, ir.VectorType(ir.IntType(8), self.size))
-            place = self._address(0, row, self.context.get_constant(types.intp, 0))
+            place = self._array(0, row).data
             self.builder.store(narrow, self.builder.bitcast(place, narrow.type.as_pointer()), align=1)
             return self.context.get_dummy_value()
 
-        def _address(self, argument: int, value: Any, *index: Any) -> Any:
-            kind = self.kinds[argument]
-            array = self.context.make_array(kind)(self.context, self.builder, value)
-            return cgutils.get_item_pointer(self.context, self.builder, kind, array, index)
+        def _array(self, argument: int, value: Any) -> Any:
+            return self.context.make_array(self.kinds[argument])(self.context, self.builder, value)
+
+        def _address(self, argument: int, value: Any, at: Any) -> Any:
+            array = self._array(argument, value)
+            return cgutils.get_item_pointer(self.context, self.builder, self.kinds[argument], array, [at])
 
         def _before(self, at: Any, end: Any) -> Any:
             if self.size < len(WIDE):  # such vectors are never padded
@@ -192,14 +194,11 @@ def _register() -> None:
                 self.context.compile_internal(self.builder, function, signature, [semiring, *values])
             )
 
-        def _shuffle(self, vector: Any, lanes: Any) -> Any:
-            return self.builder.shuffle_vector(vector, vector, ir.VectorType(word, len(lanes))(list(lanes)))
-
         def _spread(self, value: Any) -> Any:
             if isinstance(value.type, ir.VectorType):
                 return value
             single = self.builder.insert_element(ir.VectorType(value.type, 1)(None), value, word(0))
-            return self._shuffle(single, [0] * self.size)
+            return self.builder.shuffle_vector(single, single, ir.VectorType(word, self.size)(None))
 
     def declare(function: Callable[..., object], typer: Callable[..., Any]) -> None:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -211,7 +210,7 @@ def _register() -> None:
     declare(add, lambda semiring, u, v: v)
     declare(scale, lambda semiring, u, v: v)
     declare(fold, lambda semiring, vector: types.float64)
-    declare(product, lambda semiring, lanes, weights, matrix, top, at: vector_of(len(lanes)))
+    declare(product, lambda semiring, lanes, weights, panel, top: vector_of(len(lanes)))
     declare(probabilities, lambda semiring, vector: vector)
     declare(if_greater, lambda u, v, then, otherwise: u)
     declare(first_between, lambda vector, low, high: types.int64)

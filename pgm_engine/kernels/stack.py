@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
+
+import numpy as np
 
 from pgm_engine.arrays import Floats
 
@@ -23,28 +26,41 @@ def local(lanes: Width, spare: Floats) -> Floats:
     return spare[:1] if is_narrow(lanes) else spare
 
 
+def square(lanes: Width) -> Floats:
+    """Work space (lanes, lanes) on the stack."""
+    return np.empty((len(lanes), len(lanes)))
+
+
+@functools.cache
 def _register() -> None:
     from numba import types
     from numba.core import cgutils
     from numba.core.imputils import impl_ret_borrowed
     from numba.extending import lower_builtin, type_callable
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, table = signature.args
-        if not is_narrow(lanes):
-            return impl_ret_borrowed(context, builder, table, arguments[1])
-        data = cgutils.alloca_once(builder, context.get_data_type(types.float64), size=len(lanes))
-        one, length, row, cell = (
-            context.get_constant(types.intp, n) for n in (1, len(lanes), 8 * len(lanes), 8)
-        )
+    table = types.Array(types.float64, 2, "C")
+
+    def allocate(context: Any, builder: Any, rows: int, columns: int) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(types.float64), size=rows * columns)
+        sizes = [context.get_constant(types.intp, n) for n in (rows, columns, 8 * columns, 8)]
         array = context.make_array(table)(context, builder)
         context.populate_array(
-            array, data=data, shape=[one, length], strides=[row, cell], itemsize=cell, meminfo=None
+            array, data=data, shape=sizes[:2], strides=sizes[2:], itemsize=sizes[3], meminfo=None
         )
         return array._getvalue()
 
-    type_callable(local)(lambda _: lambda lanes, spare: spare)
-    lower_builtin(local, types.BaseTuple, types.Array)(emit)
+    def emit_local(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if is_narrow(lanes := signature.args[0]):
+            return allocate(context, builder, 1, len(lanes))
+        return impl_ret_borrowed(context, builder, table, arguments[1])
+
+    def emit_square(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return allocate(context, builder, *[len(signature.args[0])] * 2)
+
+    type_callable(local)(lambda _: lambda lanes, spare: table)
+    type_callable(square)(lambda _: lambda lanes: table)
+    lower_builtin(local, types.BaseTuple, types.Array)(emit_local)
+    lower_builtin(square, types.BaseTuple)(emit_square)
 
 
-local.register = _register  # type: ignore[attr-defined]
+local.register = square.register = _register  # type: ignore[attr-defined]
