@@ -23,15 +23,12 @@ from pgm_engine.kernels.moves import (
     count_moves,
     follow_arcs,
     length,
-    vector_starts,
 )
 from pgm_engine.kernels.semiring import (
-    MAX_SUM,
     SOUND,
     SUM_PRODUCT,
     TINY,
     Semiring,
-    from_probability,
     inverse,
     is_linear,
     is_max,
@@ -48,14 +45,16 @@ from pgm_engine.kernels.semiring_vectors import (
     fold,
     if_greater,
     load_part,
+    nothing,
     probabilities,
     scale,
     store_bytes,
     store_part,
 )
 from pgm_engine.kernels.stack import Width, is_narrow, local
+from pgm_engine.kernels.static import only_if
 from pgm_engine.kernels.stopping import stop_flag
-from pgm_engine.kernels.vectors import inlined, line, load, store, zeros
+from pgm_engine.kernels.vectors import cell, inlined, line, load, store, zeros
 
 # What a sweep leaves in `out`.
 NOTHING = 0
@@ -129,48 +128,48 @@ def sweep(
     and takes the last alpha. `log_scale` (sequences,) grows by the log of what has been divided out.
     """
     states, bounds, stop = beliefs.shape[1], steps.bounds, stop_flag()
-    starts, least = vector_starts(lanes, states), max(TINY, moves.floor)
+    starts = range(0, 1 if is_narrow(lanes) else states, len(lanes))
+    has_arcs = not is_narrow(lanes) and not len(moves.dense)
     alphas, predictions = local(lanes, line(space, 0)), local(lanes, line(space, 1))
     gamma = line(local(lanes, line(space, 2)), 0)
     # The two sides of xi are kept for a few steps, which are then counted in one matrix product.
     befores, afters, waiting = line(space, 3), line(space, 4), 0
     for first in range(0, len(beliefs), len(alphas)):  # several sequences take each step together
-        group = 1 if is_narrow(lanes) else min(len(alphas), len(beliefs) - first)
-        for k in range(group):
+        last = first + 1 if is_narrow(lanes) else min(first + len(alphas), len(beliefs))
+        for s in range(first, last):
             for j in starts:
-                belief = load_part(semiring, lanes, line(beliefs, first + k), j, states)
-                store(line(alphas, k), j, belief)
-                store(line(predictions, k), j, belief)
-        for n in range(_longest(bounds, first, group)):
+                belief = load_part(semiring, lanes, line(beliefs, s), j, states)
+                store(line(alphas, s - first), j, belief)
+                store(line(predictions, s - first), j, belief)
+        for n in range(_longest(bounds, first, last)):
             if not is_narrow(lanes) and stop[0]:
                 return False
             moved = n > 0 or not steps.fresh
-            if moved:
-                advance(
-                    semiring, lanes, moves, states, alphas, predictions, bounds[first : first + group + 1], n
-                )
-                if is_narrow(lanes) and is_max(semiring) and record.mode == POINTERS:
-                    sources = _best_sources(lanes, line(moves.dense, 0), line(alphas, 0))
-                    store_bytes(line(record.out, _row(bounds, first, n, moves.backward)), sources)
-            for k in range(group):
+            if moved and has_arcs:  # there is one sequence, and its alpha is the start of x
+                x, rows = line(alphas, 0), len(moves.pointers) - 1
+                follow_arcs(semiring, lanes, moves, x, states, rows)
+                for j in starts:
+                    store(line(predictions, 0), j, load_part(semiring, lanes, x, rows + j, rows + states))
+            elif moved:
+                advance(semiring, lanes, moves, starts, alphas, predictions, bounds[first : last + 1], n)
+                if is_max(semiring) and is_narrow(lanes) and record.mode == POINTERS:
+                    pointers = line(record.out, _row(bounds, first, n, moves.backward))
+                    _point_back(semiring, lanes, moves, line(alphas, 0), pointers)
+
+            for k in range(last - first):
                 if not is_narrow(lanes) and n >= length(bounds, first + k):
                     continue
-                s, alpha, predicted = first + k, line(alphas, k), line(predictions, k)
-                t = _row(bounds, s, n, moves.backward)
+                alpha, predicted = line(alphas, k), line(predictions, k)
+                t = _row(bounds, first + k, n, moves.backward)
                 emission = line(steps.emissions, _pick(steps, t))
                 if is_linear(semiring) and moves.floor:
                     for j in starts:
                         store(predicted, j, moves.floor + load(lanes, predicted, j))
-                size = 1.0 if is_max(semiring) else _total(semiring, lanes, starts, predicted)
-                if (
-                    is_linear(semiring)
-                    and _find(lanes, starts, predicted, 0.0, SOUND) < states
-                    and (
-                        size == 0
-                        or _find(lanes, starts, alpha, _LEAST_POSITIVE, moves.underflow_bound) < states
-                    )
-                ):
-                    return False
+                size = 0.0 if is_max(semiring) else _total(semiring, lanes, starts, predicted)
+                if is_linear(semiring) and _find(lanes, starts, predicted, 0.0, SOUND) < states:
+                    at_risk = _find(lanes, starts, alpha, _LEAST_POSITIVE, moves.underflow_bound) < states
+                    if at_risk or size == 0:
+                        return False
 
                 if record.mode == SMOOTHED and not is_max(semiring):
                     after, out = line(afters, waiting), line(record.out, t)
@@ -183,13 +182,13 @@ def sweep(
                     if is_linear(semiring) and total < SOUND:
                         return False
                     if moved and len(record.counts):
-                        weight = from_probability(semiring, record.weights[s])
-                        share = times(semiring, weight, inverse(semiring, total))
+                        weight = record.weights[first + k]
+                        share = weight / total if is_linear(semiring) else np.log(weight) - total
                         for j in starts:
                             store(line(befores, waiting), j, load(lanes, alpha, j))
                             store(after, j, scale(semiring, share, load(lanes, after, j)))
-                        if not is_narrow(lanes) and not len(moves.dense):
-                            count_arcs(semiring, moves, states, alpha, after, record.counts)
+                        if has_arcs:
+                            count_arcs(semiring, lanes, moves, states, alpha, after, record.counts)
                         else:
                             waiting += 1
                         if waiting == len(lanes):
@@ -199,19 +198,17 @@ def sweep(
                             waiting = 0
 
                 if _has_drifted(semiring, size):
-                    log_scale[s] += to_log(semiring, size)
+                    log_scale[first + k] += to_log(semiring, size)
+                    factor = inverse(semiring, size)
                     for j in starts:
-                        store(
-                            predicted, j, scale(semiring, inverse(semiring, size), load(lanes, predicted, j))
-                        )
+                        store(predicted, j, scale(semiring, factor, load(lanes, predicted, j)))
                 for j in starts:
-                    prior, likelihood = (
-                        load(lanes, predicted, j),
-                        load_part(semiring, lanes, emission, j, states),
-                    )
+                    prior = load(lanes, predicted, j)
+                    likelihood = load_part(semiring, lanes, emission, j, states)
                     joint = scale(semiring, prior, likelihood)
                     if is_linear(semiring):
-                        joint = if_greater(prior, 0.0, joint + if_greater(likelihood, 0.0, least, 0.0), 0.0)
+                        held = if_greater(likelihood, 0.0, moves.floor or TINY, 0.0)
+                        joint = if_greater(prior, 0.0, joint + held, 0.0)
                     store(alpha, j, joint)
                     if record.mode == PREDICTIONS:
                         store_part(line(record.out, t), j, prior)
@@ -219,9 +216,9 @@ def sweep(
                     total = _normalise(semiring, lanes, starts, alpha, line(record.out, t))
                     if is_linear(semiring) and total < SOUND:
                         return False
-        for k in range(group):
+        for s in range(first, last):
             for j in starts:
-                store_part(line(beliefs, first + k), j, load(lanes, line(alphas, k), j))
+                store_part(line(beliefs, s), j, load(lanes, line(alphas, s - first), j))
     if waiting:
         count_moves(semiring, lanes, moves, states, befores, afters, waiting, record.counts)
     return True
@@ -251,12 +248,12 @@ def trace(
     `routes` (rows,), unless it is empty, the tags of the arcs between a row and the one visited before it.
     """
     states, bounds = predictions.shape[1], steps.bounds
-    starts, terms = vector_starts(lanes, states), line(line(space, 0), 0)
+    starts, terms = range(0, 1 if is_narrow(lanes) else states, len(lanes)), line(line(space, 0), 0)
     # Each choice waits for the one before it, so a few sequences take turns and fill each other's waits.
     for first in range(0, len(current), _TURNS):
-        group = min(_TURNS, len(current) - first)
-        for n in range(_longest(bounds, first, group)):
-            for s in range(first, first + group):
+        last = min(first + _TURNS, len(current))
+        for n in range(_longest(bounds, first, last)):
+            for s in range(first, last):
                 if n >= length(bounds, s):
                     continue
                 t, state = _row(bounds, s, n, not moves.backward), current[np.uint64(s)]
@@ -272,7 +269,9 @@ def trace(
                     uniform = 0.0 if is_max(semiring) else uniforms[t]
                     if not len(moves.dense):
                         spare = line(line(space, 1), 0)
-                        state, tags = _retrace_arcs(semiring, moves, terms, spare, states, state, uniform)
+                        state, tags = _retrace_arcs(
+                            semiring, lanes, moves, terms, spare, states, state, uniform
+                        )
                         if len(routes):
                             routes[t] = tags
                     elif is_max(semiring):
@@ -288,7 +287,7 @@ def trace(
 def follow(pointers: Ints, bounds: Ints, backward: bool, current: Ints, path: Ints) -> None:
     """Retrace a sweep that left POINTERS (rows, states or more): path[t-1] = pointers[t, path[t]].
 
-    `current` (sequences,) is the state of the first row to be visited, and takes that of the row past the last.
+    `current` (sequences,) is the state of the first row visited, and takes that of the row past the last.
     """
     for s in range(len(current)):
         state = current[s]
@@ -328,7 +327,7 @@ def choose(semiring: Semiring, weights: Floats, uniform: float) -> tuple[int, fl
     for i in range(1, len(weights)):
         if is_max(semiring):
             chosen = i if weights[i] > best else chosen
-        best = plus(semiring, best, weights[i])
+        best = plus(semiring, best, cell(weights, i))
     if is_max(semiring):
         return chosen, 0.0
     share = 1.0
@@ -342,35 +341,43 @@ def choose(semiring: Semiring, weights: Floats, uniform: float) -> tuple[int, fl
 
 
 def _retrace_arcs(
-    semiring: Semiring, moves: Moves, x: Floats, spare: Floats, states: int, state: int, uniform: float
+    semiring: Semiring,
+    lanes: Width,
+    moves: Moves,
+    x: Floats,
+    spare: Floats,
+    states: int,
+    state: int,
+    uniform: float,
 ) -> tuple[int, int]:
     silent = len(moves.pointers) - 1 - states
-    follow_arcs(semiring, moves, x, states, silent)
+    follow_arcs(semiring, lanes, moves, x, states, silent)
     entry, tags = states + silent + state, 0
     while entry >= states:
         first, end = np.int64(moves.pointers[entry - states]), np.int64(moves.pointers[entry - states + 1])
         terms = spare[: end - first]
         for k in range(end - first):
-            terms[k] = times(semiring, x[moves.sources[first + k]], moves.weights[first + k])
+            terms[k] = times(semiring, x[moves.sources[first + k]], cell(moves.weights, first + k))
         k, uniform = choose(semiring, terms, uniform)
         entry, tags = np.int64(moves.sources[first + k]), tags + moves.tags[first + k]  # type: ignore[assignment]
     return entry, tags
 
 
+@only_if(lambda semiring, lanes: is_max(semiring) and is_narrow(lanes))
 @inlined
-def _best_sources(lanes: Width, matrix: Floats, alpha: Floats) -> Floats:
-    """For each j, the first i with the largest alpha[i] + matrix[i, j]."""
-    best, sources = scale(MAX_SUM, alpha[0], load(lanes, line(matrix, 0), 0)), zeros(lanes)
-    for i in range(1, len(lanes)):
-        term = scale(MAX_SUM, alpha[i], load(lanes, line(matrix, i), 0))
-        best, sources = add(MAX_SUM, term, best), if_greater(term, best, float(i), sources)
-    return sources
+def _point_back(semiring: Semiring, lanes: Width, moves: Moves, alpha: Floats, pointers: Floats) -> None:
+    """Byte j of `pointers` is the first i with the largest alpha[i] A[i, j]."""
+    best, sources = nothing(semiring, lanes), zeros(lanes)
+    for i in range(len(lanes)):
+        term = scale(semiring, alpha[i], load(lanes, line(line(moves.dense, 0), i), 0))
+        best, sources = add(semiring, best, term), if_greater(term, best, float(i), sources)
+    store_bytes(pointers, sources)
 
 
 @inlined
-def _longest(bounds: Ints, first: int, group: int) -> int:
+def _longest(bounds: Ints, first: int, last: int) -> int:
     longest = 0
-    for s in range(first, first + group):
+    for s in range(first, last):
         longest = max(longest, length(bounds, s))
     return longest
 
@@ -389,8 +396,8 @@ def _pick(steps: Steps, t: int) -> int:
 
 @inlined
 def _total(semiring: Semiring, lanes: Width, starts: range, message: Floats) -> float:
-    total = load(lanes, message, 0)
-    for j in range(len(lanes), starts.stop, len(lanes)):
+    total = nothing(semiring, lanes)
+    for j in starts:
         total = add(semiring, total, load(lanes, message, j))
     return fold(semiring, total)
 
@@ -404,6 +411,7 @@ def _find(lanes: Width, starts: range, message: Floats, low: float, high: float)
     return place
 
 
+@only_if(lambda semiring, _: not is_max(semiring))
 @inlined
 def _normalise(semiring: Semiring, lanes: Width, starts: range, message: Floats, out: Floats) -> float:
     """out = message / total, as probabilities. Returns the total."""

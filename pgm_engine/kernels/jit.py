@@ -118,12 +118,14 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
         if hasattr(helper, "register"):  # it brings a compiled form of its own
             helper.register()
         else:
-            register_jitable(**_options(helper))(helper)
+            register_jitable(**options_of(helper))(helper)
     _registered.update(helpers)
 
-    dispatcher = numba.njit(function, nogil=True, **_options(function))
+    dispatcher = numba.njit(function, nogil=True, **options_of(function))
     with suppress(RuntimeError):  # no folder that the cache could use is writable
-        dispatcher._cache = Cache(function, json.dumps([_SOURCE_DIGEST, _options(function)], default=sorted))
+        dispatcher._cache = Cache(
+            function, json.dumps([_SOURCE_DIGEST, options_of(function)], default=sorted)
+        )
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
@@ -135,7 +137,8 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     return compiled
 
 
-def _options(function: object) -> dict[str, Any]:
+def options_of(function: object) -> dict[str, Any]:
+    """What Numba compiles a function with."""
     return _OPTIONS | getattr(function, "options", {})
 
 

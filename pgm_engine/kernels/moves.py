@@ -10,16 +10,19 @@ however many pairs of states its routes connect.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import borrowing
-from pgm_engine.kernels.semiring import Semiring, plus, times, to_probability, zero
-from pgm_engine.kernels.semiring_vectors import add, load_part, probabilities, product, scale
+from pgm_engine.kernels.machine import exp_below_one
+from pgm_engine.kernels.semiring import Semiring, is_max, plus, times, to_probability, zero
+from pgm_engine.kernels.semiring_vectors import add, nothing, probabilities, product, scale
 from pgm_engine.kernels.stack import Width, is_narrow, square
-from pgm_engine.kernels.vectors import inlined, line, load, store, zeros
+from pgm_engine.kernels.static import only_if
+from pgm_engine.kernels.vectors import cell, inlined, line, load, store
 
 
 class Moves(NamedTuple):
@@ -46,12 +49,6 @@ class Moves(NamedTuple):
 
 
 @inlined
-def vector_starts(lanes: Width, states: int) -> range:
-    """Where each of a message's vectors begins."""
-    return range(0, 1 if is_narrow(lanes) else states, len(lanes))
-
-
-@inlined
 def length(bounds: Ints, s: int) -> int:
     """The steps of sequence s."""
     return int(bounds[np.uint64(s + 1)] - bounds[np.uint64(s)])
@@ -62,7 +59,7 @@ def advance(
     semiring: Semiring,
     lanes: Width,
     moves: Moves,
-    states: int,
+    starts: range,
     before: Floats,
     after: Floats,
     bounds: Ints,
@@ -70,27 +67,36 @@ def advance(
 ) -> None:
     """after[k, j] = Σ_i before[k, i] A[i, j], for each sequence k of `bounds` that has a step n.
 
-    With arcs there is one sequence, and before[0] is x.
+    `starts` says where each vector of a row begins.
     """
-    starts = vector_starts(lanes, states)
-    if not is_narrow(lanes) and not len(moves.dense):
-        x, end = line(before, 0), states + len(moves.pointers) - 1
-        follow_arcs(semiring, moves, x, states, end - states)
-        for j in starts:
-            store(line(after, 0), j, load_part(semiring, lanes, x, end - states + j, end))
-        return
     for turn in starts:  # a panel comes into the cache once for all the sequences
         # Every other step takes them in reverse, to start with those that are still there.
-        j = moves.dense.shape[1] - len(lanes) - turn if n % 2 and not is_narrow(lanes) else turn
+        j = moves.dense.shape[1] - len(lanes) - turn if n & 1 and not is_narrow(lanes) else turn
         panel = line(moves.dense, j // len(lanes))
         for k in range(1 if is_narrow(lanes) else len(bounds) - 1):
-            if is_narrow(lanes) or n < length(bounds, k):
-                total = product(semiring, lanes, line(before, k), panel, 0)
-                for i in range(len(lanes), starts.stop, len(lanes)):
+            if len(lanes) == 1:
+                after[k, j] = _log_product(semiring, lanes, line(before, k), panel)
+            elif is_narrow(lanes) or n < length(bounds, k):
+                total = nothing(semiring, lanes)
+                for i in starts:
                     total = add(semiring, total, product(semiring, lanes, line(before, k), panel, i))
                 store(line(after, k), j, total)
 
 
+@only_if(lambda _, lanes: len(lanes) == 1)
+@borrowing
+def _log_product(semiring: Semiring, lanes: Width, logs: Floats, column: Floats) -> float:
+    """log Σ_i exp(logs[i] + column[i, 0]), with one logarithm for all the terms."""
+    largest, total = -np.inf, 0.0
+    for i in range(len(column)):
+        term = logs[i] + column[i, 0]
+        largest = term if term > largest else largest
+    for i in range(len(column)):
+        total += exp_below_one(logs[i] + column[i, 0] - largest)
+    return largest + math.log(total) if largest > -np.inf else largest
+
+
+@only_if(lambda semiring, _: not is_max(semiring))
 @borrowing
 def count_moves(
     semiring: Semiring,
@@ -106,28 +112,34 @@ def count_moves(
 
     `counts` is the flat form of `moves.dense`.
     """
-    block, nothing = square(lanes), zero(semiring) + zeros(lanes)
-    for j in vector_starts(lanes, states):
+    block = square(lanes)
+    for j in range(0, states, len(lanes)):
         for k in range(len(lanes)):
-            store(line(block, k), 0, load(lanes, line(after, k), j) if k < rows else nothing)
+            store(line(block, k), 0, load(lanes, line(after, k), j) if k < rows else nothing(semiring, lanes))
         panel = line(moves.dense, j // len(lanes))
         for i in range(states):
             pairs = product(semiring, lanes, before[:, i], block, 0)
             shares = probabilities(semiring, scale(semiring, load(lanes, line(panel, i), 0), pairs))
-            cell = j * len(panel) + i * len(lanes)
-            store(counts, cell, load(lanes, counts, cell) + shares)
+            at = j * len(panel) + i * len(lanes)
+            store(counts, at, load(lanes, counts, at) + shares)
 
 
-def follow_arcs(semiring: Semiring, moves: Moves, x: Floats, states: int, count: int) -> None:
+@only_if(lambda _, lanes: not is_narrow(lanes))
+@borrowing
+def follow_arcs(semiring: Semiring, lanes: Width, moves: Moves, x: Floats, states: int, count: int) -> None:
     """x[k] = Σ x[source] weight over the arcs into k, for the `count` entries after the first states."""
     for row in range(count):
         total = zero(semiring)
         for arc in range(moves.pointers[row], moves.pointers[row + 1]):
-            total = plus(semiring, total, times(semiring, x[moves.sources[arc]], moves.weights[arc]))
+            total = plus(semiring, total, times(semiring, x[moves.sources[arc]], cell(moves.weights, arc)))
         x[np.uint64(states + row)] = total
 
 
-def count_arcs(semiring: Semiring, moves: Moves, states: int, x: Floats, dx: Floats, counts: Floats) -> None:
+@only_if(lambda semiring, lanes: not is_max(semiring) and not is_narrow(lanes))
+@borrowing
+def count_arcs(
+    semiring: Semiring, lanes: Width, moves: Moves, states: int, x: Floats, dx: Floats, counts: Floats
+) -> None:
     """Add x[i] A[i, j] dx[j] to the count of every arc on the way from state i to state j.
 
     `counts` is (arcs,). Past the states, `dx` is work space for each entry's beta.

@@ -12,6 +12,8 @@ import math
 
 import numpy as np
 
+from pgm_engine.kernels.static import constant
+
 Semiring = tuple[int, ...]
 
 SUM_PRODUCT: Semiring = ()
@@ -29,18 +31,22 @@ SOUND = 1e-200
 """Beside a probability above this, what TINY stands for cannot matter."""
 
 
+@constant
 def is_linear(semiring: Semiring) -> bool:
     return len(semiring) == 0
 
 
+@constant
 def is_max(semiring: Semiring) -> bool:
     return len(semiring) == 2
 
 
+@constant
 def zero(semiring: Semiring) -> float:
     return 0.0 if is_linear(semiring) else -np.inf
 
 
+@constant
 def one(semiring: Semiring) -> float:
     return 1.0 if is_linear(semiring) else 0.0
 

@@ -8,7 +8,7 @@ Logarithms are summed one at a time, so under LOG_SUM a vector has one lane.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,11 @@ from pgm_engine.kernels.stack import WIDE, Width
 from pgm_engine.kernels.vectors import vector_type
 
 NOWHERE = 1 << 40
+
+
+def nothing(semiring: Semiring, lanes: Width) -> Floats:
+    """`zero` in each lane."""
+    return np.full(len(lanes), zero(semiring))
 
 
 def add(semiring: Semiring, u: Floats, v: Floats) -> Floats:
@@ -60,7 +65,7 @@ def first_between(vector: Floats, low: float, high: float) -> int:
 
 def load_part(semiring: Semiring, lanes: Width, row: Floats, at: int, end: int) -> Floats:
     """As `load`, with the semiring's zero for the cells from row[end] on, which are not read."""
-    vector, part = np.full(len(lanes), zero(semiring)), row[at : min(at + len(lanes), end)]
+    vector, part = nothing(semiring, lanes), row[at : min(at + len(lanes), end)]
     vector[: len(part)] = part
     return vector
 
@@ -97,9 +102,12 @@ def _register() -> None:
             self.size = vectors[0].size
             self.vector = ir.VectorType(double, self.size)
 
+        def nothing(self, _: Any, lanes: Any) -> Any:
+            return self.vector([zero(self.kinds[0])] * self.size)
+
         def add(self, _: Any, u: Any, v: Any) -> Any:
             if is_linear(self.kinds[0]):
-                return self.builder.fadd(u, v, flags=["contract"])
+                return self.builder.fadd(u, v, flags=["contract", "nsz"])
             return self.if_greater(u, v, u, v) if is_max(self.kinds[0]) else self._scalar(plus, u, v)
 
         def scale(self, _: Any, u: Any, v: Any) -> Any:
@@ -151,12 +159,16 @@ def _register() -> None:
             return builder.select(cgutils.is_null(builder, bits), long(NOWHERE), first)
 
         def load_part(self, _: Any, lanes: Any, row: Any, at: Any, end: Any) -> Any:
-            place, fill = self._address(2, row, at), self._spread(double(zero(self.kinds[0])))
-            return self._masked("load", self.vector, place, word(8), self._before(at, end), fill)
+            place, vector = self._address(2, row, at), cgutils.alloca_once(self.builder, self.vector)
+            for mask in self._masks(at, end):
+                loaded = self._masked("load", self.vector, place, word(8), mask, self.nothing(_, lanes))
+                self.builder.store(loaded, vector)
+            return self.builder.load(vector)
 
         def store_part(self, row: Any, at: Any, vector: Any) -> Any:
-            place, end = self._address(0, row, at), self._array(0, row).nitems
-            self._masked("store", ir.VoidType(), vector, place, word(8), self._before(at, end))
+            place = self._address(0, row, at)
+            for mask in self._masks(at, self._array(0, row).nitems):
+                self._masked("store", ir.VoidType(), vector, place, word(8), mask)
             return self.context.get_dummy_value()
 
         def store_bytes(self, row: Any, vector: Any) -> Any:
@@ -172,12 +184,19 @@ def _register() -> None:
             array = self._array(argument, value)
             return cgutils.get_item_pointer(self.context, self.builder, self.kinds[argument], array, [at])
 
-        def _before(self, at: Any, end: Any) -> Any:
+        def _masks(self, at: Any, end: Any) -> Iterator[Any]:
+            """The lanes before `end`, in one branch for a whole vector and one for a row's last."""
+            builder, every = self.builder, ir.VectorType(ir.IntType(1), self.size)([1] * self.size)
             if self.size < len(WIDE):  # such vectors are never padded
-                return ir.VectorType(ir.IntType(1), self.size)([1] * self.size)
-            lanes = ir.VectorType(word, self.size)(list(range(self.size)))
-            left = self.builder.trunc(self.builder.sub(end, at), word)
-            return self.builder.icmp_signed("<", lanes, self._spread(left))
+                yield every
+                return
+            left = builder.trunc(builder.sub(end, at), word)
+            with builder.if_else(builder.icmp_signed(">=", left, word(self.size))) as (whole, part):
+                with whole:
+                    yield every
+                with part:
+                    lanes = ir.VectorType(word, self.size)(list(range(self.size)))
+                    yield builder.icmp_signed("<", lanes, self._spread(left))
 
         def _masked(self, operation: str, result: Any, *arguments: Any) -> Any:
             kind = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -207,6 +226,7 @@ def _register() -> None:
         type_callable(function)(lambda _: typer)
         lower_builtin(function, types.VarArg(types.Any))(emit)
 
+    declare(nothing, lambda semiring, lanes: vector_of(len(lanes)))
     declare(add, lambda semiring, u, v: v)
     declare(scale, lambda semiring, u, v: v)
     declare(fold, lambda semiring, vector: types.float64)
@@ -220,5 +240,5 @@ def _register() -> None:
 
 
 _MEMORY = load_part, store_part, store_bytes
-for _function in add, scale, fold, product, probabilities, if_greater, first_between, *_MEMORY:
+for _function in nothing, add, scale, fold, product, probabilities, if_greater, first_between, *_MEMORY:
     _function.register = _register  # type: ignore[attr-defined]

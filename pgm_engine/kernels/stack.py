@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.kernels.static import constant
 
 Width = tuple[int, ...]
 """A tuple as long as the vectors."""
@@ -16,6 +17,7 @@ WIDE: Width = (0,) * 16
 """The vectors of a message of any length."""
 
 
+@constant
 def is_narrow(lanes: Width) -> bool:
     """Whether a message is known to fit in one vector."""
     return 1 < len(lanes) < len(WIDE)
