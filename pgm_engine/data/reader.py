@@ -370,7 +370,8 @@ class Reader:
         if self._lengths is None:
             return np.array(self._starts)
         lengths = np.asarray(self._lengths)
-        if lengths.ndim != 1 or lengths.dtype.kind not in "iuf" or (lengths < 0).any() or (lengths % 1).any():
+        whole = lengths.dtype.kind in "iu" or (lengths.dtype.kind == "f" and not (lengths % 1).any())
+        if lengths.ndim != 1 or not whole or (lengths < 0).any():
             raise DataError("lengths is a list of whole numbers, 0 or more")
         if lengths.sum(dtype=np.float64) != rows:
             raise DataError(
