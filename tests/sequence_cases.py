@@ -34,6 +34,11 @@ def blocks_of(rows):
         yield
 
 
+def narrow_vectors():
+    """Make the chain hold a few states in one vector, as it does for long data."""
+    return mock.patch("pgm_engine.engines.chain.transitions._NARROW_ROWS", 0)
+
+
 def random_rows(rng, style, shape):
     """Distributions along the last axis: "plain", with "zeros", or with zeros and "tiny" entries."""
     table = rng.random(shape) + 0.05

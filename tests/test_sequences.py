@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
-from sequence_cases import ENGINES, blocks_of
+from sequence_cases import ENGINES, blocks_of, narrow_vectors
 from sequence_oracle import log
 
 import pgm_engine as pgm
@@ -77,6 +77,12 @@ def test_probabilities_beyond_the_range_of_a_float(trap, block, engine):
         assert_allclose(fitted.model.cpds["state"].table[reached], expected, atol=1e-7)
     else:
         assert trap == "a rare move"  # two of its states emit alike, so the start is perturbed
+
+
+@pytest.mark.parametrize("trap", ["left to right", "an unreachable state", "a rare move"])
+def test_narrow_vectors_keep_their_range(trap):
+    with narrow_vectors():
+        test_probabilities_beyond_the_range_of_a_float(trap, 7, "hmm")
 
 
 @engines

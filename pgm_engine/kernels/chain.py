@@ -126,6 +126,7 @@ def sweep(
 
     `beliefs` (sequences, states) brings the alpha before the first row, or if fresh that row's prediction,
     and takes the last alpha. `log_scale` (sequences,) grows by the log of what has been divided out.
+    `space` comes from `work_space`.
     """
     states, bounds, stop = beliefs.shape[1], steps.bounds, stop_flag()
     starts = range(0, 1 if is_narrow(lanes) else states, len(lanes))
@@ -288,6 +289,7 @@ def follow(pointers: Ints, bounds: Ints, backward: bool, current: Ints, path: In
     """Retrace a sweep that left POINTERS (rows, states or more): path[t-1] = pointers[t, path[t]].
 
     `current` (sequences,) is the state of the first row visited, and takes that of the row past the last.
+    That means nothing if the sweep began there.
     """
     for s in range(len(current)):
         state = current[s]
@@ -357,7 +359,7 @@ def _retrace_arcs(
         first, end = np.int64(moves.pointers[entry - states]), np.int64(moves.pointers[entry - states + 1])
         terms = spare[: end - first]
         for k in range(end - first):
-            terms[k] = times(semiring, x[moves.sources[first + k]], cell(moves.weights, first + k))
+            terms[k] = times(semiring, x[moves.sources[first + k]], cell(moves.weights, int(first + k)))
         k, uniform = choose(semiring, terms, uniform)
         entry, tags = np.int64(moves.sources[first + k]), tags + moves.tags[first + k]  # type: ignore[assignment]
     return entry, tags

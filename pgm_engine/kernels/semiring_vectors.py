@@ -159,14 +159,14 @@ def _register() -> None:
             return builder.select(cgutils.is_null(builder, bits), long(NOWHERE), first)
 
         def load_part(self, _: Any, lanes: Any, row: Any, at: Any, end: Any) -> Any:
-            place, vector = self._address(2, row, at), cgutils.alloca_once(self.builder, self.vector)
+            place, vector = self._vector_at(2, row, at), cgutils.alloca_once(self.builder, self.vector)
             for mask in self._masks(at, end):
                 loaded = self._masked("load", self.vector, place, word(8), mask, self.nothing(_, lanes))
                 self.builder.store(loaded, vector)
             return self.builder.load(vector)
 
         def store_part(self, row: Any, at: Any, vector: Any) -> Any:
-            place = self._address(0, row, at)
+            place = self._vector_at(0, row, at)
             for mask in self._masks(at, self._array(0, row).nitems):
                 self._masked("store", ir.VoidType(), vector, place, word(8), mask)
             return self.context.get_dummy_value()
@@ -183,6 +183,9 @@ def _register() -> None:
         def _address(self, argument: int, value: Any, at: Any) -> Any:
             array = self._array(argument, value)
             return cgutils.get_item_pointer(self.context, self.builder, self.kinds[argument], array, [at])
+
+        def _vector_at(self, argument: int, value: Any, at: Any) -> Any:
+            return self.builder.bitcast(self._address(argument, value, at), self.vector.as_pointer())
 
         def _masks(self, at: Any, end: Any) -> Iterator[Any]:
             """The lanes before `end`, in one branch for a whole vector and one for a row's last."""
@@ -241,4 +244,4 @@ def _register() -> None:
 
 _MEMORY = load_part, store_part, store_bytes
 for _function in nothing, add, scale, fold, product, probabilities, if_greater, first_between, *_MEMORY:
-    _function.register = _register  # type: ignore[attr-defined]
+    _function.register = _register  # type: ignore[union-attr]

@@ -119,7 +119,7 @@ def vector_type() -> Any:
 
 
 for _function in load, store, zeros, cell, line:
-    _function.register = vector_type  # type: ignore[attr-defined]
+    _function.register = vector_type  # type: ignore[union-attr]
 
 
 @inlined
