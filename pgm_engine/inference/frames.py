@@ -32,7 +32,15 @@ def labelled(
             columns.update(
                 zip(node.data_columns, values[name].T.astype(int if whole else float), strict=True)
             )
-    return pd.DataFrame(columns, index=index, copy=False)
+    frame = pd.DataFrame(dict(enumerate(columns.values())), index=index, copy=False)
+    frame.columns = _header(tuple(columns)).view()
+    return frame
+
+
+@functools.lru_cache(maxsize=256)
+def _header(names: tuple[str, ...]) -> pd.Index:
+    """An index of text takes as long to make as the rest of a frame."""
+    return pd.Index(names)
 
 
 @functools.lru_cache(maxsize=256)

@@ -96,13 +96,12 @@ class Transitions:
         return (0,) * self.states if narrow else WIDE
 
     def moves(self, semiring: Semiring, backward: bool, lanes: Width = WIDE) -> Moves:
-        key = is_linear(semiring), 0 if self.arcs else len(lanes), backward
-        if key not in self._moves:
-            self._moves[key] = (
-                self._sparse(semiring, self.arcs, backward)
-                if self.arcs
-                else self._dense(semiring, backward, lanes)
+        kind = is_linear(semiring), 0 if self.arcs else len(lanes)
+        if (key := (*kind, backward)) not in self._moves:
+            made = (
+                [self._sparse(semiring, self.arcs, backward)] if self.arcs else self._dense(semiring, lanes)
             )
+            self._moves.update({(*kind, moves.backward): moves for moves in made})
         return self._moves[key]
 
     def blank_counts(self, lanes: Width) -> Floats:
@@ -131,19 +130,19 @@ class Transitions:
         shape = self.matrix.shape
         return counts.reshape(shape) if self._cells is None else sum_by(self._cells, counts, shape)
 
-    def _dense(self, semiring: Semiring, backward: bool, lanes: Width) -> Moves:
-        if backward:
-            ahead = self.moves(semiring, False, lanes)
-            return ahead._replace(dense=ahead.reverse, reverse=ahead.dense, backward=True)
+    def _dense(self, semiring: Semiring, lanes: Width) -> tuple[Moves, Moves]:
+        """Forwards and backwards."""
         assert self.matrix is not None
         side = _padded(self.states, lanes)
         matrix = np.full((side, side), zero(semiring))
         matrix[: self.states, : self.states] = in_semiring(semiring, self.matrix)
-        dense, reverse = (aligned_zeros(side // len(lanes), side, len(lanes)) for _ in range(2))
-        for panels, square in (dense, matrix), (reverse, matrix.T):
-            panels[:] = square.reshape(side, -1, len(lanes)).swapaxes(0, 1)
-        bound = _underflow_bound(self.matrix, 1)
-        return Moves(dense, reverse, _NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX, False, bound)
+        panels = aligned_zeros(2, side // len(lanes), side, len(lanes))
+        for k, square in enumerate((matrix, matrix.T)):
+            panels[k] = square.reshape(side, -1, len(lanes)).swapaxes(0, 1)
+        no_arcs, bound = (_NO_INDEX, _NO_INDEX, np.empty(0), _NO_INDEX), _underflow_bound(self.matrix, 1)
+        return Moves(panels[0], panels[1], *no_arcs, False, bound), Moves(
+            panels[1], panels[0], *no_arcs, True, bound
+        )
 
     def _sparse(self, semiring: Semiring, arcs: Arcs, backward: bool) -> Moves:
         states, entries = arcs.states, 2 * arcs.states + arcs.silent
