@@ -175,19 +175,16 @@ class Run:
 
         def outward(backward: bool, current: Ints, draw: int) -> None:
             moves = self.chain.transitions.moves(self.semiring, backward, self.lanes)
-            space = work_space(moves, self.chain.states)
+            chain, space = (self.semiring, self.lanes, moves), work_space(moves, self.chain.states)
             for k, block in enumerate(self.right if backward else self.left[::-1]):
                 rows, (table, picks, _) = block.rows, self.weights(block, False)
-                swept = (
-                    self.semiring,
-                    self.lanes,
-                    moves,
-                    Steps(table, picks, block.bounds, backward and not k),
-                )
+                steps = Steps(table, picks, block.bounds, fresh=backward and not k)
                 before = predictions[rows.start - self.first : rows.stop - self.first]
                 chances = _NONE if uniforms is None else uniforms[draw, rows]
                 tags = np.zeros(block.size if len(routes) else 0, dtype=np.int32)
-                trace.sized(self.work)(*swept, current, before, chances, paths[draw, rows], tags, space)
+                trace.sized(self.work)(
+                    *chain, steps, current, before, chances, paths[draw, rows], tags, space
+                )
                 if len(routes):  # retracing the forward sweep finds the route into the row after
                     routes[rows.start + (not backward) : rows.stop + (not backward)] |= tags
 
@@ -244,10 +241,8 @@ class Sweep:
         moves = run.chain.transitions.moves(run.semiring, self.backward, run.lanes)
         if not run.attempt.strict:
             moves = moves._replace(underflow_bound=0.0, floor=run.attempt.floor)
-        steps, record = (
-            Steps(weights.table, weights.picks, bounds, self.fresh),
-            Record(mode, out, *self.counting),
-        )
+        steps = Steps(weights.table, weights.picks, bounds, self.fresh)
+        record = Record(mode, out, *self.counting)
         space = work_space(moves, run.chain.states)
         if not sweep.sized(run.work)(
             run.semiring, run.lanes, moves, steps, self.beliefs, self.log_scale, record, space

@@ -113,11 +113,11 @@ class Transitions:
         """(size,) the total of what the two sweeps counted."""
         if self.arcs is None:
             side = _padded(self.states, lanes)
-            ahead, back = (
-                x.reshape(-1, side, len(lanes)).swapaxes(0, 1).reshape(side, side)
-                for x in (forward, backward)
+            square = (
+                backward.reshape(-1, side, len(lanes)).swapaxes(1, 2).copy().reshape(side, -1, len(lanes))
             )
-            return (ahead + back.T)[: self.states, : self.states].ravel()
+            square += forward.reshape(-1, side, len(lanes)).swapaxes(0, 1)
+            return square.reshape(side, side)[: self.states, : self.states].ravel()
         total = np.zeros(self.size)
         for direction, order in list(self._orders.items()):
             total[order] += backward if direction else forward

@@ -81,6 +81,7 @@ class Footprint(NamedTuple):
         if load.counts:
             held, task = held + 32 * self.counts, task + 24 * self.counts
             if flat:
+                task += 8 * self.counts  # the sweeps' counts are taken out of their panels
                 held += min(load.steps, max(load.longest, BATCH_CELLS // width)) * (9 * width + 48)
             else:
                 task += 9 * max(load.longest, block) * belief
