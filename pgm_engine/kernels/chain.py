@@ -25,6 +25,7 @@ from pgm_engine.kernels.moves import (
     length,
 )
 from pgm_engine.kernels.semiring import (
+    MAX_SUM,
     SOUND,
     SUM_PRODUCT,
     TINY,
@@ -259,7 +260,7 @@ def trace(
                     continue
                 t, state = _row(bounds, s, n, not moves.backward), current[np.uint64(s)]
                 if n > 0 or not steps.fresh:
-                    emission = line(steps.emissions, _pick(steps, t))
+                    emission, largest = line(steps.emissions, _pick(steps, t)), nothing(MAX_SUM, lanes)
                     for j in starts:
                         prior = load_part(semiring, lanes, line(predictions, t), j, states)
                         term = scale(semiring, prior, load_part(semiring, lanes, emission, j, states))
@@ -267,6 +268,7 @@ def trace(
                             into = line(line(moves.reverse, j // len(lanes)), state)
                             term = scale(semiring, term, load(lanes, into, 0))
                         store(terms, j, term)
+                        largest = add(MAX_SUM, largest, term)
                     uniform = 0.0 if is_max(semiring) else uniforms[t]
                     if not len(moves.dense):
                         spare = line(line(space, 1), 0)
@@ -276,7 +278,7 @@ def trace(
                         if len(routes):
                             routes[t] = tags
                     elif is_max(semiring):
-                        best = _total(semiring, lanes, starts, terms)
+                        best = fold(MAX_SUM, largest)
                         state = min(_find(lanes, starts, terms, best, np.inf), states - 1)
                     else:
                         state = choose(semiring, terms[:states], uniform)[0]
