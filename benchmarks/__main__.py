@@ -19,6 +19,7 @@ SUITES = [
     "hierarchy",
     "formats",
     "analysis",
+    "structure",
     "approximate",
     "noisy",
     "decisions",

@@ -59,6 +59,22 @@ class Kernel(Generic[P, R]):
         _allowance -= work
         return _interpreted(self.python)
 
+    @property
+    def loaded(self) -> bool:
+        """Whether calls now take the compiled form."""
+        return self._compiled is not None
+
+    def address(self, *args: P.args, **_: P.kwargs) -> int:
+        """That of its machine code for arguments of these types, or 0 if Numba is off. See `by_address`."""
+        dispatcher: Any = self._compiled or aside(self._compile)
+        if not hasattr(dispatcher, "overloads"):
+            return 0
+        types = tuple(map(dispatcher.typeof_pyval, args))
+        if types not in dispatcher.overloads:
+            dispatcher.compile(types)
+        result = dispatcher.overloads[types]
+        return int(result.library.get_pointer_to_function(result.fndesc.mangled_name))
+
     def _compile(self) -> Callable[P, R]:
         global _allowance
         with _lock:
@@ -86,12 +102,6 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """As `borrowing`, for the body of a hot loop, which must not pay for a call either."""
     function.options = {"_nrt": False, "forceinline": True}  # type: ignore[attr-defined]
-    return function
-
-
-def short_vectors(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a kernel whose loops unroll completely, so that only LLVM's SLP pass can vectorise them."""
-    function.slp = True  # type: ignore[attr-defined]
     return function
 
 
@@ -130,29 +140,27 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
         if hasattr(helper, "register"):  # it brings a compiled form of its own
             helper.register()
         else:
-            register_jitable(**_options(helper))(helper)
+            register_jitable(**options_of(helper))(helper)
     _registered.update(helpers)
 
-    dispatcher = numba.njit(function, nogil=True, **_options(function))
+    dispatcher = numba.njit(function, nogil=True, **options_of(function))
     with suppress(RuntimeError):  # no folder that the cache could use is writable
-        dispatcher._cache = Cache(function, json.dumps([_SOURCE_DIGEST, _options(function)], default=sorted))
+        dispatcher._cache = Cache(
+            function, json.dumps([_SOURCE_DIGEST, options_of(function)], default=sorted)
+        )
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
         with _lock, working("Compiling fast code, which is kept for next time"):
-            usual = numba.config.SLP_VECTORIZE
-            numba.config.SLP_VECTORIZE = usual or getattr(function, "slp", False)
-            try:
-                return compile_signature(signature)
-            finally:
-                numba.config.SLP_VECTORIZE = usual
+            return compile_signature(signature)
 
     dispatcher.compile = lambda signature: aside(announced, signature)
     compiled: Callable[P, R] = dispatcher
     return compiled
 
 
-def _options(function: object) -> dict[str, Any]:
+def options_of(function: object) -> dict[str, Any]:
+    """What Numba compiles a function with."""
     return _OPTIONS | getattr(function, "options", {})
 
 

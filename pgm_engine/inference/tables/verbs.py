@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_engine.arrays import Flags, Floats
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.data.reader import SLAB_CELLS, Reader, Reading
+from pgm_engine.data.reader import SLAB_CELLS, ExperimentReading, Reader, Reading
 from pgm_engine.data.source import Data, is_dask
 from pgm_engine.errors import Argument, DataError, ImpossibleEvidenceError, one_of
 from pgm_engine.inference.dynamic.choice import require_engine
@@ -29,14 +29,14 @@ from pgm_engine.resources import require_memory
 Impossible = Literal["raise", "blank"]
 
 
-@takes(Reading)
+@takes(ExperimentReading)
 def score(
     model: Model,
     data: Data,
     *,
     engine: str = "auto",
     memory_limit: float | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ExperimentReading],
 ) -> Floats:
     """The log-probability of each row, or of each sequence. Missing values are summed out.
 
@@ -68,7 +68,7 @@ def score(
         verb = partial(score, engine=engine, memory_limit=memory_limit)
         return cast(Floats, answer(verb, model, data, reading))
     if model.sequential:
-        return score_sequences(model, data, engine=engine, memory_limit=memory_limit, **reading)
+        return score_sequences(model, data, engine, memory_limit, reading)
     factors = network_factors(model)
     reader = Reader(data, model.nodes, reading)
     memory_limit = _beside_result(model, reader, 8, 0, memory_limit)
