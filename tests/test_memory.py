@@ -352,20 +352,24 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
     if verb in SLICING:  # only a low limit reaches their wide kernels
         pgm.query(linked(4, 12), memory_limit=4e5), pgm.mpe(linked(4, 12), memory_limit=4e5)
         pgm.sample(linked(4, 12), 1, evidence={"z0_5": 0}, memory_limit=4e5)
-    limit, refusals = 1e6, 0
+    # Each link of a noisy node is a node of the plan, and the search for slices holds several descriptions.
+    nodes = model.nodes.values() if verb is pgm.query else ()
+    links = sum(len(node.parents) for node in nodes if node.cpd.type.startswith("noisy"))
+    limit, refusals, slack = 1e6, 0, SLACK + 10_000 * links
     while True:
         model = pickle.loads(saved)
         vars(sweeps._per_thread).clear()
         tracemalloc.start()
         try:
-            read_all(verb(model, *arguments, **options, memory_limit=limit))
+            with pgm.time_limit(0.2 if verb in SLICING else 3600):  # slices would fit almost any limit
+                read_all(verb(model, *arguments, **options, memory_limit=limit))
             break
         except pgm.TooLargeError:
             refusals += 1
         finally:
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            assert peak <= limit + SLACK, (
+            assert peak <= limit + slack, (
                 f"{peak / 1e6:.1f} MB at a limit of {limit / 1e6:.1f}, {refusals} refusals"
             )
         limit *= 1.3

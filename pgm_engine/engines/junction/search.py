@@ -26,8 +26,8 @@ _ROOMY = 128 << 20
 """Beyond this many bytes, to recompute messages takes less time than to find memory for them."""
 _LEANER = 0.7
 """The share of the memory to which that must bring a plan."""
-_COSTLIEST = 300
-"""How many steps are looked at to choose a variable."""
+_COSTLIEST, _LARGEST = 200, 16
+"""How many steps are looked at to choose a variable, and from how many messages it may come."""
 
 
 class Limits(NamedTuple):
@@ -122,7 +122,8 @@ class _Steps:
         """
         top = np.argsort(-step_cost(self.products, self.cells), kind="stable")[:_COSTLIEST]
         spared = self.shapes.summed.union(self.shapes.keep)
-        variables = sorted(frozenset[int]().union(*(self.kept[s] for s in top)) - spared)
+        largest = top[np.argsort(-self.cells[top], kind="stable")[:_LARGEST]]
+        variables = sorted(frozenset[int]().union(*(self.kept[s] for s in largest)) - spared)
         column, cards = {v: k for k, v in enumerate(variables)}, np.take(self.shapes.cards, variables)
         # (top, variables) what slicing each would divide the step's products by, and its cells.
         joined, kept = np.ones((2, len(top), len(variables)))
