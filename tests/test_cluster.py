@@ -331,7 +331,7 @@ def tasks_run(client):
 
 
 def test_a_wide_model_s_slices_run_on_the_workers(address, tmp_path, capsys):
-    pgm.save(clique([4] * 10), path := tmp_path / "clique.uai")
+    pgm.save(clique([4] * 11), path := tmp_path / "clique.uai")
     net = pgm.load(path)
     here = pgm.query(net, memory_limit=2e6).to_dict()
     with Client(address) as client:

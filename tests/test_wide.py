@@ -135,9 +135,9 @@ def test_a_strongly_coupled_grid_needs_no_logarithms(logarithms):
 
 
 def test_less_memory_costs_time_and_not_the_answer():
-    whole, best = flat(pgm.query(clique([4] * 10))), pgm.mpe(clique([4] * 10))
+    whole, best = flat(pgm.query(clique([4] * 11))), pgm.mpe(clique([4] * 11))
     for limit in (3e6, 1e6):
-        assert_allclose(flat(pgm.query(net := clique([4] * 10), memory_limit=limit)), whole, rtol=1e-12)
+        assert_allclose(flat(pgm.query(net := clique([4] * 11), memory_limit=limit)), whole, rtol=1e-12)
         assert pgm.mpe(net, memory_limit=limit).assignment == best.assignment
 
 
@@ -182,7 +182,7 @@ def test_a_job_of_hours_is_refused_with_its_cost_and_can_be_allowed(tmp_path, ca
     with pytest.raises(
         pgm.TooLargeError, match=r"about [\d.e+]+ (days|years) on one core, .* 1 h.*time_limit"
     ):
-        pgm.query(clique([2] * 52))
+        pgm.query(clique([2] * 64))
     with pgm.time_limit(1e-4):
         with pytest.raises(pgm.TooLargeError, match="the limit is 100 us"):
             pgm.query(net := clique([2] * 18))
