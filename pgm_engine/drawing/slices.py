@@ -77,23 +77,30 @@ def slices(request: Request) -> Canvas:
 
 def _case(request: Request, model: DynamicNetwork, steps: int) -> Mapping[str, Any] | None:
     """The findings, and with them that the sequence did not end before the last step drawn."""
-    if request.case is None or not (node := model.ending):
+    if request.case is None or not model.ending:
         return request.case
+    return {**request.case, "evidence": {**not_ended(model, steps), **(request.case["evidence"] or {})}}
+
+
+def not_ended(model: DynamicNetwork, steps: int) -> dict[str, str | list[str]]:
+    """The evidence on the unrolled model that the sequence reaches its last step."""
+    if not (node := model.ending):
+        return {}
     going = [label for label in node.states if label != node.ends]
-    alive = {f"{node.name}@{step}": going if len(going) > 1 else going[0] for step in range(steps - 1)}
-    return {**request.case, "evidence": {**alive, **(request.case["evidence"] or {})}}
+    return {f"{node.name}@{step}": going if len(going) > 1 else going[0] for step in range(steps - 1)}
 
 
 def _size(node: Node, with_posterior: bool) -> tuple[float, float]:
     """A generous guess, since only Graphviz knows the font."""
     title = lines(node.title)
-    width, height = max(map(_width, title)) + 24, 13.0 * len(title) + 13
+    width, height = max(map(text_width, title)) + 24, 13.0 * len(title) + 13
     if with_posterior:
         labels = node.states or node.columns or ("",)
-        width = max(width + 24, max(_width(one_line(label, 24)) for label in labels) + 100)
+        width = max(width + 24, max(text_width(one_line(label, 24)) for label in labels) + 100)
         height += 10 * min(len(labels), MOST_BARS)
     return (width, height) if node.discrete else (1.2 * width, (1 + 0.3 * with_posterior) * height)
 
 
-def _width(line: str) -> float:
+def text_width(line: str) -> float:
+    """Roughly, at 11 points."""
     return sum(11.5 if ord(c) > 0x2E7F or c in "MWmw@" else 8 if c.isupper() else 5.7 for c in line)
