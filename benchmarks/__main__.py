@@ -21,6 +21,7 @@ SUITES = [
     "noisy",
     "decisions",
     "classifiers",
+    "explore",
     "shell",
     "growth",
     "cluster",

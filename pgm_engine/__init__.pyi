@@ -9,6 +9,7 @@ from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import ModelError as ModelError
 from .errors import PGMError as PGMError
 from .errors import TooLargeError as TooLargeError
+from .explore.app import explore_app as explore_app
 from .formats import load as load
 from .formats import save as save
 from .formats.examples import example as example

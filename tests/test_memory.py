@@ -344,4 +344,5 @@ def test_every_verb_with_a_limit_is_among_the_jobs():
         and {"memory_limit", "options"} & inspect.signature(function).parameters.keys()
     }
     builders = {"blank_hmm", "factorial_hmm", "left_to_right_hmm", "draw"}  # their options are not a job's
-    assert limited - {case.values[0].__name__ for case in JOBS} == builders | {"compare_states"}
+    others = {"compare_states", "explore_app"}  # they hand the limit on to other verbs
+    assert limited - {case.values[0].__name__ for case in JOBS} == builders | others

@@ -14,6 +14,7 @@ COMMANDS = [
     ("convert", "Models", "convert"),
     ("schema", "Models", "schema"),
     ("draw", "Models", "draw"),
+    ("explore", "Models", "explore"),
     ("queries", "Questions about one case", "query joint mpe"),
     ("analysis", "Questions about one case", "top-explanations marginal-map"),
     ("analysis", "Why, what next and how robust", "explain value-of-information sensitivity"),

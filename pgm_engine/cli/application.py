@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Annotated
 
@@ -20,7 +21,8 @@ def run(arguments: list[str]) -> None:
     """Run one command, and exit. A refusal is printed without a traceback."""
     prepare_streams()
     try:
-        with one_off():
+        # A server answers many times, so it should load its kernels before the first click.
+        with nullcontext() if "explore" in arguments else one_off():
             _application(arguments[0] if arguments else "")(arguments, prog_name="pgm")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

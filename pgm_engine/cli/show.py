@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note, plain, print_table
-from pgm_engine.cpds.frames import parameter_frame
 from pgm_engine.data.labels import Matcher
 from pgm_engine.documents.nesting import Axis
 from pgm_engine.drawing.style import counted
-from pgm_engine.drawing.tables import cpd_cells, node_caption
-from pgm_engine.errors import listing
+from pgm_engine.drawing.tables import Tables, cpd_cells, factor_tables, node_tables
 from pgm_engine.model import Node
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    Tables = Iterator[tuple[str, pd.DataFrame | None]]
 
 _MOST_ROWS = 400
 """A model whose tables have more is listed, with a line for each node."""
@@ -47,9 +39,9 @@ def show(
     if model.kind == "hierarchical":
         tables = _machine_tables(model, chosen)
     elif model.kind == "markov":
-        tables = _factor_tables(model, set(chosen))
+        tables = factor_tables(model, set(chosen))
     elif names or sum(_rows(node) + 3 for node in parts.values()) <= _MOST_ROWS:
-        tables = (table for name in chosen for table in _node_tables(parts[name]))
+        tables = (table for name in chosen for table in node_tables(parts[name]))
     else:
         print_table([["node", "takes", "parents"], *map(_outline, parts.values())])
         note(f"{counted(len(parts), 'node')}. For the numbers, name some: pgm show MODEL {chosen[-1]}")
@@ -80,12 +72,6 @@ def _outline(node: Node) -> list[str]:
     return [title, takes, ", ".join(node.parents[:6]) + ", ..." * (len(node.parents) > 6)]
 
 
-def _node_tables(node: Node) -> Tables:
-    yield node_caption(node), node.to_frame() if node.cpd.parameters else None
-    if node.initial and node.initial.parameters:
-        yield node_caption(node, initial=True), node.to_frame(initial=True)
-
-
 def _machine_tables(model: Any, names: list[str]) -> Tables:
     for p in model.parameter_sets():
         if p.owner in names or p.owner not in model.machines:  # an observation with ties serves all machines
@@ -95,11 +81,3 @@ def _machine_tables(model: Any, names: list[str]) -> Tables:
                 p.key + ", still to be learned" * (not known),
                 p.given.frame(parents, p.own) if known else None,
             )
-
-
-def _factor_tables(model: Any, names: set[str]) -> Tables:
-    for scope, table in model.factors:
-        if scope and names.intersection(scope):
-            *parents, own = (Axis(name, model.states[name]) for name in scope)
-            frame = parameter_frame(own.name, parents, [(own.labels, table)])
-            yield f"factor of {listing(scope, 30)}", frame.rename_axis(columns=own.name)

@@ -23,7 +23,7 @@ _NOTEBOOK_SECONDS = 10
 _SMALLER = "Cut it down with the option 'around' or 'threshold', or write a .dot file."
 _INSTALL = (
     "Install it with `apt install graphviz`, `brew install graphviz`, `conda install graphviz` or "
-    "`winget install graphviz`, or write a .dot file, which needs nothing."
+    "`winget install graphviz`"
 )
 
 
@@ -50,10 +50,16 @@ def require_room(size: int) -> None:
         )
 
 
+def require_graphviz(job: str, otherwise: str = "") -> str:
+    """The path of `dot`."""
+    if not (program := shutil.which("dot")):
+        raise PGMError(f"{job} needs Graphviz, whose `dot` is not on the PATH. {_INSTALL}{otherwise}.")
+    return program
+
+
 def render(dot: pydot.Dot, kind: str, seconds: float = MAX_SECONDS) -> bytes:
     """Run Graphviz. pydot's own `create` has no time limit, and prints its failures."""
-    if not (program := shutil.which("dot")):
-        raise PGMError(f"a .{kind} picture needs Graphviz, whose `dot` is not on the PATH. {_INSTALL}")
+    program = require_graphviz(f"a .{kind} picture", ", or write a .dot file, which needs nothing")
     require_room(
         sum(len(graph.get_nodes()) + len(graph.get_edges()) for graph in (dot, *dot.get_subgraphs()))
     )

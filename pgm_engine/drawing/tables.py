@@ -6,12 +6,18 @@ import html
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from pgm_engine.cpds.frames import parameter_frame
 from pgm_engine.cpds.regression import Regression
+from pgm_engine.documents.nesting import Axis
 from pgm_engine.drawing.style import BLUE, one_line, percent
-from pgm_engine.model import Node
+from pgm_engine.errors import listing
+from pgm_engine.model import MarkovNetwork, Node
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Tables = Iterator[tuple[str, "pd.DataFrame | None"]]
+"""Each has a caption, and a frame unless it has no numbers."""
 
 MAX_ROWS = 60
 _CELL = "text-align:left;padding:2px 10px;vertical-align:middle"
@@ -82,3 +88,17 @@ def cpd_cells(frame: pd.DataFrame) -> Iterator[list[str]]:
     yield [*parents, *rule, *frame.columns]
     for labels, row in zip(frame.index, frame.to_numpy().tolist(), strict=True):
         yield [*(labels if len(parents) > 1 else [labels] * len(parents)), *rule, *(f"{x:.6g}" for x in row)]
+
+
+def node_tables(node: Node) -> Tables:
+    yield node_caption(node), node.to_frame() if node.cpd.parameters else None
+    if node.initial and node.initial.parameters:
+        yield node_caption(node, initial=True), node.to_frame(initial=True)
+
+
+def factor_tables(model: MarkovNetwork, names: set[str]) -> Tables:
+    for scope, table in model.factors:
+        if scope and names.intersection(scope):
+            *parents, own = (Axis(name, model.states[name]) for name in scope)
+            frame = parameter_frame(own.name, parents, [(own.labels, table)])
+            yield f"factor of {listing(scope, 30)}", frame.rename_axis(columns=own.name)

@@ -1,0 +1,37 @@
+// Calls to the server, which does all the inference.
+
+const GONE = "The server does not answer. Is pgm explore still running?";
+
+/** A route's reply. A refusal is a reply too, and has an `error`. An aborted call throws. */
+export async function ask(route, body, signal) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const reply = await fetch(`api/${route}`, { ...(body && post), signal })
+    .then((response) => response.json())
+    .catch(() => ({ error: GONE }));
+  signal?.throwIfAborted();
+  return reply;
+}
+
+/** Wraps a job so that each call aborts the one before. So a stale reply can never be shown. */
+export function latest(job) {
+  let controller;
+  return async (...given) => {
+    controller?.abort();
+    const { signal } = (controller = new AbortController());
+    try {
+      await job(signal, ...given);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+  };
+}
+
+/** A view's findings as a request's arguments, without those that are `unfit`. */
+export function caseOf({ findings, steps }, unfit) {
+  const kept = [...findings].filter(([name]) => !unfit.has(name));
+  const part = (set) => Object.fromEntries(kept.filter(([, f]) => f.set === set).map(([name, f]) => [name, f.value]));
+  return { evidence: part(false), do: part(true), steps };
+}
+
+/** An object keyed by users' names as a Map, in which a name such as "constructor" is like any other. */
+export const mapOf = (object) => new Map(Object.entries(object ?? {}));
