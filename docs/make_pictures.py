@@ -1,6 +1,6 @@
 """Make the pictures of the README and of docs/drawing.md, from the example models.
 
-Run it with Graphviz and the `plot` extra installed: python docs/make_pictures.py [FOLDER]
+Run it with Graphviz, Chromium and the `test` extra installed: python docs/make_pictures.py [FOLDER]
 """
 
 import sys
@@ -25,6 +25,22 @@ PICTURES = {
 }
 
 
+def screenshot(path: Path) -> None:
+    """Of `pgm explore`, just after a third finding."""
+    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    from browsing import chromium, resize, served, settle, visit
+    from PIL import Image
+
+    with served(pgm.example("asia")) as page, chromium() as driver:
+        resize(driver, 1100, 740)
+        driver.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
+        visit(driver, page + "#e.dysp=yes&e.smoke=no&target=lung&state=yes")
+        driver.find_element("css selector", "[aria-label=xray] [data-state='0']").click()
+        settle(driver)
+        driver.save_screenshot(path)
+    Image.open(path).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+
+
 def main(folder: Path) -> None:
     for name, (example, options) in PICTURES.items():
         picture = pgm.draw(pgm.example(example), **options)
@@ -43,6 +59,7 @@ def main(folder: Path) -> None:
     pgm.plot(pgm.fit(casino, rolls, fresh=True, restarts=5, seed=0), folder / "trace.svg")
     found = pgm.sensitivity(pgm.example("asia"), "lung", "yes", evidence={"xray": "yes"})
     pgm.tornado(found, folder / "tornado.svg", n=5)
+    screenshot(folder / "explore.png")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ Parts are addressed by number, so a user's text is only ever the content of a `t
 
     g.arc[data-parent][data-child]      places in `shown`
     g.node[data-node]                   a place in `shown`
-      g.heading
+      g.heading, and rect.box, its outline
       g.state[data-state]               a code; it holds .label, .track, .bar, .before and .value
       g.moments[data-column]            .label, .value, .track, .bar, .before, .low and .high
       g.entry                           where a number or a label is typed
@@ -77,7 +77,7 @@ def _monitor(node: Node, beyond: int) -> tuple[Element, complex]:
     width = round(2 * _PAD + max(body, *(1.2 * text_width(line) for line in title)))
 
     group = Element("g", {"class": f"node {node.role}"})
-    box = _add(group, "rect", "box", width=width, fill=WHITE, stroke=LINE)
+    ground = _add(group, "rect", width=width, fill=WHITE)
     heading, y = _add(group, "g", "heading"), _LINE * len(title) + 9
     _add(heading, "title", text=one_line(node.description or node.title, 300))
     fill = ROLES[node.role]["fillcolor"] if node.role in ROLES else tint(BLUE, 0.12)
@@ -107,9 +107,9 @@ def _monitor(node: Node, beyond: int) -> tuple[Element, complex]:
         words = f"+{beyond:,} not shown"
         _add(group, "text", "beyond", words, x=width / 2, y=y + 11, fill=MUTED, text_anchor="middle")
         y += _LINE
-    box.attrib |= {"height": str(y + 4), "rx": str(corner)} | (
-        {"stroke-dasharray": "4 3"} if node.hidden else {}
-    )
+    ground.attrib |= {"height": str(y + 4), "rx": str(corner)}
+    outline = {"fill": "none", "stroke": LINE, "stroke-dasharray": "4 3" if node.hidden else "none"}
+    _add(group, "rect", "box", "", **ground.attrib | outline)
     return group, complex(width, y + 4)
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -20,8 +22,8 @@ Arc = tuple[str, str]
 _SECONDS = 30
 _GAP = 22 + 40j
 _STEP_GAP = 64
-_WINDOW = 4 + 3j
-"""The proportions that a layout should fill."""
+_WINDOW = 900 + 700j
+"""The usual room for a picture."""
 _PINNED: Look = {"layout": "neato", "inputscale": 72, "splines": "true", "esep": "+6"}
 
 
@@ -35,17 +37,38 @@ class Placement:
 
 
 def in_layers(sizes: Points, arcs: Sequence[Arc]) -> Placement:
-    """Parents above their children or to their left, whichever fills a window better."""
-    look: Look = {"nodesep": 0.25, "ranksep": 0.5}
+    """Parents above their children. Another layout is taken only if it shows the boxes clearly larger."""
+    look: Look = {"nodesep": 0.2, "ranksep": 0.45}
     if len(arcs) > MOST_ROUTED:
-        return _place(sizes, arcs, {**look, "splines": "line", "nslimit": 4, "mclimit": 0.3})
-    # A long row of leaves is folded into three.
-    parents = {parent for parent, _ in arcs}
-    folded = {name: 1 + k % 3 for k, name in enumerate(name for name in sizes if name not in parents)}
-    trials = [("TB", {}), ("LR", {}), *[("TB", folded), ("LR", folded)] * (len(folded) > 12)]
-    layouts = [_place(sizes, arcs, {**look, "rankdir": way}, lengths=lengths) for way, lengths in trials]
-    reach = [max(each.size.real / _WINDOW.real, each.size.imag / _WINDOW.imag) for each in layouts]
-    return next(each for each, r in zip(layouts, reach, strict=True) if r <= 1.15 * min(reach))
+        layers = _place(sizes, arcs, {**look, "splines": "false", "nslimit": 1, "mclimit": 0.3})
+        return _place(sizes, arcs, _PINNED, _wrapped(sizes, layers.centres))
+    layers = _place(sizes, arcs, look)
+    trials = [(1.0, layers), (1.15, _place(sizes, arcs, {**look, "rankdir": "LR"}))]
+    if _shrinkage(layers) > 2:
+        trials.append((1.3, _place(sizes, arcs, _PINNED, _wrapped(sizes, layers.centres))))
+    return min(trials, key=lambda trial: trial[0] * _shrinkage(trial[1]))[1]
+
+
+def _shrinkage(placed: Placement) -> float:
+    return max(placed.size.real / _WINDOW.real, placed.size.imag / _WINDOW.imag, 1)
+
+
+def _wrapped(sizes: Points, centres: Points) -> Points:
+    """The same layers, with each long one dealt into several rows, so that the whole is about square."""
+    room = {name: size + _GAP + 10 for name, size in sizes.items()}
+    width = math.sqrt(2.2 * sum(size.real * size.imag for size in room.values()))
+    ordered = sorted(sizes, key=lambda name: (round(centres[name].imag), centres[name].real))
+    pins, top = dict[str, complex](), 0.0
+    for _, names in groupby(ordered, lambda name: round(centres[name].imag)):
+        layer = list(names)
+        count = min(math.ceil(sum(room[name].real for name in layer) / width), len(layer))
+        for row in (layer[k::count] for k in range(count)):
+            widths = np.array([room[name].real for name in row])
+            height = max(room[name].imag for name in row)
+            xs = widths.cumsum() - widths / 2 - widths.sum() / 2
+            pins |= {name: complex(x, top + height / 2) for name, x in zip(row, xs, strict=True)}
+            top += height
+    return pins
 
 
 def on_springs(sizes: Points, edges: Sequence[Arc]) -> Placement:
@@ -93,16 +116,15 @@ def _place(
     arcs: Sequence[Arc],
     look: Look,
     pins: Points | None = None,
-    lengths: Mapping[str, int] | None = None,
     directed: bool = True,
 ) -> Placement:
     canvas = Canvas(**look)
     for name, size in sizes.items():
-        pin = {"pos": f"{pins[name].real:.0f},{-pins[name].imag:.0f}!"} if pins else {}
+        pin: Look = {"pos": f"{pins[name].real:.0f},{-pins[name].imag:.0f}!"} if pins else {}
         canvas.node(name, width=size.real / 72, height=size.imag / 72, fixedsize="true", style="solid", **pin)
     for a, b in arcs:
         way = "forward" if directed else "none"
-        canvas.edge(a, b, dir=way, arrowsize=0.8, len=2.2, minlen=(lengths or {}).get(b, 1))
+        canvas.edge(a, b, dir=way, arrowsize=0.8, len=2.2)
     graph = json.loads(render(canvas.finish(), "json0", _SECONDS))
     left, bottom, right, top = map(float, graph["bb"].split(","))
 

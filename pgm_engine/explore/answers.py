@@ -21,7 +21,7 @@ def answers(case: Case, targets: list[str] | None = None) -> Json:
     asked = [node.name for node in nodes if node.role != "utility"]
     utilities = [node.name for node in nodes if node.role == "utility"]
     return {
-        "posteriors": _posteriors(case, asked) | {v: {"utility": _expected(case, v)} for v in utilities},
+        "posteriors": posteriors(case, asked) | {v: {"utility": _expected(case, v)} for v in utilities},
         "observed": findings.hard | dict.fromkeys(findings.values),
         "intervened": findings.do | dict.fromkeys(findings.set_values),
         "strategy": strategy
@@ -33,7 +33,7 @@ def answers(case: Case, targets: list[str] | None = None) -> Json:
     }
 
 
-def numbers(answer: Distribution | Moments) -> Json:
+def _numbers(answer: Distribution | Moments) -> Json:
     if isinstance(answer, Distribution):
         return {"probabilities": answer.probabilities.tolist()}
     variances = np.ravel(circular_spread(answer.variance) if answer.circular else answer.variance)
@@ -50,7 +50,7 @@ def finite(x: float) -> float | None:
     return x if math.isfinite(x) else None
 
 
-def _posteriors(case: Case, names: list[str]) -> Json:
+def posteriors(case: Case, names: list[str]) -> Json:
     """A target that depends on a missing input says so, and halving the list finds those that do not."""
     everything = len(names) == len(case.network.nodes)
     try:
@@ -59,10 +59,10 @@ def _posteriors(case: Case, names: list[str]) -> Json:
         if not names or error.column is None:
             raise
         if len(names) > 1:
-            return _posteriors(case, names[: len(names) // 2]) | _posteriors(case, names[len(names) // 2 :])
-        _posteriors(case, [])  # if the findings themselves need it, nothing can be said
+            return posteriors(case, names[: len(names) // 2]) | posteriors(case, names[len(names) // 2 :])
+        posteriors(case, [])  # if the findings themselves need it, nothing can be said
         return {names[0]: {"needs": error.column}}
-    return {name: numbers(posterior[name]) for name in names}
+    return {name: _numbers(posterior[name]) for name in names}
 
 
 def _expected(case: Case, name: str) -> float:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from itertools import islice
 
 from pgm_engine.errors import DataError, ModelError
-from pgm_engine.explore.answers import finite, numbers
+from pgm_engine.explore.answers import finite, posteriors
 from pgm_engine.explore.case import Case
 from pgm_engine.explore.version import Json, node_of
 from pgm_engine.inference.cases.influence import explain
 from pgm_engine.inference.cases.information import value_of_information
 from pgm_engine.inference.cases.queries import query
-from pgm_engine.inference.results import Distribution
 from pgm_engine.model import Node
 
 _MOST_RULES = 40
@@ -48,12 +49,14 @@ def next_observations(case: Case, target: str | None = None) -> Json:
     else:
         name = _open_target(case, target).name
         if not case.network.nodes[name].discrete:
-            raise DataError(f"observations are ranked for a target with states, and {name!r} is a number")
-        open_ = [n for n in case.network.nodes.values() if n.role == "chance" and not n.hidden]
+            raise DataError("observations are ranked only for a target that has states")
+        nodes = case.network.nodes
+        answered = posteriors(case, [v for v, node in nodes.items() if node.role == "chance"])
+        candidates = [v for v, x in answered.items() if "needs" not in x and not nodes[v].hidden]
         try:
-            values = value_of_information(case.model, name, candidates=[n.name for n in open_], **case.given)
+            values = value_of_information(case.model, name, candidates=candidates, **case.given)
         except ModelError:  # linked Gaussians cannot be weighed
-            discrete = [n.name for n in open_ if n.discrete]
+            discrete = [v for v in candidates if nodes[v].discrete]
             values = value_of_information(case.model, name, candidates=discrete, **case.given)
     return {"unit": values.name, "values": [[name, finite(x)] for name, x in values.items()]}
 
@@ -83,28 +86,39 @@ def _open_target(case: Case, target: str | None) -> Node:
 
 
 def _by_withdrawing(case: Case, node: Node, state: str | None) -> Json:
-    """A query for each finding. One that the others cannot do without has no figure."""
+    """As `explain`, by two queries for each finding. One that the others cannot do without has no figures."""
     if node.columns:
-        raise DataError(f"findings are weighed for a target with one value, and {node.name!r} has several")
-    now = query(case.model, node.name, **case.given)[node.name]
-    if isinstance(now, Distribution) and state is None:
-        state = now.most_probable
+        raise DataError("findings are weighed only for a target that has one value")
+    nodes = case.network.nodes
+    names = [name for name in case.findings.names if nodes[name].role == "chance"]
+    if node.discrete and state is None:
+        state = query(case.model, node.name, **case.given)[node.name].most_probable
 
-    def without(*names: str) -> float | None:
-        dropped = {key for name in names for key in (name, *case.network.nodes[name].columns)}
+    def without(withdrawn: Iterable[str]) -> tuple[float, float]:
+        """The target's probability or mean, and the log-probability of the findings that are left."""
+        dropped = {key for name in withdrawn for key in (name, *nodes[name].columns)}
         kept = {key: x for key, x in case.given["evidence"].items() if key not in dropped}
         try:
-            answer = query(case.model, node.name, **case.given | {"evidence": kept})[node.name]
+            posterior = query(
+                case.model, node.name, kept, do=case.given["do"], memory_limit=case.memory_limit
+            )
         except DataError:
-            return None
-        return finite(answer[state] if node.discrete else answer.mean)
+            if not dropped:
+                raise
+            return math.nan, math.nan
+        answer = posterior[node.name]
+        return float(answer[state] if node.discrete else answer.mean), posterior.log_evidence
 
-    names = [name for name in case.findings.names if case.network.nodes[name].role == "chance"]
-    value = now[state] if node.discrete else numbers(now)["mean"][0]
-    others = {name: without(name) for name in names}
-    moved = {name: 0 if x is None or value is None else abs(value - x) for name, x in others.items()}
+    (value, log_all), (prior, log_none) = without(()), without(names)
+    alone = {name: without(set(names) - {name})[1] - log_none for name in names}
     effects = [
-        {"name": name, "without": others[name], "conflict": None}
-        for name in sorted(names, key=lambda name: -moved[name])
+        {"name": name, "without": finite(x), "conflict": finite(alone[name] + log_rest - log_all)}
+        for name, (x, log_rest) in ((name, without([name])) for name in names)
     ]
-    return {"state": state, "value": value, "prior": without(*names), "conflict": None, "effects": effects}
+    return {
+        "state": state,
+        "value": finite(value),
+        "prior": finite(prior),
+        "conflict": finite(sum(alone.values()) - (log_all - log_none)),
+        "effects": effects,
+    }

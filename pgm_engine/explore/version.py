@@ -23,7 +23,7 @@ MOST_NODES = 1500
 """In one picture, if they are asked for."""
 _MOST_UNASKED = 400
 """A network with more nodes and arcs than this opens around one node."""
-_NEAREST = 20
+_NEAREST = 16
 
 
 class Version:
@@ -48,7 +48,7 @@ class Version:
             return 0
         if asked and asked > MOST_STEPS:
             raise TooLargeError(f"the page unrolls at most {MOST_STEPS} steps, not {asked:,}")
-        usual = max(1 + longest_lag(self.dynamic), 4 if len(self.dynamic.nodes) <= 3 else 3)
+        usual = max(1 + longest_lag(self.dynamic), min(4, max(2, 11 // len(self.dynamic.nodes))))
         return asked or min(usual, MOST_STEPS)
 
     def assumed(self, steps: int) -> Json:
@@ -68,8 +68,9 @@ class Version:
             around = max(shown, key=lambda name: min(degrees[name], _NEAREST // 2)) if large else None
         if around is not None:
             shown = _nearest(network, around, min(size or _NEAREST, MOST_NODES))
+        nameless = self.model.name in (None, "unknown")  # which is what BIF files say
         return {
-            "name": self.model.name or self.file_name,
+            "name": self.file_name if nameless else self.model.name,
             "file": self.file_name,
             "description": self.model.description,
             "kind": self.model.kind,
@@ -82,6 +83,8 @@ class Version:
 
 
 def node_of(network: Static, name: str | None) -> Node:
+    if name is None:
+        raise DataError("target is missing")
     if name not in network.nodes:
         raise DataError(unknown("variable", name, network.nodes))
     return network.nodes[name]

@@ -25,13 +25,3 @@ export function latest(job) {
     }
   };
 }
-
-/** A view's findings as a request's arguments, without those that are `unfit`. */
-export function caseOf({ findings, steps }, unfit) {
-  const kept = [...findings].filter(([name]) => !unfit.has(name));
-  const part = (set) => Object.fromEntries(kept.filter(([, f]) => f.set === set).map(([name, f]) => [name, f.value]));
-  return { evidence: part(false), do: part(true), steps };
-}
-
-/** An object keyed by users' names as a Map, in which a name such as "constructor" is like any other. */
-export const mapOf = (object) => new Map(Object.entries(object ?? {}));

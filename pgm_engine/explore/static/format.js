@@ -16,3 +16,6 @@ export function number(x, figures = 4) {
 export const signed = (x, figures) => (x > 0 ? "+" : "") + number(x, figures);
 
 export const listed = (words) => new Intl.ListFormat("en").format(words);
+
+/** The server's messages are written to follow a colon. */
+export const sentence = (message) => message[0].toUpperCase() + message.slice(1).replace(/(?<![.?])$/, ".");

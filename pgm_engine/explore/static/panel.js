@@ -101,6 +101,7 @@ function showTarget({ view, picture, answer }, act) {
     const attributes = { "aria-pressed": `${label === explained}`, title: "Explain this state" };
     return meter(label, 0, p, percent(p), () => act.change({ state: label }), attributes);
   };
+  const given = answer.observed.has(node.name) || answer.intervened.has(node.name);
   const close = { onclick: () => act.target(undefined), "data-key": "close" };
   show(
     byId("target"),
@@ -110,6 +111,7 @@ function showTarget({ view, picture, answer }, act) {
     probabilities && make("ul", {}, probabilities.map(state)),
     text?.map((words, k) => paragraph(node.columns[k] && `${node.columns[k]}: `, make("b", {}, words))),
     utility !== undefined && paragraph("Expected utility ", make("b", {}, number(utility, 6))),
+    given && node.role === "chance" && remark("Withdraw its own finding to see what the others say about it."),
     picture.nodes.size > 20 && picture.around !== node.name &&
       make("p.buttons", {}, button("Show the nodes nearest to it", () => act.change({ around: node.name, size: undefined }))),
   );

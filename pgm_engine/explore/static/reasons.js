@@ -2,7 +2,7 @@
 
 import { ask, latest } from "./api.js";
 import { byId, fill, make, meter, paragraph, remark, table } from "./dom.js";
-import { number, percent, signed } from "./format.js";
+import { number, percent, sentence, signed } from "./format.js";
 import { explainedState, findingText } from "./panel.js";
 
 const MOST_SUGGESTIONS = 6;
@@ -25,7 +25,7 @@ function section(id, route, render) {
     element.setAttribute("aria-busy", true);
     shown = { target: request.target, key: "partly" };
     const reply = await ask(route, request, signal);
-    fill(body, title, reply.error ? remark(`No answer: ${reply.error}`) : render(reply, page, act).flat());
+    fill(body, title, reply.error ? remark(sentence(reply.error)) : render(reply, page, act).flat());
     shown.key = reply.version && key;
     element.setAttribute("aria-busy", false);
   });
@@ -69,14 +69,14 @@ function renderWhy({ state, value, prior, conflict, effects }, page, act) {
   const subject = state === null ? "The mean" : ["The chance of ", make("b", {}, state)];
   return [
     paragraph(subject, ...(prior === null ? [" is "] : [" went from ", strong(prior), " to "]), strong(value), "."),
-    remark(`What each finding adds to the others${state === null ? "" : ", in points"}:`),
+    remark(`${state === null ? "What" : "The points that"} each finding adds, given the rest:`),
     make("ul", {}, effects.map(row).sort((a, b) => b[0] - a[0]).map(([, element]) => element)),
     effects.length > 1 && renderConflict(conflict, effects, page),
   ];
 }
 
 function renderConflict(conflict, effects, page) {
-  if (conflict === null) return remark("Conflict between findings is not measured for this target and these findings.");
+  if (conflict === null) return remark("Conflict cannot be measured, as some findings need others.");
   if (conflict < LEAST_CONFLICT) return remark("The findings do not conflict.");
   const odd = effects.reduce((a, b) => (b.conflict > a.conflict ? b : a));
   return make(

@@ -2,6 +2,7 @@
 
 const [LEAST_SCALE, MOST_SCALE, MOST_FITTED, LEGIBLE] = [0.01, 4, 1.4, 0.9];
 const DRAG_PIXELS = 5;
+const TOOLS_PIXELS = 40; // the buttons along the bottom
 
 export class Viewport {
   /** (x, y) is the point of the picture that lies in the middle of the frame. */
@@ -25,8 +26,9 @@ export class Viewport {
 
   fit() {
     const { x, y, width, height } = this.whole;
-    const scale = Math.min(this.frame.clientWidth / width, this.frame.clientHeight / height, MOST_FITTED);
-    this.go({ x: x + width / 2, y: y + height / 2, scale: scale || 1, fitted: true });
+    const room = Math.min(this.frame.clientWidth / width, (this.frame.clientHeight - TOOLS_PIXELS) / height);
+    const scale = Math.min(Math.max(room, LEAST_SCALE), MOST_FITTED);
+    this.go({ x: x + width / 2, y: y + (height + TOOLS_PIXELS / scale) / 2, scale, fitted: true });
   }
 
   /** The point under the pointer stays there. */
