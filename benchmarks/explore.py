@@ -19,7 +19,7 @@ _FINDINGS, _ROUNDS = 10, 2
 # A message that is posted in an animation frame arrives once that frame's style, layout and paint are done.
 _CLICK = """
 const [title, code, pause, done] = arguments;
-const node = [...document.querySelectorAll(".node")].find((each) => each.getAttribute("aria-label") === title);
+const node = [...document.querySelectorAll(".node")].find((x) => x.getAttribute("aria-label") === title);
 let start;
 const observer = new MutationObserver(() => {
   observer.disconnect();

@@ -8,6 +8,14 @@ import pgm_engine as pgm
 from pgm_engine.explore.server import address, listen, server
 
 MISSING = [name for name in ("dot", "chromium", "chromedriver") if not shutil.which(name)]
+AWKWARD = [
+    "=1+1",
+    "<script>alert(1)</script>",
+    "a&b=c#d %41+",
+    "\"naïve\" '雨', 🌧",
+    "two\nlines",
+    "__proto__",
+]
 _FLAGS = [
     "--headless=new",
     "--no-sandbox",  # which root needs. It opens only pages that these helpers serve
@@ -74,3 +82,13 @@ def visit(driver, page):
     driver.get("about:blank")
     driver.get(page)
     settle(driver)
+
+
+def awkward_model():
+    """A chain whose names, states and descriptions are all `AWKWARD`."""
+    size, nodes = len(AWKWARD), {}
+    rows = [[(1 + 2 * (i == j)) / (size + 2) for j in range(size)] for i in range(size)]
+    for k, name in enumerate(AWKWARD):
+        numbers = {"parents": [AWKWARD[k - 1]], "table": rows} if k else {"table": rows[0]}
+        nodes[name] = {"states": AWKWARD, "description": AWKWARD[1], **numbers}
+    return pgm.Network(nodes, name=AWKWARD[1], description=AWKWARD[1])

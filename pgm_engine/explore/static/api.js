@@ -4,7 +4,11 @@ const GONE = "The server does not answer. Is pgm explore still running?";
 
 /** A route's reply. A refusal is a reply too, and has an `error`. An aborted call throws. */
 export async function ask(route, body, signal) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const post = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const reply = await fetch(`api/${route}`, { ...(body && post), signal })
     .then((response) => response.json())
     .catch(() => ({ error: GONE }));

@@ -19,7 +19,8 @@ export function make(kind, attributes, ...children) {
 
 export const paragraph = (...words) => make("p", {}, ...words);
 export const remark = (...words) => make("p.muted", {}, ...words);
-export const button = (words, onclick, more = {}) => make("button", { onclick, "data-key": words, ...more }, words);
+export const button = (words, onclick, more = {}) =>
+  make("button", { onclick, "data-key": words, ...more }, words);
 
 /** Replace an element's content. The focus stays on the control with the same `data-key`, or else nearby. */
 export function fill(parent, ...children) {
@@ -50,7 +51,12 @@ export function meter(label, from, to, value, onclick, attributes = {}) {
 
 /** The first row is the header, and the first `given` columns say what each row is for. */
 export function table([header, ...rows], given) {
-  const row = (tag) => (cells) => make("tr", {}, cells.map((x, k) => make(k < given ? `${tag}.given` : tag, {}, x)));
+  const row = (tag) => (cells) =>
+    make(
+      "tr",
+      {},
+      cells.map((x, k) => make(k < given ? `${tag}.given` : tag, {}, x)),
+    );
   const parts = [make("thead", {}, row("th")(header)), make("tbody", {}, rows.map(row("td")))];
   return make("div.scroller", { tabindex: 0 }, make("table", {}, parts));
 }

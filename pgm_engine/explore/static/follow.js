@@ -11,7 +11,10 @@ export async function followFile(page, update, last) {
   const { version, error } = status;
   if (error !== last?.error) {
     const fault = version
-      ? [paragraph(make("b", {}, "The model file has an error: "), error), remark("The page shows the last version that could be read.")]
+      ? [
+          paragraph(make("b", {}, "The model file has an error: "), error),
+          remark("The page shows the last version that could be read."),
+        ]
       : paragraph(error);
     show(byId("file-notice"), error && fault);
   }

@@ -31,13 +31,19 @@ const act = {
   toggle(node, code, shift = false) {
     const [old, value] = [page.view.findings.get(node.name), node.states[code]];
     const typed = old && old === page.answer.findings.get(node.name); // a number stands for its interval
-    const held = old?.value === value || (typed && code === (page.answer.observed.get(node.name) ?? page.answer.intervened.get(node.name)));
+    const held =
+      old?.value === value ||
+      (typed && code === (page.answer.observed.get(node.name) ?? page.answer.intervened.get(node.name)));
     const set = Boolean(old?.set) || (shift && act.canIntervene(node));
     act.enter([[node.name, held && old.set === set ? undefined : { value, set }]]);
   },
   intervene(name, set) {
     const names = [name, ...(page.picture.owner(name)?.columns ?? [])];
-    act.enter([...page.view.findings].filter(([key]) => names.includes(key)).map(([key, old]) => [key, { ...old, set }]));
+    act.enter(
+      [...page.view.findings]
+        .filter(([key]) => names.includes(key))
+        .map(([key, old]) => [key, { ...old, set }]),
+    );
   },
   canIntervene: (node) => node?.role === "chance" && page.picture.kind !== "markov",
   withdraw: (name) => act.enter([[name, undefined]]),
@@ -61,11 +67,17 @@ const update = latest(async (signal) => {
     page.picture.paint(page.answer, page.before);
     page.picture.mark(page.view, page.refusal?.impossible ?? []);
     showPanel(page, act);
-    await new Promise((resolve) => (document.hidden ? resolve() : requestAnimationFrame(() => setTimeout(resolve))));
+    await new Promise((resolve) =>
+      document.hidden ? resolve() : requestAnimationFrame(() => setTimeout(resolve)),
+    );
     signal.throwIfAborted();
     showReasons(page, act);
   } else {
-    show(byId("case-notice"), paragraph(make("b", {}, "No picture: "), page.refusal.error), make("a", { href: "#" }, "Start afresh"));
+    show(
+      byId("case-notice"),
+      paragraph(make("b", {}, "No picture: "), page.refusal.error),
+      make("a", { href: "#" }, "Start afresh"),
+    );
   }
   document.body.setAttribute("aria-busy", false);
 });
@@ -103,11 +115,13 @@ const commands = {
   "zoom-out": () => viewport.zoom(1 / 1.3),
   "zoom-fit": () => viewport.fit(),
 };
-for (const [id, command] of Object.entries(commands)) byId(id).addEventListener("click", () => page.picture && command());
+for (const [id, command] of Object.entries(commands))
+  byId(id).addEventListener("click", () => page.picture && command());
 
 addEventListener("keydown", (event) => {
   const id = { "/": "search", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "zoom-fit" }[event.key];
-  if (!id || event.target.closest("input, select, dialog") || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (!id || event.target.closest("input, select, dialog") || event.altKey || event.ctrlKey || event.metaKey)
+    return;
   event.preventDefault();
   if (id === "search") byId(id).focus();
   else byId(id).click();
@@ -117,6 +131,9 @@ addEventListener("popstate", () => {
   update();
 });
 listen(byId("picture"), press, (row) => viewport.reveal(row));
-setUpSearch(() => page.picture?.nodes.values() ?? [], (name) => act.reveal(name, { target: name, state: undefined }));
+setUpSearch(
+  () => page.picture?.nodes.values() ?? [],
+  (name) => act.reveal(name, { target: name, state: undefined }),
+);
 update();
 followFile(page, update);

@@ -21,7 +21,8 @@ export class Page {
   /** The findings that fit, as a request's arguments. */
   case(unfit = this.unfit) {
     const kept = [...this.view.findings].filter(([name]) => !unfit.has(name));
-    const part = (set) => Object.fromEntries(kept.filter(([, f]) => f.set === set).map(([name, f]) => [name, f.value]));
+    const part = (set) =>
+      Object.fromEntries(kept.filter(([, f]) => f.set === set).map(([name, f]) => [name, f.value]));
     return { evidence: part(false), do: part(true), steps: this.view.steps };
   }
 
@@ -51,7 +52,8 @@ export class Page {
     // An answer's numbers go by the order of the states, which a new model may have changed.
     const states = (picture, name) => JSON.stringify(picture.nodes.get(name)?.states);
     const same = ([name]) => states(old, name) === states(this.picture, name);
-    const kept = (answer) => answer && { ...answer, posteriors: new Map([...answer.posteriors].filter(same)), strategy: undefined };
+    const kept = (answer) =>
+      answer && { ...answer, posteriors: new Map([...answer.posteriors].filter(same)), strategy: undefined };
     [this.answer, this.before] = [kept(this.answer), kept(this.before)];
     mount(this.picture, old?.key === key);
     return undefined;
@@ -76,7 +78,9 @@ export class Page {
     if (this.version !== picture.version) return undefined; // the model has changed, and `load` starts again
     if (reply.error) return reply;
     const key = JSON.stringify([asked.evidence, asked.do, reply.version]);
-    const [posteriors, observed, intervened] = [reply.posteriors, reply.observed, reply.intervened].map(mapOf);
+    const [posteriors, observed, intervened] = [reply.posteriors, reply.observed, reply.intervened].map(
+      mapOf,
+    );
     if (key !== this.answer.key) this.before = this.answer;
     this.answer = { ...reply, posteriors, observed, intervened, key, case: asked, findings: view.findings };
     return undefined;

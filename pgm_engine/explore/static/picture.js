@@ -15,7 +15,11 @@ export class Picture {
     this.monitors = new Map();
     for (const group of this.svg.querySelectorAll(".node")) {
       const node = this.nodes.get(this.shown[group.dataset.node]);
-      this.monitors.set(node.name, { node, group, rows: [...group.querySelectorAll(".state, .moments")].map(rowOf) });
+      this.monitors.set(node.name, {
+        node,
+        group,
+        rows: [...group.querySelectorAll(".state, .moments")].map(rowOf),
+      });
       group.setAttribute("role", "group");
       group.setAttribute("aria-label", node.title);
     }
@@ -39,7 +43,8 @@ export class Picture {
     for (const [name, { node, group, rows }] of this.monitors) {
       const now = posteriors.get(name) ?? {};
       const then = before?.posteriors.get(name) ?? {};
-      if (node.role === "utility") write(part(group, "value"), "utility" in now ? number(now.utility, 5) : "");
+      if (node.role === "utility")
+        write(part(group, "value"), "utility" in now ? number(now.utility, 5) : "");
       else if (node.discrete) paintStates(node, rows, now, then, observed.get(name) ?? intervened.get(name));
       else rows.forEach((row, k) => paintMoments(row, k, now, then));
       group.classList.toggle("observed", observed.has(name));
@@ -58,10 +63,14 @@ export class Picture {
       group.classList.toggle("target", name === target);
       if (!group.classList.toggle("clashing", clashing.includes(name))) continue;
       const wanted = node.states.indexOf(findings.get(name)?.value);
-      for (const row of rows) row.group.classList.toggle("wanted", Number(row.group.dataset.state) === wanted);
+      for (const row of rows)
+        row.group.classList.toggle("wanted", Number(row.group.dataset.state) === wanted);
     }
     for (const arc of this.arcs) {
-      arc.classList.toggle("near", [arc.dataset.parent, arc.dataset.child].some((k) => this.shown[k] === target));
+      arc.classList.toggle(
+        "near",
+        [arc.dataset.parent, arc.dataset.child].some((k) => this.shown[k] === target),
+      );
     }
   }
 }
@@ -84,7 +93,12 @@ function paintStates({ states }, rows, now, then, held) {
       row.group.dataset.state = code;
       write(row.label, states[code].length > 22 ? `${states[code].slice(0, 21)}…` : states[code]);
     }
-    draw(row, 0, p?.[code] ?? 0, Math.abs(earlier?.[code] - p?.[code]) >= LEAST_MOVE ? earlier[code] : undefined);
+    draw(
+      row,
+      0,
+      p?.[code] ?? 0,
+      Math.abs(earlier?.[code] - p?.[code]) >= LEAST_MOVE ? earlier[code] : undefined,
+    );
     write(row.value, p ? percent(p[code]) : now.needs ? "?" : "");
     set(row.group, "aria-pressed", code === held);
   });

@@ -23,7 +23,7 @@ function section(id, route, render) {
     if (!request || (folded && !element.open) || key === shown.key) return;
     if (request.target !== shown.target || !shown.key) fill(body, title, remark("Working…"));
     element.setAttribute("aria-busy", true);
-    shown = { target: request.target, key: "partly" };
+    shown = { target: request.target, key: "pending" };
     const reply = await ask(route, request, signal);
     fill(body, title, reply.error ? remark(sentence(reply.error)) : render(reply, page, act).flat());
     shown.key = reply.version && key;
@@ -64,13 +64,31 @@ function renderWhy({ state, value, prior, conflict, effects }, page, act) {
     const size = state === null ? moves[k] : Number((unit * moves[k]).toFixed(1));
     const title = without === null ? "The other findings need this one" : `Without it: ${words(without)}`;
     const text = without === null ? "needed" : signed(Math.abs(moves[k]) < 1e-12 ? 0 : size, 3);
-    return [Math.abs(moves[k]), meter(findingText(page, name), 0.5, 0.5 + moves[k] / widest / 2, text, () => act.reveal(name), { title })];
+    return [
+      Math.abs(moves[k]),
+      meter(findingText(page, name), 0.5, 0.5 + moves[k] / widest / 2, text, () => act.reveal(name), {
+        title,
+      }),
+    ];
   };
   const subject = state === null ? "The mean" : ["The chance of ", make("b", {}, state)];
   return [
-    paragraph(subject, ...(prior === null ? [" is "] : [" went from ", strong(prior), " to "]), strong(value), "."),
+    paragraph(
+      subject,
+      ...(prior === null ? [" is "] : [" went from ", strong(prior), " to "]),
+      strong(value),
+      ".",
+    ),
     remark(`${state === null ? "What" : "The points that"} each finding adds, given the rest:`),
-    make("ul", {}, effects.map(row).sort((a, b) => b[0] - a[0]).map(([, element]) => element)),
+    make(
+      "ul",
+      {},
+      effects
+        .map(row)
+        .sort((a, b) => b[0] - a[0])
+        .map(([, element]) => element),
+    ),
+    page.answer.strategy?.decision && remark("These figures hold the present policies fixed."),
     effects.length > 1 && renderConflict(conflict, effects, page),
   ];
 }
@@ -90,11 +108,24 @@ function renderConflict(conflict, effects, page) {
 
 function renderNext({ unit, values }, { picture }, act) {
   const useful = values.filter(([, value]) => value > 0).slice(0, MOST_SUGGESTIONS);
-  if (!useful.length) return [remark(unit === "bits" ? "Nothing else would say more about it." : "No observation would change the best choice.")];
-  const text = (value) => (unit === "bits" ? (value < 0.0005 ? "<0.001" : value.toFixed(3)) : signed(value, 4));
-  const row = ([name, value]) => meter(picture.title(name), 0, value / useful[0][1], text(value), () => act.reveal(name));
+  if (!useful.length)
+    return [
+      remark(
+        unit === "bits"
+          ? "Nothing else would say more about it."
+          : "No observation would change the best choice.",
+      ),
+    ];
+  const text = (value) =>
+    unit === "bits" ? (value < 0.0005 ? "<0.001" : value.toFixed(3)) : signed(value, 4);
+  const row = ([name, value]) =>
+    meter(picture.title(name), 0, value / useful[0][1], text(value), () => act.reveal(name));
   return [
-    remark(unit === "bits" ? "What each would tell about it, in bits:" : "The expected utility gained by seeing each before deciding:"),
+    remark(
+      unit === "bits"
+        ? "What each would tell about it, in bits:"
+        : "The expected utility gained by seeing each before deciding:",
+    ),
     make("ul", {}, useful.map(row)),
   ];
 }
@@ -103,8 +134,11 @@ function renderTables(reply) {
   return reply.tables.map(({ caption, parents, rows, shape: [height, width] }) => [
     remark(caption),
     rows.length > 0 && table(rows, parents),
-    rows.length > 0 && (rows.length <= height || rows[0].length < parents + width) &&
-      remark(`This is the start of ${height.toLocaleString("en")} rows and ${width.toLocaleString("en")} columns.`),
+    rows.length > 0 &&
+      (rows.length <= height || rows[0].length < parents + width) &&
+      remark(
+        `This is the start of ${height.toLocaleString("en")} rows and ${width.toLocaleString("en")} columns.`,
+      ),
   ]);
 }
 

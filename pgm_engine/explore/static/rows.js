@@ -46,5 +46,7 @@ function neighbour(frame, row, key) {
   if (!step) return undefined;
   const byNode = key === "ArrowLeft" || key === "ArrowRight";
   const rows = [...frame.querySelectorAll(byNode ? ".heading" : ROWS)];
-  return rows.at((rows.indexOf(byNode ? row.parentNode.querySelector(".heading") : row) + step) % rows.length);
+  return rows.at(
+    (rows.indexOf(byNode ? row.parentNode.querySelector(".heading") : row) + step) % rows.length,
+  );
 }

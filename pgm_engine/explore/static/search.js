@@ -14,9 +14,18 @@ export function setUpSearch(nodes, choose) {
     const option = ({ name, title, description }, k) => {
       const onpointerdown = (event) => (event.preventDefault(), pick(k));
       const more = make("span.muted", {}, "  ", title === name ? description : name);
-      return make("li", { id: `match-${k}`, role: "option", "aria-selected": `${k === active}`, onpointerdown }, title, more);
+      return make(
+        "li",
+        { id: `match-${k}`, role: "option", "aria-selected": `${k === active}`, onpointerdown },
+        title,
+        more,
+      );
     };
-    show(list, matches.map(option), input.value && !matches.length && make("li.muted", {}, "No node matches."));
+    show(
+      list,
+      matches.map(option),
+      input.value && !matches.length && make("li.muted", {}, "No node matches."),
+    );
     input.setAttribute("aria-expanded", !list.hidden);
     input.setAttribute("aria-activedescendant", matches.length ? `match-${active}` : "");
   }
@@ -53,5 +62,8 @@ function best(nodes, text) {
     return [...tests.map((test) => names.some(test)), fold(description).includes(text)].indexOf(true);
   };
   const ranked = [...nodes].map((node) => [rank(node), node]).filter(([k]) => k >= 0);
-  return ranked.sort((a, b) => a[0] - b[0]).slice(0, MOST_MATCHES).map(([, node]) => node);
+  return ranked
+    .sort((a, b) => a[0] - b[0])
+    .slice(0, MOST_MATCHES)
+    .map(([, node]) => node);
 }

@@ -10,7 +10,10 @@ export class Viewport {
     Object.assign(this, { frame, x: 0, y: 0, scale: 1, fitted: true, pointers: new Map() });
     new ResizeObserver(() => this.svg && (this.fitted ? this.fit() : this.apply())).observe(frame);
     frame.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    frame.addEventListener("pointerdown", (event) => event.button || this.pointers.set(event.pointerId, event));
+    frame.addEventListener(
+      "pointerdown",
+      (event) => event.button || this.pointers.set(event.pointerId, event),
+    );
     addEventListener("pointermove", (event) => this.move(event));
     for (const type of ["pointerup", "pointercancel"]) addEventListener(type, (event) => this.release(event));
   }
@@ -42,10 +45,18 @@ export class Viewport {
   /** Bring an element into the middle, unless it is in sight and large enough to read. */
   reveal(element) {
     const [box, frame] = [element.getBoundingClientRect(), this.frame.getBoundingClientRect()];
-    const inside = box.left >= frame.left && box.right <= frame.right && box.top >= frame.top && box.bottom <= frame.bottom;
+    const inside =
+      box.left >= frame.left &&
+      box.right <= frame.right &&
+      box.top >= frame.top &&
+      box.bottom <= frame.bottom;
     if (inside && this.scale >= LEGIBLE * 0.7) return;
     const [dx, dy] = this.offset(box.x + box.width / 2, box.y + box.height / 2);
-    this.go({ x: this.x + dx / this.scale, y: this.y + dy / this.scale, scale: Math.max(this.scale, LEGIBLE) });
+    this.go({
+      x: this.x + dx / this.scale,
+      y: this.y + dy / this.scale,
+      scale: Math.max(this.scale, LEGIBLE),
+    });
   }
 
   wheel(event) {
