@@ -43,7 +43,7 @@ def run(data: Path) -> Iterator[Table]:
     with chromium() as driver:
         for name, view in [("alarm", {}), ("hepar2", {}), ("munin", {}), ("munin", {"size": 1041})]:
             model, rng = pgm.load(data / "networks" / f"{name}.bif.gz"), np.random.default_rng(0)
-            case = pgm.sample(model, 1, seed=0).iloc[0]
+            case = pgm.sample(model, 1, seed=0)
             with served(model) as page:
                 visit(driver, f"{page}#{urlencode(view)}")
                 target, *names = rng.permutation(shown := driver.execute_script(_SHOWN)).tolist()
@@ -51,7 +51,7 @@ def run(data: Path) -> Iterator[Table]:
                 times = []
                 # Each finding is entered and then withdrawn. The first pass loads the kernels.
                 for node in names[:_FINDINGS] * (1 + 2 * _ROUNDS):
-                    code = model.states[node].index(str(case[node]))
+                    code = int(case[node].cat.codes.iloc[0])
                     times.append(driver.execute_async_script(_CLICK, node, code, rng.uniform(30, 80)))
                     settle(driver)
                 driver.get("about:blank")

@@ -38,7 +38,7 @@ def screenshot(path: Path) -> None:
         driver.find_element("css selector", "[aria-label=xray] [data-state='0']").click()
         settle(driver)
         driver.save_screenshot(path)
-    Image.open(path).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    Image.open(path).convert("RGB").quantize(256).save(path, optimize=True)
 
 
 def main(folder: Path) -> None:

@@ -89,10 +89,14 @@ def test_many_clients_at_once_each_get_their_own_answer():
 
 def test_findings_on_linked_gaussians_are_weighed_by_withdrawing_them():
     reading = {"type": "gaussian", "parents": ["x"], "mean": 0, "coefficients": {"x": 1}, "variance": 1}
-    model = pgm.Network({"x": {"type": "gaussian", "mean": 0, "variance": 1}, "a": reading, "b": reading})
+    coin = {"states": ["h", "t"], "table": [0.5, 0.5]}
+    model = pgm.Network(
+        {"x": {"type": "gaussian", "mean": 0, "variance": 1}, "a": reading, "b": reading, "coin": coin}
+    )
     with served(model) as page:
         reply = post(page, "explain", target="x", evidence={"a": 3, "b": "-1"})
         assert "has states" in post(page, "value-of-information", 422, target="x")["error"]
+        assert post(page, "value-of-information", target="coin")["only_discrete"]
     assert (reply["prior"], reply["value"]) == approx((0, 2 / 3))
     assert {e["name"]: e["without"] for e in reply["effects"]} == approx({"a": -1 / 2, "b": 3 / 2})
     # Each reading is N(0, 2), and the second given the first is N(3 / 2, 3 / 2).

@@ -43,6 +43,7 @@ def why(case: Case, target: str | None = None, state: str | None = None) -> Json
 
 def next_observations(case: Case, target: str | None = None) -> Json:
     """By their worth to the open decisions if there are any, and otherwise by their bits on the target."""
+    only_discrete = False
     if case.strategy and case.strategy.decision:
         before = target if target in case.strategy.policies else None
         values = value_of_information(case.network, before, **case.given)
@@ -56,9 +57,11 @@ def next_observations(case: Case, target: str | None = None) -> Json:
         try:
             values = value_of_information(case.model, name, candidates=candidates, **case.given)
         except ModelError:  # linked Gaussians cannot be weighed
+            only_discrete = True
             discrete = [v for v in candidates if nodes[v].discrete]
             values = value_of_information(case.model, name, candidates=discrete, **case.given)
-    return {"unit": values.name, "values": [[name, finite(x)] for name, x in values.items()]}
+    pairs = [[name, finite(x)] for name, x in values.items()]
+    return {"unit": values.name, "values": pairs, "only_discrete": only_discrete}
 
 
 def policies(case: Case) -> Json:

@@ -106,27 +106,25 @@ function renderConflict(conflict, effects, page) {
   );
 }
 
-function renderNext({ unit, values }, { picture }, act) {
+function renderNext({ unit, values, only_discrete: partial }, { picture }, act) {
   const useful = values.filter(([, value]) => value > 0).slice(0, MOST_SUGGESTIONS);
-  if (!useful.length)
-    return [
-      remark(
-        unit === "bits"
-          ? "Nothing else would say more about it."
-          : "No observation would change the best choice.",
-      ),
-    ];
-  const text = (value) =>
-    unit === "bits" ? (value < 0.0005 ? "<0.001" : value.toFixed(3)) : signed(value, 4);
+  const [some, none] =
+    unit === "bits"
+      ? [
+          "What each would tell about it, in bits:",
+          `No other node ${partial ? "with states " : ""}would tell more about it.`,
+        ]
+      : [
+          "The expected utility gained by seeing each before deciding:",
+          "Seeing a state first would not change the best choice.",
+        ];
+  const text = (value) => (unit !== "bits" ? signed(value, 4) : value < 0.0005 ? "<0.001" : value.toFixed(3));
   const row = ([name, value]) =>
     meter(picture.title(name), 0, value / useful[0][1], text(value), () => act.reveal(name));
   return [
-    remark(
-      unit === "bits"
-        ? "What each would tell about it, in bits:"
-        : "The expected utility gained by seeing each before deciding:",
-    ),
-    make("ul", {}, useful.map(row)),
+    remark(useful.length ? some : none),
+    useful.length > 0 && make("ul", {}, useful.map(row)),
+    partial && remark("Numeric nodes are not ranked here, as some depend on numbers that are not observed."),
   ];
 }
 
