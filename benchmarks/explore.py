@@ -52,7 +52,7 @@ def run(data: Path) -> Iterator[Table]:
                 # Each finding is entered and then withdrawn. The first pass loads the kernels.
                 for node in names[:_FINDINGS] * (1 + 2 * _ROUNDS):
                     code = int(case[node].cat.codes.iloc[0])
-                    times.append(driver.execute_async_script(_CLICK, node, code, rng.uniform(30, 80)))
+                    times.append(driver.execute_async_script(_CLICK, node, code, rng.uniform(100, 150)))
                     settle(driver)
                 driver.get("about:blank")
             median, most = statistics.median(times[_FINDINGS:]), np.quantile(times[_FINDINGS:], 0.9)

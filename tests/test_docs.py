@@ -39,7 +39,7 @@ def run_console(text, capsys):
 def test_a_page_s_examples_run(page, tmp_path, monkeypatch, capsys):
     text = page.read_text(encoding="utf-8")
     blocks = BLOCK.findall(text)
-    if not shutil.which("dot") and any(re.search(r"\.(svg|png|pdf)", body) for _, body in blocks):
+    if not shutil.which("dot") and any(re.search(r"\.(svg|png|pdf|explore_app)", body) for _, body in blocks):
         pytest.skip("needs Graphviz")
     shutil.copytree(ROOT / "models", tmp_path / "models")
     monkeypatch.chdir(tmp_path)

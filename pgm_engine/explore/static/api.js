@@ -9,7 +9,7 @@ export async function ask(route, body, signal) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
-  const reply = await fetch(`api/${route}`, { ...(body && post), signal })
+  const reply = await fetch(`api/${route}`, { ...(body && post), cache: "no-store", signal })
     .then((response) => response.json())
     .catch(() => ({ error: GONE }));
   signal?.throwIfAborted();

@@ -13,14 +13,21 @@ import { asPng, asSvg, download } from "./save.js";
 import { setUpSearch } from "./search.js";
 import { Viewport } from "./viewport.js";
 
-const PATIENCE_MILLISECONDS = 100;
+const PATIENCE_MILLISECONDS = 200;
 
 const page = new Page(readAddress());
 const viewport = new Viewport(byId("picture"));
+let unrecorded; // a view that is not in the address yet, as writing it there would hold up the bars
+
+function record() {
+  if (unrecorded) writeAddress(unrecorded);
+  unrecorded = undefined;
+}
 
 const act = {
   change(changes) {
-    writeAddress((page.view = { ...page.view, ...changes }));
+    record();
+    unrecorded = page.view = { ...page.view, ...changes };
     return update();
   },
   /** Each change is a name and its finding, which is undefined to withdraw it. */
@@ -57,30 +64,32 @@ const act = {
   },
 };
 
-/** The picture if it has changed, then the bars, and only after they are on the screen the slower answers. */
+/** The picture if it has changed, then the bars, and only once they are on the screen everything else. */
 const update = latest(async (signal) => {
   document.body.setAttribute("aria-busy", true);
-  // If the answer is slow, the list of findings shows at least that the click was taken.
-  const waiting = setTimeout(() => page.picture && showPanel(page, act), PATIENCE_MILLISECONDS);
+  const waiting = setTimeout(() => showRest(true), PATIENCE_MILLISECONDS);
   await page.load(signal, mount).finally(() => clearTimeout(waiting));
-  if (page.picture) {
-    page.picture.paint(page.answer, page.before);
-    page.picture.mark(page.view, page.refusal?.impossible ?? []);
-    showPanel(page, act);
-    await new Promise((resolve) =>
-      document.hidden ? resolve() : requestAnimationFrame(() => setTimeout(resolve)),
-    );
-    signal.throwIfAborted();
-    showReasons(page, act);
-  } else {
+  page.picture?.paint(page.answer, page.before);
+  page.picture?.mark(page.view, page.refusal?.impossible ?? []);
+  if (!document.hidden) await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  signal.throwIfAborted();
+  showRest(false);
+  if (page.picture) showReasons(page, act);
+  else
     show(
       byId("case-notice"),
       paragraph(make("b", {}, "No picture: "), page.refusal.error),
       make("a", { href: "#" }, "Start afresh"),
     );
-  }
   document.body.setAttribute("aria-busy", false);
 });
+
+/** While a slow answer is awaited, this shows at least that the click was taken. */
+function showRest(working) {
+  record();
+  byId("working").hidden = !working;
+  if (page.picture) showPanel(page, act);
+}
 
 function mount(picture, stay) {
   prepare(picture.svg);
@@ -127,7 +136,7 @@ addEventListener("keydown", (event) => {
   else byId(id).click();
 });
 addEventListener("popstate", () => {
-  page.view = readAddress();
+  [page.view, unrecorded] = [readAddress(), undefined];
   update();
 });
 listen(byId("picture"), press, (row) => viewport.reveal(row));
