@@ -18,6 +18,8 @@ SUITES = [
     "hierarchy",
     "formats",
     "analysis",
+    "structure",
+    "approximate",
     "noisy",
     "decisions",
     "classifiers",

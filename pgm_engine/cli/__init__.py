@@ -29,6 +29,8 @@ COMMANDS = [
     ("learning", "Learning", "fit"),
     ("builders", "Learning", "blank-hmm compare-states"),
     ("structure", "Learning", "learn-structure"),
+    ("strength", "Learning", "arc-strength"),
+    ("effect", "Learning", "effect"),
     ("compare", "Learning", "compare"),
 ]
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from datetime import timedelta
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,17 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.clock import Clock, set_clock, step_bytes, time_order
 from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.ids import id_columns, number_sequences
+from pgm_engine.data.interventions import read_interventions, with_interventions
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.likelihoods import open_likelihoods
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
 from pgm_engine.data.order import require_forward, require_unjoined
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Data, Notation, is_table, open_table, takes_rows
+from pgm_engine.data.source import Data, Notation, Source, is_table, open_table, takes_rows
 from pgm_engine.data.spacing import Step, is_number
 from pgm_engine.data.states import Held, find_states
 from pgm_engine.data.times import read_times
-from pgm_engine.errors import Argument, DataError, listing
+from pgm_engine.errors import Argument, DataError, listing, one_of
 from pgm_engine.model import Node
 
 SLAB_CELLS = 1 << 23
@@ -46,6 +47,8 @@ class RowReading(TableReading, total=False):
 
     likelihood: Mapping[str, object] | None
     """For some nodes, a table with a likelihood of each state in each row."""
+    unseen: Literal["raise", "missing"]
+    """What to do with a label that is none of its variable's states."""
 
 
 class SequenceReading(TableReading, total=False):
@@ -63,6 +66,13 @@ class SequenceReading(TableReading, total=False):
 
 class Reading(RowReading, SequenceReading, total=False):
     """All those of a verb that runs a model on sequences."""
+
+
+class ExperimentReading(Reading, total=False):
+    """With that of a verb that finds the likelihood of the data."""
+
+    interventions: str | None
+    """The column that names the variable that was set in each row."""
 
 
 class Omissions(NamedTuple):
@@ -86,8 +96,8 @@ class Omissions(NamedTuple):
         if self.unused:
             _log.info("columns left unused: %s", listing(self.unused, 100))
         if self.blanked:
-            counts = (f"{marker!r} in {n:,} cell{'s' * (n > 1)}" for marker, n in self.blanked.items())
-            _log.info("read as missing: %s", ", ".join(counts))
+            counts = [f"{marker!r} in {n:,} cell{'s' * (n > 1)}" for marker, n in self.blanked.items()]
+            _log.info("read as missing: %s", ", ".join(counts[:20] + ["..."] * (len(counts) > 20)))
 
 
 class Reader:
@@ -124,6 +134,8 @@ class Reader:
             )
         if sequence is not None and lengths is not None:
             raise DataError("give either 'sequence' or 'lengths', not both")
+        one_of(unseen := reading.get("unseen", "raise"), "unseen", ("raise", "missing"))
+        self._lenient = unseen == "missing"
         given = reading.get("likelihood")
         self.likelihoods = {} if given is None else open_likelihoods(given, nodes, reading)
         if self.likelihoods and (data is None or (isinstance(data, Mapping) and not data)):
@@ -144,7 +156,10 @@ class Reader:
         self._starts = [0, *accumulate(map(len, self.sources))]
         self.skipped = name_list(reading.get("ignore"))
         """The columns that options name."""
-        named = (*self.id_columns, time, weights)
+        self._interventions = reading.get("interventions")
+        if not isinstance(self._interventions, str | None):
+            raise DataError(Argument("interventions"), " is the name of one column")
+        named = (*self.id_columns, time, weights, self._interventions)
         self.skipped += [name for name in named if isinstance(name, str) and name not in nodes]
         self.match(nodes, spare)
         self.order: Ints | None = None
@@ -235,9 +250,11 @@ class Reader:
         soft = self._soft()
         for start in range(0, len(source), size):
             rows = slice(start, start + size)
-            slab = code_table(source.stretch(rows), vocabulary, self.matches[0])
+            slab = code_table(
+                part := source.stretch(rows), vocabulary, self.matches[0], lenient=self._lenient
+            )
             slab.soft = {name: logs[rows] for name, logs in soft.items()}
-            yield rows, slab
+            yield rows, self._intervened(slab, [part], vocabulary)
         self._log()
 
     @property
@@ -257,10 +274,11 @@ class Reader:
         if self.several and self._lengths is not None:
             self.sources[0].named_by = self.where
         parts = [
-            code_table(s, vocabulary, matched, borrow)
+            code_table(s, vocabulary, matched, borrow, self._lenient)
             for s, matched in zip(self.sources, self.matches, strict=True)
         ]
         data = parts[0] if len(parts) == 1 else stack(parts, self.where)
+        data = self._intervened(data, self.sources, vocabulary)
         data.soft = self._soft()
         self._log()
         weights = self._weights
@@ -333,6 +351,13 @@ class Reader:
             times, self.order = times.take(order), order if self.order is None else self.order[order]
         return set_clock(times, self.row_bounds, step, self._where_in_sequence, size, memory_limit)
 
+    def _intervened(self, data: Dataset, sources: list[Source], vocabulary: Vocabulary) -> Dataset:
+        if self._interventions is None:
+            return data
+        names = list(vocabulary.nodes)
+        targets = [read_interventions(source, self._interventions, names) for source in sources]
+        return with_interventions(data, np.concatenate(targets), names)
+
     def _soft(self) -> dict[str, Floats]:
         return {name: likelihood.logs() for name, likelihood in self.likelihoods.items()}
 
@@ -370,7 +395,8 @@ class Reader:
         if self._lengths is None:
             return np.array(self._starts)
         lengths = np.asarray(self._lengths)
-        if lengths.ndim != 1 or lengths.dtype.kind not in "iuf" or (lengths < 0).any() or (lengths % 1).any():
+        whole = lengths.dtype.kind in "iu" or (lengths.dtype.kind == "f" and not (lengths % 1).any())
+        if lengths.ndim != 1 or not whole or (lengths < 0).any():
             raise DataError("lengths is a list of whole numbers, 0 or more")
         if lengths.sum(dtype=np.float64) != rows:
             raise DataError(
