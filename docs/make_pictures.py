@@ -9,7 +9,6 @@ from pathlib import Path
 import pgm_engine as pgm
 
 PICTURES = {
-    "readme": ("asia", {"evidence": {"xray": "yes", "smoke": "yes"}}),
     "network": ("asia", {}),
     "intervention": ("sprinkler", {"evidence": {"grass": "wet"}, "do": {"sprinkler": "on"}}),
     "posteriors": ("latent_class", {"evidence": {"swab": "positive"}}),
@@ -44,8 +43,6 @@ def screenshot(path: Path) -> None:
 def main(folder: Path) -> None:
     for name, (example, options) in PICTURES.items():
         picture = pgm.draw(pgm.example(example), **options)
-        if name == "readme":
-            picture.set("rankdir", "LR")  # a wide picture leaves room for the text under it
         picture.write(str(folder / f"{name}.svg"), format="svg", encoding="utf-8")
     regimes, casino = pgm.example("regimes"), pgm.example("casino")
     returns = pgm.sample(regimes, 400, seed=1)[["return"]]
@@ -59,8 +56,9 @@ def main(folder: Path) -> None:
     pgm.plot(pgm.fit(casino, rolls, fresh=True, restarts=5, seed=0), folder / "trace.svg")
     found = pgm.sensitivity(pgm.example("asia"), "lung", "yes", evidence={"xray": "yes"})
     pgm.tornado(found, folder / "tornado.svg", n=5)
-    screenshot(folder / "explore.png")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "images")
+    images = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "images"
+    main(images)
+    screenshot(images / "explore.png")

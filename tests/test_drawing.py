@@ -451,7 +451,7 @@ def test_the_script_makes_every_picture_of_the_gallery(tmp_path):
     runpy.run_path(ROOT / "docs/make_pictures.py")["main"](tmp_path)
     page = (ROOT / "docs/drawing.md").read_text(encoding="utf-8")
     made = {file.name for file in tmp_path.iterdir()}
-    assert {part.partition(")")[0] for part in page.split("](images/")[1:]} == made - {"readme.svg"}
+    assert {part.partition(")")[0] for part in page.split("](images/")[1:]} == made
     assert made <= {file.name for file in (ROOT / "docs/images").iterdir()}
 
 
