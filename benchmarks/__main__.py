@@ -24,6 +24,7 @@ SUITES = [
     "noisy",
     "decisions",
     "classifiers",
+    "explore",
     "shell",
     "growth",
     "cluster",
