@@ -138,7 +138,7 @@ def test_a_network_too_wide_for_any_memory_answers_narrow_questions():
     assert_allclose(pgm.query(net, "r0", {"r0r1": "a"})["r0"].probabilities, expected / expected.sum())
     assert pgm.query(net)["r0r1"]["a"] == pytest.approx(expected.sum())
     with pytest.raises(pgm.TooLargeError):
-        pgm.mpe(net)
+        pgm.top_explanations(net, 2)
 
 
 def test_a_chain_far_longer_than_the_stack():
