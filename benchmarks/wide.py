@@ -54,7 +54,9 @@ def contraction(path: Path, evidence: dict[str, str]) -> float:
         inputs.append([symbols[v] for v in scope if v not in fixed])
         arrays.append(np.asarray(table[tuple(fixed.get(v, slice(None)) for v in scope)]))
     sizes = {symbols[name]: len(states) for name, states in model.states.items()}
-    tree = cotengra.array_contract_tree(inputs, (), sizes, optimize="greedy").simulated_anneal(seed=0)
+    tree = cotengra.array_contract_tree(inputs, (), sizes, optimize="greedy").simulated_anneal(
+        numiter=10, seed=0
+    )
     if tree.max_size() > MEMORY / 32:
         tree = tree.slice(target_size=MEMORY // 32, seed=0)
     mantissa, exponent = tree.contract(arrays, strip_exponent=True)

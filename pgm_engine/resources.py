@@ -95,6 +95,9 @@ def time_limit(seconds: float) -> Iterator[None]:
     Args:
         seconds: The limit, which is an hour outside any block. With `math.inf`, every job runs.
 
+    Returns:
+        A context manager.
+
     Raises:
         PGMError: `seconds` is not a positive number.
 

@@ -136,9 +136,10 @@ def test_a_network_too_wide_for_any_memory_answers_narrow_questions():
     tables = [net.cpds[name].table for name in ("r0", "r1", "r0r1")]
     expected = np.einsum("a,b,ab->a", *tables[:2], tables[2][..., 0])
     assert_allclose(pgm.query(net, "r0", {"r0r1": "a"})["r0"].probabilities, expected / expected.sum())
-    assert pgm.query(net)["r0r1"]["a"] == pytest.approx(expected.sum())
-    with pytest.raises(pgm.TooLargeError):
-        pgm.top_explanations(net, 2)
+    with pgm.time_limit(0.1):  # which also keeps the search for one plan short
+        assert pgm.query(net)["r0r1"]["a"] == pytest.approx(expected.sum())
+        with pytest.raises(pgm.TooLargeError):
+            pgm.top_explanations(net, 2)
 
 
 def test_a_chain_far_longer_than_the_stack():
