@@ -134,7 +134,7 @@ def distribute_turn(
                 for m in range(n):
                     _add(semiring, arena, di + m, arena[do + m], b)
             if want_b:
-                total: float = arena[dj]
+                total: float = arena[dj]  # type: ignore[assignment]
                 for m in range(n):
                     total = plus(semiring, total, times(semiring, arena[do + m], arena[i + m]))
                 arena[dj] = total

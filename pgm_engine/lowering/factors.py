@@ -37,7 +37,7 @@ _WIDE = 2e6
 """The cells beyond which a plan is annealed. For a Markov network, which needs exponents, a tenth of that."""
 _QUICK = 20e6
 """The nanoseconds below which a Bayesian network gains nothing from the wide engine."""
-_REUSED = 25e6
+_REUSED = 10e6
 """The nanoseconds of annealing that a whole network's plan is worth, since later queries use it too."""
 _MANY_CAUSES = 64
 HELPERS = -1

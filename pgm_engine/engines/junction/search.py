@@ -91,7 +91,7 @@ def _patience(time: float, reused: float, count: int = 1, share: float = 1.0) ->
         cost = count * each
         if cost > time:  # the further beyond the limit, the sooner the refusal
             return share * min(time / 10, _LONGEST_SEARCH / 2) * math.sqrt(math.sqrt(time / cost))
-        return share * min(max(_SEARCH_SHARE * cost, min(10 * cost, reused)), time / 10, _LONGEST_SEARCH)
+        return share * min(max(_SEARCH_SHARE * cost, min(1.5 * cost, reused)), time / 10, _LONGEST_SEARCH)
 
     return nanoseconds
 

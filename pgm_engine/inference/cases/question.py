@@ -41,8 +41,8 @@ class Question:
     """Findings, and the nodes that the answer is about (`None` for all).
 
     The plan of the whole network serves if it is quick. Otherwise one is made for this question, without
-    barren nodes and with observed variables sliced out. If that is too large, it is cut into slices. The choice
-    never depends on earlier calls.
+    barren nodes and with observed variables sliced out. If that is too large, it is cut into slices. The
+    choice never depends on earlier calls.
 
     The variables in `varied` are never sliced, so that a verb can weigh their states in other ways.
     Unless `fold` is off, negative findings on noisy nodes may become weights on their causes. A verb
