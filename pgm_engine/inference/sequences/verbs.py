@@ -11,6 +11,7 @@ import pandas as pd
 
 from pgm_engine.arrays import Floats
 from pgm_engine.chance import generator
+from pgm_engine.data.reader import Reading
 from pgm_engine.data.source import Data
 from pgm_engine.errors import whole_number
 from pgm_engine.inference.dynamic.base import (
@@ -25,6 +26,7 @@ from pgm_engine.inference.sequences.job import Job, Options, metered, possible_m
 from pgm_engine.inference.sequences.results import Beliefs, Filtered, Path
 from pgm_engine.inference.sizes import path_row
 from pgm_engine.lowering.expansion import PAIR_BYTES
+from pgm_engine.lowering.interventions import without_interventions
 from pgm_engine.model import HierarchicalHMM, Model
 from pgm_engine.options import takes
 
@@ -176,9 +178,14 @@ def sample_paths(
     return job.states(codes, multi_index(levels, ["draw", *steps.names]), n)
 
 
-def score_sequences(model: Model, data: Data, **options: Unpack[Options]) -> Floats:
-    job = Job(model, data, True, **options)
-    return job.engine(0).score(closed(model, job.data))
+def score_sequences(
+    model: Model, data: Data, engine: str, memory_limit: float | None, reading: Reading
+) -> Floats:
+    job = Job(model, data, True, engine=engine, memory_limit=memory_limit, **reading)
+    if job.data.intervened:
+        lowered, job.data = without_interventions(model, job.data)
+        job.model = lowered.outline
+    return job.engine(0).score(closed(job.model, job.data))
 
 
 def _beliefs(job: Job, make: Callable[..., B], smooth: bool) -> B:
