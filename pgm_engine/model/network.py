@@ -52,13 +52,19 @@ class DirectedModel(Model):
         super().__init__(name, description, nodes=MappingProxyType(checked), order=order)
 
     @classmethod
-    def unchecked(cls, nodes: dict[str, Node], order: Iterable[str] | None = None) -> Self:
-        """A model of nodes that were derived from a valid one's, and that no document need describe."""
+    def unchecked(
+        cls,
+        nodes: dict[str, Node],
+        order: Iterable[str] | None = None,
+        name: str | None = None,
+        description: str | None = None,
+    ) -> Self:
+        """A model of nodes that are known to be valid, and that no document need describe."""
         model = cls.__new__(cls)
         if order is None:
-            now = {name: [p.name for p in node.parents if not p.lag] for name, node in nodes.items()}
+            now = {v: [p.name for p in node.parents if not p.lag] for v, node in nodes.items()}
             order = graphlib.TopologicalSorter(now).static_order()
-        Model.__init__(model, None, None, nodes=MappingProxyType(nodes), order=tuple(order))
+        Model.__init__(model, name, description, nodes=MappingProxyType(nodes), order=tuple(order))
         return model
 
     @cached_property
