@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 from itertools import product
 
-from pgm_engine.formats.bif_rows import BlockReader, between_commas, without_properties
+from pgm_engine.formats.bif_rows import Block, between_commas, define_tables, without_properties
 from pgm_engine.formats.draft import Draft
 from pgm_engine.formats.export import Export, Format, Printer
 from pgm_engine.formats.settings import PROPERTY
@@ -49,17 +48,16 @@ def read(content: bytes, file: str) -> Model:
         else:
             families.append((title, body, at, span[0]))
 
-    rows = BlockReader(tokens)
+    blocks = []
     for title, body, at, start in families:
         names = between_commas(tokens, title[1:-1].replace("|", ","))
         if title[:1] + title[-1:] == "()" and all(name in draft.states for name in names):
             name, *parents = names
         else:
             name, parents = tokens.family(title, at, "probability")
-        parse = partial(rows.read, name, parents, body, start)
-        draft.define(
-            name, parents, draft.parsed(name, parents, body, at, parse) if body.strip() else None, at
-        )
+        axes = draft.axes(name, parents, at) if body.strip() else ()
+        blocks.append(Block(name, parents, axes, body, at, start))
+    define_tables(draft, tokens, blocks)
     return draft.finish()
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
-from typing import NoReturn
+from contextlib import suppress
+from itertools import chain, product
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.errors import unknown
-from pgm_engine.formats.draft import row_name
+from pgm_engine.errors import ModelError, unknown
+from pgm_engine.formats.draft import Draft, row_name
 from pgm_engine.formats.source import Axes, number_rows
 from pgm_engine.formats.tokens import Tokens
 
@@ -21,6 +23,7 @@ _PROPERTY = re.compile(
     r"(?m)(?:^|(?<=;))[^\S\n]*+property\b(?![^\S\n]*+[,)}])"
     r"((?:[^;\n]++|\n(?![^\S\n]*+(?:\(|(?:property|type|table|default)\b)))*+);?"
 )
+_TABLE = re.compile(r"\s*table\s([^;]*);\s*")
 _UNLABELLED = re.compile(r"(?i)(?:table|default)\b")
 
 
@@ -36,48 +39,85 @@ def between_commas(tokens: Tokens, text: str) -> list[str]:
     return [tokens.strings.get(word, word) for word in map(str.strip, text.split(","))]
 
 
-class BlockReader:
-    """Reads the probability blocks of one file."""
+class Block(NamedTuple):
+    """A probability block whose head is at the offset `at`, and its `body` at `start`."""
 
-    def __init__(self, tokens: Tokens) -> None:
-        self.tokens = tokens
-        self._orders: dict[tuple[str, Axes], list[int]] = {}
+    name: str
+    parents: Sequence[str]
+    axes: Axes
+    """The labels by which its rows go. A block with no numbers needs none."""
+    body: str
+    at: int
+    start: int
 
-    def read(self, name: str, parents: Sequence[str], body: str, start: int, axes: Axes) -> Floats:
-        """The numbers of a block, row-major. Its `body` lies at the offset `start`."""
-        numbers = self._regular(axes, body)
-        return _Block(self.tokens, name, parents, axes).read(body, start) if numbers is None else numbers
 
-    def _regular(self, axes: Axes, body: str) -> Floats | None:
-        """The quick way, for a block with one labelled row for each combination and nothing else."""
-        count, pieces = math.prod(map(len, axes[:-1])), body.replace(")", ";").split(";")
-        if len(pieces) != 2 * count + 1 or pieces.pop().strip():
+def define_tables(draft: Draft, tokens: Tokens, blocks: Sequence[Block]) -> None:
+    """Give each block's node its parents and its table."""
+    tables = _regular_tables(draft, tokens, blocks)
+    for block in blocks:
+        name, parents, axes, body, at, _ = block
+        if (table := tables.get((body, axes))) is None and body.strip():
+            table = draft.parsed(name, parents, body, at, _Entries(tokens, block).numbers)
+        draft.define(name, parents, table, at)
+
+
+def _regular_tables(draft: Draft, tokens: Tokens, blocks: Sequence[Block]) -> dict[tuple[str, Axes], Floats]:
+    """The checked table for each body and axes, where the body has each row once and nothing else.
+
+    All rows of one length are parsed and checked together, as NumPy's overhead would outweigh the work.
+    If one has a fault, their blocks are left to be read one entry at a time, which finds its line.
+    """
+    orders: dict[tuple[str, Axes], list[int]] = {}
+    by_width: dict[int, dict[tuple[str, Axes], list[str]]] = defaultdict(dict)
+    for body, axes in dict.fromkeys([(block.body, block.axes) for block in blocks]):
+        if axes and (texts := _regular_rows(tokens, body, axes[:-1], orders)):
+            by_width[len(axes[-1])][body, axes] = texts
+    tables = {}
+    for width, alike in by_width.items():
+        rows, end = number_rows(list(chain.from_iterable(alike.values()))), 0
+        if rows is None or rows.shape[1] != width:
+            continue
+        with suppress(ModelError):
+            rows = draft.rows(rows, 0, str)
+            for key, texts in alike.items():
+                tables[key] = rows[end : (end := end + len(texts))].reshape([*map(len, key[1])])
+    return tables
+
+
+def _regular_rows(
+    tokens: Tokens, body: str, given: Axes, orders: dict[tuple[str, Axes], list[int]]
+) -> list[str] | None:
+    """The text of each row's numbers, row-major. `orders` keeps the places of rows with the same labels."""
+    if not given:
+        return [match[1]] if (match := _TABLE.fullmatch(body)) else None
+    count, pieces = math.prod(map(len, given)), body.replace(")", ";").split(";")
+    if len(pieces) != 2 * count + 1 or pieces.pop().strip():
+        return None
+    keys = " ".join(pieces[::2])
+    if not (order := orders.get((keys, given))):
+        words, width = tokens.words(keys.replace("(", "( ")), len(given) + 1
+        if len(words) != count * width:
             return None
-        keys = " ".join(pieces[::2])
-        if not (order := self._orders.get((keys, axes[:-1]))):
-            words = self.tokens.words(keys.replace("(", "( "))
-            if len(words) != count * len(axes):
-                return None
-            labels = zip(*(words[i :: len(axes)] for i in range(len(axes))), strict=True)
-            place = dict(zip(labels, range(1, len(pieces), 2), strict=True))
-            try:
-                order = self._orders[keys, axes[:-1]] = [place[key] for key in product("(", *axes[:-1])]
-            except KeyError:
-                return None
-        rows = number_rows([pieces[i] for i in order])
-        return rows if rows is not None and rows.shape[1] == len(axes[-1]) else None
+        place = dict(zip(zip(*[iter(words)] * width, strict=True), range(1, len(pieces), 2), strict=True))
+        try:
+            order = orders[keys, given] = [place[key] for key in product("(", *given)]
+        except KeyError:
+            return None
+    return [pieces[i] for i in order]
 
 
-class _Block:
+class _Entries:
     """Any block, read one entry at a time."""
 
-    def __init__(self, tokens: Tokens, name: str, parents: Sequence[str], axes: Axes) -> None:
-        self.tokens, self.subject, self.parents, self.axes = tokens, f"node {name!r}", parents, axes
-        self.positions = [{label: i for i, label in enumerate(labels)} for labels in axes[:-1]]
+    def __init__(self, tokens: Tokens, block: Block) -> None:
+        self.tokens, self.block, self.subject = tokens, block, f"node {block.name!r}"
+        self.parents, self.axes = block.parents, block.axes
+        self.positions = [{label: i for i, label in enumerate(labels)} for labels in block.axes[:-1]]
 
-    def read(self, body: str, start: int) -> Floats:
+    def numbers(self) -> Floats:
+        """The table's numbers, row-major."""
         count, width = math.prod(map(len, self.axes[:-1])), len(self.axes[-1])
-        body, properties = without_properties(body)
+        (body, properties), start = without_properties(self.block.body), self.block.start
         rows = self._entries(body, start)
         if "table" in rows:
             text, at = rows["table"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from graphlib import CycleError
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +21,8 @@ from pgm_engine.formats.files import NOT_UTF8
 from pgm_engine.formats.settings import read_settings, restored
 from pgm_engine.formats.source import Axes, Source
 from pgm_engine.formats.variable import Kind, Variable
-from pgm_engine.model import DynamicNetwork, Model, Network
+from pgm_engine.model import DynamicNetwork, Model, Network, Node
+from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import Parent
 
 __all__ = ["Draft", "Kind", "depends_on_order", "intervals", "point", "row_name"]
@@ -171,7 +174,7 @@ class Draft:
         parents: Sequence[str],
         text: str,
         at: int,
-        parse: Callable[[Axes], Floats],
+        parse: Callable[[], Floats],
         weights: bool = False,
     ) -> Floats:
         """As `table`, for the numbers that `parse` finds in a text.
@@ -180,7 +183,7 @@ class Draft:
         """
         key = text, self.axes(name, parents, at)
         if (table := self._tables.get(key)) is None:
-            table = self._tables[key] = self.table(name, parents, parse(key[1]), at, weights)
+            table = self._tables[key] = self.table(name, parents, parse(), at, weights)
         return table
 
     def rows(self, rows: Floats, at: int, subject: Callable[[int], str], weights: bool = False) -> Floats:
@@ -272,9 +275,8 @@ class Draft:
         changes = {name: fields for name, v in variables.items() if v.settings and (fields := v.changes())}
         title = restored(self._settings, "name", self.name or "")
         description = restored(self._settings, "description", self.description.strip())
-        kind = DynamicNetwork if self.dynamic else Network
         try:
-            written = kind(nodes, name=title or None, description=description or None)
+            written = self._network(nodes, title or None, description or None)
             model = written.with_nodes(changes) if changes else written
         except ModelError as error:
             assert error.place
@@ -284,6 +286,13 @@ class Draft:
                 conflict = f"it is marked as the same as {node.same_as!r}, and their tables differ"
                 variables[name].refuse(f"node {name!r}: {conflict}")
         return model
+
+    def _network(self, nodes: dict[str, Any], name: str | None, description: str | None) -> DirectedModel:
+        """Tables and their arcs were checked as they were defined, so only a cycle can be wrong with them."""
+        if not self.dynamic and all(isinstance(node, Node) for node in nodes.values()):
+            with suppress(CycleError):  # the constructor says where it is
+                return Network.unchecked(nodes, name=name, description=description)
+        return (DynamicNetwork if self.dynamic else Network)(nodes, name=name, description=description)
 
     def _forget_layout(self) -> None:
         """Positions that were made up for the file are no part of the model, until someone moves a node."""

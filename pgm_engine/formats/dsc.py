@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from pgm_engine.formats.bif_rows import BlockReader, between_commas
+from pgm_engine.formats.bif_rows import Block, between_commas, define_tables
 from pgm_engine.formats.draft import Draft
 from pgm_engine.formats.tokens import C_COMMENT, Syntax, Tokens
 from pgm_engine.model import Model
@@ -34,7 +34,7 @@ def read(content: bytes, file: str) -> Model:
         elif keyword[1] == "probability":
             families.append((title, body, at, span[0]))
 
-    rows = BlockReader(tokens)
+    blocks = []
     for title, body, at, start in families:
         name, *parents = names = between_commas(tokens, title[1:-1].replace("|", ","))
         if not all(name in draft.states for name in names):
@@ -45,12 +45,9 @@ def read(content: bytes, file: str) -> Model:
             )
         # It is a BIF block, but for the colons, and for states that go by their positions.
         axes = tuple([tuple(map(str, range(len(labels)))) for labels in draft.axes(name, parents, at)])
-        word = "" if parents or "default" in body else "table "
-        table = None
-        if body.strip():
-            numbers = rows.read(name, parents, word + body.replace(":", " "), start - len(word), axes)
-            table = draft.table(name, parents, numbers, at)
-        draft.define(name, parents, table, at)
+        word = "" if parents or "default" in body or not body.strip() else "table "
+        blocks.append(Block(name, parents, axes, word + body.replace(":", " "), at, start - len(word)))
+    define_tables(draft, tokens, blocks)
     return draft.finish()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,9 +124,8 @@ class _Reader:
         text, at = fields.value("data"), fields.at("data")
         if kind == "utility":
             return draft.source.numbers(text.replace("(", " ").replace(")", " "), at, subject)
-        return draft.parsed(
-            name, parents, text, at, lambda axes: fields.rows("data", subject, len(axes[-1])), weights=True
-        )
+        parse = partial(fields.rows, "data", subject, len(draft.states.get(name, ())))
+        return draft.parsed(name, parents, text, at, parse, weights=True)
 
     def _modelled(self, potential: Potential, name: str) -> Floats:
         """The weights or utilities of a potential that has `model_data` alone."""

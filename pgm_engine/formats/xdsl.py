@@ -154,6 +154,6 @@ def _table(draft: Draft, xml: Markup, node: Element, parents: list[str]) -> Floa
         return draft.function(name, parents, results.text.split(), results.line)
     if node.tag == "cpt":
         given = xml.one(node, "probabilities", subject)
-        return draft.parsed(name, parents, given.content, given.line, lambda _: xml.values(given, subject))
+        return draft.parsed(name, parents, given.content, given.line, lambda: xml.values(given, subject))
     draft.axes(name, parents, node.line)  # beside a temporal table a noisy node is a table too, if that fits
     return draft.table(name, parents, full_table(*read_links(draft, xml, node, parents)), node.line)

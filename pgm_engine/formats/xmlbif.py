@@ -12,7 +12,6 @@ from pgm_engine.formats.draft import ROW_TOLERANCE, Draft, Kind, depends_on_orde
 from pgm_engine.formats.export import Export, Format, Printer
 from pgm_engine.formats.markup import DECLARATION, Element, Markup, plain_text
 from pgm_engine.formats.settings import PROPERTY
-from pgm_engine.formats.source import Axes
 from pgm_engine.formats.spelling import Spelling
 from pgm_engine.model import Model
 
@@ -94,8 +93,8 @@ def _define(draft: Draft, xml: Markup, definition: Element, by_javabayes: bool) 
         return
     early = definition.tag == "probability"
 
-    def parse(axes: Axes) -> Floats:
-        numbers, width = xml.values(element, subject), len(axes[-1])
+    def parse() -> Floats:
+        numbers, width = xml.values(element, subject), len(draft.states[name])
         if numbers.size % width or not numbers.size:
             return numbers
         # Version 0.2 has the node's own states slowest.
