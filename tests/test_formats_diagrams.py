@@ -153,14 +153,9 @@ def test_y_runs_up_in_hugin_and_down_in_unbbayes(edited, tmp_path):  # noqa: F81
 
 
 @pytest.mark.parametrize("suffix", ["net", "xdsl", "xml"])
-@pytest.mark.parametrize("graphviz", [True, False])
-def test_a_layout_is_made_and_only_read_back_once_it_is_changed(tmp_path, monkeypatch, suffix, graphviz):
+def test_a_layout_is_made_and_only_read_back_once_it_is_changed(tmp_path, suffix):
     asia = pgm.example("asia")
     asia = asia.with_nodes({name: {"position": None} for name in asia.nodes})
-    if graphviz:
-        monkeypatch.setattr(layout, "_layers", None)
-    else:
-        monkeypatch.setenv("PATH", "")
     partly, path = asia.with_node("smoke", position=[80, 80]), tmp_path / f"m.{suffix}"
     assert saved(partly, path) == partly
     assert saved(asia, path) == asia
@@ -168,6 +163,20 @@ def test_a_layout_is_made_and_only_read_back_once_it_is_changed(tmp_path, monkey
     places = {name: np.array(node.position) for name, node in pgm.load(path).nodes.items()}
     assert all(places[parent][1] < places[child][1] for parent, child in asia.graph.edges)
     assert all((abs(a - b) >= (100, 40)).any() for a, b in itertools.combinations(places.values(), 2))
+
+
+def test_a_layout_hides_no_arc_and_untangles_a_tree():
+    def places(parents):
+        model = pgm.Network({v: {"states": ["0", "1"], "parents": list(own)} for v, own in parents.items()})
+        return layout.positions(model)
+
+    a, b, c = places({"a": "", "b": "a", "c": "ab"}).values()
+    assert a[1] < b[1] < c[1] and abs((a[0] + c[0]) / 2 - b[0]) > layout.WIDTH / 2
+    tree = {"a": "", "b": "", "c": "", "d": "", "e": "ac", "f": "bd", "g": "ef", "h": "e", "i": "f"}
+    at = places(tree)
+    arcs = [(at[parent], at[child]) for child, own in tree.items() for parent in own]
+    for (top, bottom), (other_top, other_bottom) in itertools.combinations(arcs, 2):
+        assert top[1] != other_top[1] or (top[0] - other_top[0]) * (bottom[0] - other_bottom[0]) >= 0
 
 
 def test_a_name_is_shown_as_a_label_and_a_later_edit_stands(tmp_path):
