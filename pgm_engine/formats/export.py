@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -172,8 +172,7 @@ class Export:
 
     def numbers(self, node: Node, first: bool = False) -> Floats:
         """Its table, or its utilities. Without any, those that other tools give a new node."""
-        cpd = self.network.cpds[node.name]
-        cpd = (cpd.first or cpd) if first else cpd
+        cpd: Any = (node.cpd.first or node.cpd) if first else node.cpd
         if cpd.complete:
             return np.asarray(cpd.utility if node.role == "utility" else cpd.table)
         shape = [len(self.network.states[p.name]) for p in node.parents if not (first and p.lag)]
@@ -199,7 +198,13 @@ class Printer(dict[bytes, str]):
     """Prints tables in the fewest digits that read back exactly. A row that repeats is printed once."""
 
     def __init__(self, separator: str = " ") -> None:
-        self.separator = separator
+        self.separator, self._tables = separator, dict[tuple[tuple[int, ...], bytes], str]()
+
+    def table(self, table: Floats, join: Callable[[list[str], tuple[int, ...]], str]) -> str:
+        """The text that `join` makes of the rows and the parents' sizes. A table may repeat too."""
+        if (text := self._tables.get(key := (table.shape, table.tobytes()))) is None:
+            text = self._tables[key] = join(self.rows(table), table.shape[:-1])
+        return text
 
     def rows(self, table: Floats) -> list[str]:
         """The text of each row of a table (..., states), row-major."""

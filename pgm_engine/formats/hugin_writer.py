@@ -52,8 +52,7 @@ def write(model: Model) -> str:
             if node.has_parameters:
                 data = _data(write_rows(node, export.names), node.cpd.parameters["mean"].shape)
         elif node.role != "decision":
-            numbers = export.numbers(node)
-            data = _data([f"({row})" for row in printer.rows(numbers)], numbers.shape[:-1])
+            data = printer.table(export.numbers(node), _table_data)
         family = " ".join([item.name, "|", *parents]).replace("node ", "node\n") if parents else item.name
         parts.append(f"\npotential ({family})\n{{\n{data}}}\n")
     return "".join(parts)
@@ -72,6 +71,10 @@ def _declaration(item: Item, body: str) -> str:
         body += _attributes(label=item.label, HR_Desc=item.description, **{PROPERTY: item.settings})
     kind = node.role if node.role != "chance" else "node" if node.discrete else "continuous node"
     return f"\n{kind} {item.name}\n{{\n{body}}}\n"
+
+
+def _table_data(rows: list[str], parents: tuple[int, ...]) -> str:
+    return _data([f"({row})" for row in rows], parents)
 
 
 def _data(rows: list[str], parents: tuple[int, ...]) -> str:

@@ -42,6 +42,9 @@ _PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
 
 def write_settings(node: Node | None, kept: Mapping[str, object]) -> str:
     """The property's text for a node's settings and for more, which is empty if there is nothing to keep."""
+    plain = node and not (node.hidden or node.fixed or node.same_as or node.cpd.has_settings)
+    if node and plain and node.prior is None and not kept:  # as most are
+        return ""
     fields: dict[str, Any] = vars(node) if node else {}
     if node and not node.same_as and node.cpd.has_settings:
         fields = fields | write_cpd(node.cpd, None, None)

@@ -136,7 +136,7 @@ def write(model: Model) -> str:
         lines.append(f"  <DEFINITION>\n    <FOR>{names[item.name]}</FOR>")
         lines += [f"    <GIVEN>{names[parent]}</GIVEN>" for parent in item.parents]
         if item.node.role != "decision":
-            rows = "\n      ".join(printer.rows(export.numbers(item.node)))
+            rows = printer.table(export.numbers(item.node), lambda rows, _: "\n      ".join(rows))
             lines.append(f"    <TABLE>\n      {rows}\n    </TABLE>")
         lines.append("  </DEFINITION>")
     return DECLARATION + "\n".join([*lines, "</NETWORK>", "</BIF>\n"])
