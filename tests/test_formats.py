@@ -205,6 +205,27 @@ def test_hugin_defaults_and_unlabelled_states(edited):
     assert ranges.states["hose"] == ("0 to 1", "1 to 2", "2 to 9")
 
 
+def test_tables_read_in_one_batch_keep_their_order_and_their_lines(tmp_path):
+    def read(rows):
+        variables = "".join(f"variable {v} {{ type discrete [2] {{ y, n }}; }}\n" for v in "abc")
+        tables = f"probability (a) {{ table .1, .9; }}\nprobability (c | b) {{\n{rows} }}\n"
+        (path := tmp_path / "m.bif").write_text(
+            variables + tables + "probability (b | a) { (n) .2, .8; (y) .3, .69; }"
+        )
+        return pgm.load(path)
+
+    cpds = read("(y) .4, .6;\n(n) .5, .5;").cpds
+    rows = np.vstack([cpds[v].table for v in "abc"])
+    np.testing.assert_allclose(rows[:, 0], [0.1, 0.3 / 0.99, 0.2, 0.4, 0.5])
+    for row, message in [
+        (".5, .6", ":5: .*b=n sums to 1.1"),
+        (".5, x", ":7: .*'x'"),
+        ("1", ":7: .*1 numbers"),
+    ]:
+        with pytest.raises(pgm.ModelError, match=message):
+            read(f"(y) .4, .6;\n(n) {row};")
+
+
 def test_a_net_file_whose_comments_contradict_its_layout_is_refused(edited):
     changes = ["potential (grass | rain hose)\n{", "potential ( grass | rain   hose   ) {"]
     changes += ["name =", 'software = "aGrUM 0.17"; name =']
