@@ -165,7 +165,7 @@ class Gaussian(Continuous):
         return total
 
     def summary(self, values: Floats, configurations: Ints, weights: Floats) -> Summary | None:
-        groups = Groups.of(self, values, configurations, weights)
+        groups = Groups.of(self.spreads.shape, values, configurations, weights)
         return None if np.isnan(groups.sums).any() else groups.expect
 
     def moments(self, values: Floats) -> tuple[Floats, Floats]:

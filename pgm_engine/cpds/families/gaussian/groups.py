@@ -26,9 +26,9 @@ class Groups(NamedTuple):
     """Shaped as `Gaussian.statistics`."""
 
     @classmethod
-    def of(cls, cpd: Gaussian, values: Floats, configurations: Ints, weights: Floats) -> Groups:
-        """For a Gaussian of the shape of `cpd`. A missing value leaves NaN in the sums."""
-        count, columns, width = cpd.spreads.shape
+    def of(cls, shape: tuple[int, ...], values: Floats, configurations: Ints, weights: Floats) -> Groups:
+        """For a Gaussian whose spreads have that `shape`. A missing value leaves NaN in the sums."""
+        count, columns, width = shape
         groups = cls(np.zeros((count, columns)), np.zeros((count, columns, 2 + width)))
         keys, step = configurations.astype(np.min_scalar_type(count)), max(_CACHED_CELLS // columns, 1)
         order = np.arange(len(keys))
