@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import count, repeat
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from pgm_engine.classifiers.sequences import place
 from pgm_engine.errors import DataError
 
 _LISTS = (list, tuple, set, frozenset)
+_NUMBERS = (bool, float, int)
 
 
 def attribute_matrix(steps: list[Any], bounds: Ints, known: dict[str, int], learn: bool) -> Any:
@@ -22,35 +23,36 @@ def attribute_matrix(steps: list[Any], bounds: Ints, known: dict[str, int], lear
     `{"word": "dog"}` is the attribute `word:dog` with the value 1, and `{"length": 3}` is `length` with the
     value 3. A list of names gives each the value 1, and a nested dict or list has its key put before each.
     """
-    names: list[str] = []
-    values: list[float] = []
+
+    def add(name: str, _: int) -> int:
+        return known.setdefault(name, len(known))
+
+    column = add if learn else known.get
+    columns: list[int] = []  # -1 for an attribute that training never saw
+    numbers: dict[int, float] = {}  # by their places among those; any other value is 1
     ends = [0]
     for step in steps:
         try:
             for key, value in step.items() if type(step) is dict else _pairs(step):
                 if type(value) is str:
-                    names.append(f"{key}:{value}")
-                    values.append(1.0)
-                elif type(value) in (bool, float, int):
-                    if value:
-                        names.append(str(key))
-                        values.append(value)
-                else:
+                    columns.append(column(f"{key}:{value}", -1))
+                elif value is False:
+                    continue
+                elif type(value) not in _NUMBERS or not isfinite(value):
                     for name, number in _nested(str(key), value):
-                        names.append(name)
-                        values.append(number)
+                        numbers[len(columns)] = number
+                        columns.append(column(name, -1))
+                elif value:
+                    if value != 1:
+                        numbers[len(columns)] = value
+                    columns.append(column(str(key), -1))
         except DataError as error:
             raise DataError(f"{place(bounds, len(ends) - 1)}: ", error) from None
-        ends.append(len(names))
-    cells = np.array(values, dtype=np.float64)
-    if not np.isfinite(cells).all():
-        at = int(np.isfinite(cells).argmin())
-        row = int(np.searchsorted(ends, at, "right")) - 1
-        raise DataError(f"{place(bounds, row)}: the feature {names[at]!r} is {cells[at]}; leave it out")
-    if learn:
-        known.update(zip(dict.fromkeys(names), count()))
-    columns = np.fromiter(map(known.get, names, repeat(len(known))), np.int64, len(names))
-    matrix = sparse.csr_array((cells, columns, ends), shape=(len(steps), len(known) + 1))[:, :-1]
+        ends.append(len(columns))
+    indices = np.fromiter(columns, np.int64, len(columns))
+    cells = np.ones(len(columns))
+    cells[np.fromiter(numbers, np.int64)] = np.fromiter(numbers.values(), np.float64)
+    matrix = sparse.csr_array((cells * (indices >= 0), indices.clip(0), ends), shape=(len(steps), len(known)))
     matrix.eliminate_zeros()
     return matrix
 
@@ -70,6 +72,8 @@ def _nested(key: str, value: Any) -> Iterator[tuple[str, float]]:
         for inner, item in _pairs(value):
             yield from _nested(f"{key}:{inner}", item)
     elif isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        if not isfinite(value):
+            raise DataError(f"the feature {key!r} is {value}; leave it out")
         yield key, float(value)
     elif value is not None:
         raise DataError(
