@@ -157,6 +157,21 @@ def test_a_class_with_one_value_is_not_a_spike():
     assert model.predict([[0.2]]).tolist() == ["a"]
 
 
+def test_a_class_that_never_shows_a_feature_takes_that_of_all_rows():
+    X = pd.DataFrame({"x": [1, 3, 5, 11, None], "word": ["p", "p", "p", "q", None]})
+    cpds = c.NaiveBayes(0).fit(X, list("aabbc")).network_.cpds
+    assert_allclose([cpds["x"].mean, cpds["x"].variance], [[2, 8, 5], [1, 9, 14]])
+    assert_allclose(cpds["word"].table, [[1, 0], [0.5, 0.5], [0.75, 0.25]])
+
+
+def test_naive_bayes_on_extreme_columns():
+    model = c.NaiveBayes().fit([[0.1 + 0.2], [0.3], [7.0], [7.0]], list("aabb"))
+    assert model.predict([[1.0], [6.0]]).tolist() == ["a", "b"]
+    assert model.network_.cpds["x0"].variance.min() > 1e-20
+    with pytest.raises(pgm.DataError, match="'x1' has the value 1e.200"):
+        c.NaiveBayes().fit([[0, 1], [1, 1e200], [2, 3], [4, 5]], list("aabb"))
+
+
 @pytest.mark.parametrize(
     "model",
     [c.NaiveBayes(), c.NaiveBayes(0, shared_variance=True), c.MixtureClassifier(1, covariance_type="diag")],

@@ -75,7 +75,8 @@ class Features:
 
         map_columns(code, range(len(text)), len(source))
         if array is not None and not text:
-            halves = np.array_split(array.ravel("K"), 2)
+            cells = array.ravel("K")
+            halves = cells[: array.size // 2], cells[array.size // 2 :]
             complete = all(map_columns(lambda half: np.isfinite(half).all(), halves, len(array)))
             if complete or not np.isinf(array).any():
                 return CodedRows(codes, array, source.where, complete)
@@ -107,7 +108,9 @@ def read_table(estimator: BaseEstimator, X: Data, reset: bool) -> tuple[Source, 
     """The columns of `X`, and `X` as one array if it holds only floats."""
     if not reset:
         check_is_fitted(estimator)
-    if not hasattr(X, "columns") or 0 in X.shape:
+    # Neither a frame nor a matrix of numbers needs this check, which takes longer than a small fit.
+    ready = hasattr(X, "columns") or (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu")
+    if not ready or 0 in X.shape:
         mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
         X = check_array(X, dtype=object if mixed else None, ensure_all_finite=False, estimator=estimator)
     validate_data(estimator, X, reset=reset, skip_check_array=True)

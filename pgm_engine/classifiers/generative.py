@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,17 +13,16 @@ from pgm_engine.classifiers.features import read_rows
 from pgm_engine.classifiers.graphical import (
     dataset,
     free_name,
-    log_posteriors,
-    posteriors,
     pseudo_counts,
     report,
     vector_name,
 )
+from pgm_engine.cpds import Table
 from pgm_engine.cpds.priors import Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.source import Data
 from pgm_engine.learning.procedure import Settings, fit_coded
-from pgm_engine.model import Network
+from pgm_engine.model import Network, Node
 
 
 class Generative(ProbabilisticClassifier):
@@ -36,24 +34,14 @@ class Generative(ProbabilisticClassifier):
     _model: Network
     _takes_unlabelled = True
 
-    def predict_proba(self, X: Data) -> Floats:
-        """(rows, classes) the posterior of the class, with missing features summed out."""
-        data = self._data(X)
-        return posteriors(self._model, data, self.target_)
-
-    def predict_log_proba(self, X: Data) -> Floats:
-        """(rows, classes) its logarithm, which keeps its digits however small the probability."""
-        data = self._data(X)
-        return log_posteriors(self._model, data, self.target_)
-
     def _data(self, X: Data) -> Dataset:
         rows = read_rows(self, X, reset=False)
         if self._idle.any():
             rows = rows._replace(numbers=np.where(self._idle, np.nan, rows.numbers))
         return dataset(self.features_, rows)
 
-    def _training_data(self, examples: Examples, y: ArrayLike) -> tuple[Dataset, dict[str, Any]]:
-        """The rows as the engine takes them, and the class's node."""
+    def _training_data(self, examples: Examples, y: ArrayLike) -> Dataset:
+        """The rows as the engine takes them. It also names the class's node."""
         rows, classes, weights = examples
         self.target_ = free_name(
             getattr(y, "name", None), [*self.features_.names, vector_name(self.features_)]
@@ -62,8 +50,14 @@ class Generative(ProbabilisticClassifier):
         self._idle = ~_varies(rows.numbers[:200])
         if self._idle.any():
             self._idle[self._idle] = ~_varies(rows.numbers[:, self._idle])
-        data = dataset(self.features_, rows, {self.target_: classes}, weights)
-        return data, {self.target_: {"states": [str(label) for label in self.classes_]}}
+        return dataset(self.features_, rows, {self.target_: classes}, weights)
+
+    def _target_node(self, data: Dataset) -> Node:
+        """The class's node, with its frequencies among the labelled rows."""
+        shifted = data.column(self.target_).astype(np.intp) + 1
+        counts = np.bincount(shifted, data.weights, len(self.classes_) + 1)[1:]
+        table = Table(counts / counts.sum(), allowed=np.ones(len(counts), dtype=bool))
+        return Node(self.target_, tuple([str(label) for label in self.classes_]), cpd=table)
 
     def _climb(self, data: Dataset, priors: Mapping[str, Prior]) -> None:
         """Run EM on all rows, from the model so far."""

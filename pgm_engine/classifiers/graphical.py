@@ -15,7 +15,7 @@ from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers.base import non_negative
 from pgm_engine.classifiers.features import CodedRows, Features
 from pgm_engine.cpds.priors import Dirichlet, Prior
-from pgm_engine.data.columns import code_type
+from pgm_engine.data.columns import Where, code_type
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError, one_of
 from pgm_engine.inference.tables.answers import infer_rows
@@ -107,12 +107,17 @@ def log_posteriors(network: Network, data: Dataset, target: str) -> Floats:
 
 def _infer(network: Network, data: Dataset, target: str) -> tuple[Floats, Floats]:
     log_p, posteriors = infer_rows(network, data, target, None)
+    require_possible(log_p, data.where)
+    return log_p, posteriors
+
+
+def require_possible(log_p: Floats, where: Where) -> None:
+    """Refuse the first row whose log-probability (rows,) is -inf."""
     if log_p.min() == -np.inf:
         raise ImpossibleEvidenceError(
-            f"{data.where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
+            f"{where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
             "With alpha above 0, values that training never saw together stay possible"
         )
-    return log_p, posteriors
 
 
 def report(estimator: BaseEstimator, fit: Fit) -> None:

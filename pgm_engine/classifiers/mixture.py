@@ -19,6 +19,7 @@ from pgm_engine.classifiers.graphical import (
     dataset,
     feature_nodes,
     free_name,
+    log_posteriors,
     only,
     posteriors,
     pseudo_counts,
@@ -26,7 +27,6 @@ from pgm_engine.classifiers.graphical import (
     vector_name,
 )
 from pgm_engine.classifiers.scaling import Scaling, moments
-from pgm_engine.cpds import Table
 from pgm_engine.cpds.base import stack
 from pgm_engine.cpds.priors import NormalInverseWishart, Prior
 from pgm_engine.data.dataset import Dataset
@@ -160,17 +160,16 @@ class MixtureClassifier(Generative, _Mixture):
 
     def fit(self, X: Data, y: ArrayLike) -> Self:
         examples = self._examples(X, y)
-        data, nodes = self._training_data(examples, y)
+        data = self._training_data(examples, y)
         target, labels = self.target_, data.column(self.target_)
         hub = _component(self.features_, target)
         members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]
-        sizes = np.array([len(rows) for rows in members])
         overall = Scaling.of(examples.rows).deviation
         spreads = np.array([self._spread(examples.rows.take(rows), overall) for rows in members])
         fits = [
             self._mix(data.take(rows), hub, self._shrinkage(spreads[k])) for k, rows in enumerate(members)
         ]
-        joined = {target: replace(Network(nodes).nodes[target], cpd=Table(sizes / sizes.sum()))}
+        joined = {target: self._target_node(data)}
         for name, node in fits[0].model.nodes.items():
             cpd = stack([fit.model.cpds[name] for fit in fits], np.stack)
             joined[name] = replace(node, parents=(target, *node.parents), cpd=cpd)
@@ -181,6 +180,16 @@ class MixtureClassifier(Generative, _Mixture):
             report(self, max(fits, key=lambda fit: (not fit.converged, fit.iterations)))
         self.network_ = self._model
         return self
+
+    def predict_proba(self, X: Data) -> Floats:
+        """(rows, classes) the posterior of the class, with missing features summed out."""
+        data = self._data(X)
+        return posteriors(self._model, data, self.target_)
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """(rows, classes) its logarithm, which keeps its digits however small the probability."""
+        data = self._data(X)
+        return log_posteriors(self._model, data, self.target_)
 
     def _shrinkage(self, spreads: Floats) -> dict[str, Prior]:
         """The prior that adds cases with the given variances or covariances to each component's.

@@ -7,18 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from pgm_engine.arrays import Flags
+from pgm_engine.arrays import Floats, Ints, log
+from pgm_engine.classifiers.base import highest, non_negative
 from pgm_engine.classifiers.generative import Generative
-from pgm_engine.classifiers.graphical import feature_nodes, only, pseudo_counts, vector_name
-from pgm_engine.cpds import Gaussian
-from pgm_engine.cpds.priors import Normal, Prior
+from pgm_engine.classifiers.graphical import require_possible, vector_name
+from pgm_engine.cpds import Gaussian, Table
+from pgm_engine.cpds.families.gaussian.groups import Groups
+from pgm_engine.cpds.families.table import NEGLIGIBLE
+from pgm_engine.cpds.floor import variance_floor
+from pgm_engine.cpds.priors import Dirichlet, Normal, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.source import Data
-from pgm_engine.learning.procedure import Settings, fit_coded
-from pgm_engine.learning.result import Fit
-from pgm_engine.model import Network
+from pgm_engine.documents.nesting import Axis
+from pgm_engine.learning.family_sums import Family, FamilySums
+from pgm_engine.model import Network, Node
+from pgm_engine.model.node import Parent
 
 
 class NaiveBayes(Generative):
@@ -43,15 +49,13 @@ class NaiveBayes(Generative):
         self.tol = tol
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        examples = self._examples(X, y, sample_weight)
-        data, nodes = self._training_data(examples, y)
-        blank = Network(nodes | feature_nodes(self.features_, [self.target_], "diag"))
+        data = self._training_data(self._examples(X, y, sample_weight), y)
         labels = data.column(self.target_)
         partly = labels.min() < 0
         # A zero would stay zero under EM, though unlabelled rows may speak against it.
-        alpha = self.alpha or float(partly)
+        alpha = non_negative(self.alpha, "alpha") or float(partly)
         labelled = data.take(np.flatnonzero(labels >= 0)) if partly else data
-        self._model = self._from_labels(blank, labelled, alpha, examples.rows.complete)
+        self._model = self._from_labels(labelled, alpha)
         self.n_iter_, self.converged_ = 1, True
         if partly:
             self._climb(data, self._variance_prior())
@@ -63,41 +67,65 @@ class NaiveBayes(Generative):
         check_is_fitted(self)
         return self._model.derived(_one_node_each)
 
-    def _from_labels(self, blank: Network, data: Dataset, alpha: float, complete: bool) -> Network:
-        """Features are independent given the class, so one with gaps is fitted to the rows that have it."""
-        vector, nodes = vector_name(self.features_), blank.nodes
-        gappy: dict[str, Flags] = {name: data.column(name) >= 0 for name in data.gappy}
-        if vector in data.values and not complete and np.isnan(data.values[vector]).any():
-            numbers = dict(zip(self.features_.numeric, data.values[vector].T, strict=True))
-            gappy |= {name: ~np.isnan(column) for name, column in numbers.items() if np.isnan(column).any()}
-            nodes = _one_node_each(blank).nodes
-            data = replace(data, values={name: column[:, None] for name, column in numbers.items()})
-        fits: dict[str, Fit] = {}
-        for names in [*([name] for name in gappy), [name for name in nodes if name not in gappy]]:
-            part = Network({name: nodes[name] for name in (self.target_, *names)})
-            rows = only(data, part)
-            if names[0] in gappy and gappy[names[0]].any():
-                rows = rows.take(np.flatnonzero(gappy[names[0]]))
-            prior = pseudo_counts(alpha, self.features_.categories.keys() & names)
-            fits |= dict.fromkeys(names, fit_coded(part, rows, prior, Settings(progress=False, restarts=1)))
-        cpds = {name: fit.model.cpds[name] for name, fit in fits.items()}
-        if self.features_.numeric:
-            parts = [vector] if vector in fits else self.features_.numeric
-            cpds[vector] = self._gaussian({name: fits[name] for name in parts})
-        return Network({name: replace(node, cpd=cpds[name]) for name, node in blank.nodes.items()})
+    def predict(self, X: Data) -> Any:
+        """(rows,) the most probable class."""
+        best = highest(self._log_joint(X))
+        return self.classes_[best]
 
-    def _gaussian(self, fits: dict[str, Fit]) -> Gaussian:
-        """One Gaussian for all numeric features, from the fit of each node that holds some."""
-        parts = [(f.model.cpds[v].mean, f.model.cpds[v].variance, f.cases[v]) for v, f in fits.items()]
-        mean, variance, cases = map(np.column_stack, zip(*parts, strict=True))
-        shares = cases + 1e-100  # a feature may have no values at all
-        pooled = (shares * variance).sum(axis=0) / shares.sum(axis=0)
-        if self.shared_variance:
-            return Gaussian(mean, np.broadcast_to(pooled, mean.shape), form="diagonal")
+    def predict_proba(self, X: Data) -> Floats:
+        """(rows, classes) the posterior of the class, with missing features summed out."""
+        return np.asarray(softmax(np.asfortranarray(self._log_joint(X)), axis=1))
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """(rows, classes) its logarithm, which keeps its digits however small the probability."""
+        return np.asarray(log_softmax(np.asfortranarray(self._log_joint(X)), axis=1))
+
+    def _log_joint(self, X: Data) -> Floats:
+        """(rows, classes) log P(class) plus each log P(feature | class), which needs no plan of an engine."""
+        data, cpds = self._data(X), self._model.cpds
+        joint = np.tile(log(cpds[self.target_].table), (len(data), 1))
+        for name, values in data.values.items():
+            joint += cpds[name].log_likelihood(values)
+        for name in data.columns:  # the code of a missing value picks the zeros at the end
+            logs = np.concatenate([log(cpds[name].table.T), np.zeros((1, joint.shape[1]))])
+            joint += logs.take(data.column(name), axis=0)
+        if joint.min() == -np.inf:
+            require_possible(joint.max(axis=1), data.where)
+        return joint
+
+    def _from_labels(self, data: Dataset, alpha: float) -> Network:
+        """The closed form. Features are independent given the class, so each uses the rows that have it."""
+        target, sums = self._target_node(data), FamilySums(replace(data, values={}))
+        parents, axes = (Parent(target.name),), (Axis(Parent(target.name), target.states),)
+        nodes, prior = [target], Dirichlet(alpha, estimate="mean") if alpha else Dirichlet(1)
+        for name, states in self.features_.categories.items():
+            if states:
+                counts = sums.statistics(Family(name, len(states), axes, ()))[0]
+                nodes.append(Node(name, states, parents, _table(counts, prior), axes=axes))
+        for name, values in data.values.items():
+            weights = np.ones(len(data)) if data.weights is None else data.weights
+            cpd = self._gaussian(values, data.column(target.name), weights)
+            nodes.append(Node(name, (), parents, cpd, self.features_.numeric, axes=axes))
+        return Network.unchecked(by_name := {node.name: node for node in nodes}, by_name)
+
+    def _gaussian(self, values: Floats, classes: Ints, weights: Floats) -> Gaussian:
+        """One diagonal Gaussian for all numeric features."""
+        with np.errstate(over="ignore", invalid="ignore"):  # the floor refuses values that are too large
+            cases, mean, variance = _class_moments(values, classes, weights, len(self.classes_))
+            shares = cases / np.maximum(cases.sum(axis=0), NEGLIGIBLE)
+            pooled = (shares * variance).sum(axis=0)
+        floor = np.zeros(len(pooled))
+        if len(flat := np.flatnonzero(~((pooled > 1e-290) & (pooled < np.inf)))):
+            names = tuple([self.features_.numeric[k] for k in flat])
+            pooled[flat] = floor[flat] = variance_floor(values[:, flat], names)
         # A class whose values all agree would be a spike that overrules every other feature.
-        floor = np.concatenate([fit.priors[name].floor for name, fit in fits.items()])
-        spike = np.abs(variance - floor) <= 1e-6 * floor
-        return Gaussian(mean, np.maximum(variance, spike * pooled / (cases + 1)), form="diagonal")
+        variance = np.maximum(np.where(variance > 0, variance, pooled / (cases + 1)), floor)
+        if not cases.all():  # a class that never shows a feature takes the distribution of all rows
+            mean = np.where(cases > 0, mean, overall := (shares * mean).sum(axis=0))
+            variance = np.where(cases > 0, variance, pooled + (shares * (mean - overall) ** 2).sum(axis=0))
+        return Gaussian(
+            mean, np.broadcast_to(pooled, mean.shape) if self.shared_variance else variance, form="diagonal"
+        )
 
     def _variance_prior(self) -> dict[str, Prior]:
         """Keeps shared variances as the labelled rows gave them, and leaves the means free."""
@@ -105,6 +133,29 @@ class NaiveBayes(Generative):
             return {}
         cpd = self._model.cpds[name := vector_name(self.features_)]
         return {name: Normal(cpd.mean, 1e12 * cpd.variance, known_variance=True)}
+
+
+def _table(counts: Floats, prior: Dirichlet) -> Table:
+    """From counts (classes, states). A row that neither data nor prior reaches has the frequencies of all."""
+    overall = counts.sum(axis=0, keepdims=True) + NEGLIGIBLE
+    start = (overall / overall.sum()).repeat(len(counts), axis=0)
+    return Table(start, allowed=np.ones(counts.shape, dtype=bool)).refit(counts, prior)
+
+
+def _class_moments(
+    values: Floats, classes: Ints, weights: Floats, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """(classes, columns) the total weight, the mean and the variance of the values that are not NaN."""
+    centres, sums = Groups.of((count, values.shape[1], 1), values, classes, weights)
+    for k in np.flatnonzero(np.isnan(sums[..., 1]).any(axis=0)):
+        seen = ~np.isnan(values[:, k])
+        own = Groups.of((count, 1, 1), values[seen, k, None], classes[seen], weights[seen])
+        centres[:, k, None], sums[:, k, None] = own
+    cases = sums[..., 0]
+    shift, square = (sums[..., 1:] / np.maximum(cases, NEGLIGIBLE)[..., None]).transpose(2, 0, 1)
+    mean, variance = centres + shift, square - shift**2
+    # Values that agree differ from their mean only by rounding.
+    return cases, mean, np.where(variance / 1e-28 < mean**2, 0, variance)
 
 
 def _one_node_each(network: Network) -> Network:
