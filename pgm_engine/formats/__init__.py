@@ -63,7 +63,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     if not isinstance(model, Model):
         raise ModelError(f"save takes a model and then a path, and was given a {type(model).__name__} first")
     module = format_of(path := Path(path))
-    if not hasattr(module, "write") or ".oobn" in path.name.lower()[-8:]:
+    if not hasattr(module, "write") or _extension(path) == ".oobn":
         raise ModelError(f"{path}: this format can only be read; most tools open Hugin's .net files")
     if model.kind != "hierarchical" and not model.nodes:  # a hierarchy's would list every flat state
         raise ModelError(f"{path}: the model has no nodes")
@@ -73,8 +73,12 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise ModelError(f"{path}: ", error) from None
 
 
+def _extension(path: Path) -> str:
+    return os.path.splitext(path.name.lower().removesuffix(".gz"))[1]
+
+
 def format_of(path: Path) -> ModuleType:
-    extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    extension = _extension(path)
     if extension in (".csv", ".tsv", ".parquet"):
         raise ModelError(f"{path} is a table, where a model file such as model.yaml is expected")
     if extension not in _MODULES:

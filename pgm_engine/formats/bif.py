@@ -5,15 +5,21 @@ from __future__ import annotations
 import re
 from itertools import product
 
-from pgm_engine.formats.bif_rows import Block, between_commas, define_tables, without_properties
+from pgm_engine.formats.bif_rows import (
+    SYNTAX,
+    Block,
+    between_commas,
+    define_tables,
+    read_family,
+    without_properties,
+)
 from pgm_engine.formats.draft import Draft
 from pgm_engine.formats.export import Export, Format, Printer
 from pgm_engine.formats.settings import PROPERTY
 from pgm_engine.formats.spelling import Spelling
-from pgm_engine.formats.tokens import C_COMMENT, Syntax, Tokens
+from pgm_engine.formats.tokens import Tokens
 from pgm_engine.model import Model
 
-_SYNTAX = Syntax('"/', rf'"(?P<string>[^"\n]*)"|{C_COMMENT}')
 _KEYWORD = re.compile(r"(?i)(network|variable|probability)\b\s*(.*)", re.DOTALL)
 _TYPE = re.compile(r"(?i)\s*type\s+discrete\s*+(?:\[\s*(\d{1,9})\s*\])?\s*\{([^{}]*)\}[\s;]*")
 _POSITION = re.compile(r"position\s*=\s*\(([^()]*)\)")
@@ -29,7 +35,7 @@ _FORMAT = Format(
 
 
 def read(content: bytes, file: str) -> Model:
-    tokens = Tokens(content, file, _SYNTAX)
+    tokens = Tokens(content, file, SYNTAX)
     draft, families = Draft(tokens), []
     for head, at, span in tokens.statements():
         keyword = _KEYWORD.match(head)
@@ -50,11 +56,7 @@ def read(content: bytes, file: str) -> Model:
 
     blocks = []
     for title, body, at, start in families:
-        names = between_commas(tokens, title[1:-1].replace("|", ","))
-        if title[:1] + title[-1:] == "()" and all(name in draft.states for name in names):
-            name, *parents = names
-        else:
-            name, parents = tokens.family(title, at, "probability")
+        name, parents = read_family(draft, tokens, title, at)
         axes = draft.axes(name, parents, at) if body.strip() else ()
         blocks.append(Block(name, parents, axes, body, at, start))
     define_tables(draft, tokens, blocks)

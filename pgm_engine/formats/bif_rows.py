@@ -1,4 +1,4 @@
-"""The inside of a BIF probability block: a `table`, or labelled rows and a `default` for the rest."""
+"""The probability blocks of BIF and DSC: a `table`, or labelled rows and a `default` for the rest."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from pgm_engine.arrays import Floats
 from pgm_engine.errors import ModelError, unknown
 from pgm_engine.formats.draft import Draft, row_name
 from pgm_engine.formats.source import Axes, number_rows
-from pgm_engine.formats.tokens import Tokens
+from pgm_engine.formats.tokens import C_COMMENT, Syntax, Tokens
 
+SYNTAX = Syntax('"/', rf'"(?P<string>[^"\n]*)"|{C_COMMENT}')
 # A property that lacks its semicolon ends before a line that starts another statement.
 _PROPERTY = re.compile(
     r"(?m)(?:^|(?<=;))[^\S\n]*+property\b(?![^\S\n]*+[,)}])"
@@ -37,6 +38,14 @@ def without_properties(body: str) -> tuple[str, list[str]]:
 def between_commas(tokens: Tokens, text: str) -> list[str]:
     """Names that may have spaces in them and no quotes, so that only commas tell them apart."""
     return [tokens.strings.get(word, word) for word in map(str.strip, text.split(","))]
+
+
+def read_family(draft: Draft, tokens: Tokens, title: str, at: int) -> tuple[str, list[str]]:
+    """The node and the parents in the head of a probability block."""
+    names = between_commas(tokens, title[1:-1].replace("|", ","))
+    if title[:1] + title[-1:] == "()" and all(map(draft.states.__contains__, names)):
+        return names[0], names[1:]
+    return tokens.family(title, at, "probability")
 
 
 class Block(NamedTuple):

@@ -25,8 +25,6 @@ from pgm_engine.model import DynamicNetwork, Model, Network, Node
 from pgm_engine.model.network import DirectedModel
 from pgm_engine.model.node import Parent
 
-__all__ = ["Draft", "Kind", "depends_on_order", "intervals", "point", "row_name"]
-
 ROW_TOLERANCE = 0.02
 """Other tools round their numbers, so a row whose sum is this close to 1 is normalised."""
 RESIDUE = 1e-5

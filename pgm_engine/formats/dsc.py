@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from pgm_engine.formats.bif_rows import Block, between_commas, define_tables
+from pgm_engine.formats.bif_rows import SYNTAX, Block, define_tables, read_family
 from pgm_engine.formats.draft import Draft
-from pgm_engine.formats.tokens import C_COMMENT, Syntax, Tokens
+from pgm_engine.formats.tokens import Tokens
 from pgm_engine.model import Model
 
-_SYNTAX = Syntax('"/', rf'"(?P<string>[^"\n]*)"|{C_COMMENT}')
 _NETWORK = re.compile(r'(?:belief\s+)?network\s+("\d+"|\S+)\s*')
 _KEYWORD = re.compile(r"(node|probability|properties)\b\s*(.*)", re.DOTALL)
 _TYPE = re.compile(r"\btype\s*[:=]\s*discrete\s*\[\s*(\d{1,9})\s*\]\s*=?\s*\{([^{}]*)\}")
@@ -18,7 +17,7 @@ _POSITION = re.compile(r"\bposition\s*[:=]\s*\(([^(),]*),([^(),]*)\)")
 
 
 def read(content: bytes, file: str) -> Model:
-    tokens = Tokens(content, file, _SYNTAX)
+    tokens = Tokens(content, file, SYNTAX)
     draft, families = Draft(tokens), []
     for k, (head, at, span) in enumerate(tokens.statements()):
         if not k and (network := _NETWORK.match(head)):  # no mark parts it from the first node
@@ -36,9 +35,7 @@ def read(content: bytes, file: str) -> Model:
 
     blocks = []
     for title, body, at, start in families:
-        name, *parents = names = between_commas(tokens, title[1:-1].replace("|", ","))
-        if not all(name in draft.states for name in names):
-            name, parents = tokens.family(title, at, "probability")
+        name, parents = read_family(draft, tokens, title, at)
         if "function" in body:
             tokens.refuse(
                 at, f"node {name!r}: rows that a 'function' stands for cannot be read; list them all"

@@ -12,7 +12,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import ModelError
-from pgm_engine.formats.draft import Draft, Kind, depends_on_order, intervals
+from pgm_engine.formats.draft import Draft, depends_on_order, intervals
 from pgm_engine.formats.hugin_classes import Block, Library, Potential, Scope
 from pgm_engine.formats.hugin_expressions import Values, evaluate, state_values
 from pgm_engine.formats.hugin_normal import read_rows
@@ -20,6 +20,7 @@ from pgm_engine.formats.hugin_temporal import initial_gaussian, initial_table
 from pgm_engine.formats.hugin_writer import NO_END, write
 from pgm_engine.formats.settings import PROPERTY
 from pgm_engine.formats.tokens import Fields
+from pgm_engine.formats.variable import Kind
 from pgm_engine.model import Model
 from pgm_engine.model.node import Parent
 
@@ -121,11 +122,10 @@ class _Reader:
         if not given:
             numbers = self._modelled(potential, name)
             return numbers if kind == "utility" else draft.table(name, parents, numbers, at, weights=True)
-        text, at = fields.value("data"), fields.at("data")
         if kind == "utility":
-            return draft.source.numbers(text.replace("(", " ").replace(")", " "), at, subject)
+            return fields.numbers("data", subject)
         parse = partial(fields.rows, "data", subject, len(draft.states.get(name, ())))
-        return draft.parsed(name, parents, text, at, parse, weights=True)
+        return draft.parsed(name, parents, fields.value("data"), fields.at("data"), parse, weights=True)
 
     def _modelled(self, potential: Potential, name: str) -> Floats:
         """The weights or utilities of a potential that has `model_data` alone."""

@@ -65,15 +65,11 @@ class _Node(Fields):
             return re.sub(r"#(\d{1,9})", lambda m: " ".join("01"[k == int(m[1])] for k in codes), text)
         return text
 
-    def numbers(self, key: str) -> Floats:
-        text = self.value(key).replace("(", " ").replace(")", " ")
-        return self.tokens.numbers(text, self.at(key), self.subject)
-
     @property
     def bounds(self) -> list[float]:
         """The ends of a continuous node's intervals, which may rise or fall."""
         continuous = self.text("discrete") == "FALSE" and "levels" in self
-        return self.numbers("levels").tolist() if continuous else []
+        return self.numbers("levels", self.subject).tolist() if continuous else []
 
 
 def read(content: bytes, file: str) -> Model:
@@ -90,7 +86,7 @@ def read(content: bytes, file: str) -> Model:
     for node in nodes:
         _declare(draft, node)
     utilities = [node for node in nodes if draft.kinds[node.name] == "utility" and node.table == "functable"]
-    values = np.concatenate([[1], *(node.numbers("functable") for node in utilities)])
+    values = np.concatenate([[1], *(node.numbers("functable", node.subject) for node in utilities)])
     worst = -_PENALTY * np.abs(values[np.isfinite(values)]).max().item()
     for node in nodes:
         _define(draft, node, worst)
@@ -181,7 +177,7 @@ def _define(draft: Draft, node: _Node, worst: float) -> None:
     if kind == "utility":
         if key != "functable":
             draft.source.refuse(at, f"{node.subject} is a utility, and has 'probs' in the place of numbers")
-        numbers = node.numbers(key)
+        numbers = node.numbers(key, node.subject)
         draft.define_utility(name, parents, np.where(numbers == -np.inf, worst, numbers), at)
     else:
         states = draft.axes(name, parents, node.start)[-1]

@@ -26,10 +26,7 @@ _FILE_KEYS: dict[str, tuple[type, type | tuple[type, ...]]] = {
     **{f"original_{key}": (dict, str) for key in ("name", "states", "label", "description")},
     "levels": (list, (int, float)),
     "recalled": (list, str),  # a decision's parents that only spell out what it remembers
-    "blank": (
-        list,
-        str,
-    ),  # the tables, of the first step and of later ones, whose numbers only fill the place
+    "blank": (list, str),  # the tables, "first" or "later", whose numbers only fill the place
     "layout": (list, (int, str)),  # the positions' checksum, and then the nodes that had one of their own
 }
 """The type of each value, and of its items."""
@@ -42,8 +39,7 @@ _PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
 
 def write_settings(node: Node | None, kept: Mapping[str, object]) -> str:
     """The property's text for a node's settings and for more, which is empty if there is nothing to keep."""
-    plain = node and not (node.hidden or node.fixed or node.same_as or node.cpd.has_settings)
-    if node and plain and node.prior is None and not kept:  # as most are
+    if not (kept or (node and _has_settings(node))):
         return ""
     fields: dict[str, Any] = vars(node) if node else {}
     if node and not node.same_as and node.cpd.has_settings:
@@ -52,6 +48,10 @@ def write_settings(node: Node | None, kept: Mapping[str, object]) -> str:
         (key, value) for key in _NODE_KEYS if (value := fields.get(key)) is not None and value is not False
     ]
     return "&".join([f"{key}:{_quoted(value)}" for key, value in (*pairs, *kept.items())])
+
+
+def _has_settings(node: Node) -> bool:
+    return bool(node.hidden or node.fixed or node.same_as or node.prior is not None or node.cpd.has_settings)
 
 
 def _quoted(value: object) -> str:

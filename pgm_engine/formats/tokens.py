@@ -1,4 +1,4 @@
-"""The tokenizer of the C-like formats: BIF, Hugin NET, Netica DNE and UAI.
+"""The tokenizer of the C-like formats: BIF, DSC, Hugin NET, Netica DNE and UAI.
 
 One pass drops comments and puts a short token in the place of each quoted string. After that every
 brace and semicolon is syntax, so a table of a million numbers is found and cut out with a few string
@@ -159,13 +159,17 @@ class Fields:
     def text(self, key: str) -> str:
         return " ".join(self.words(key)) if key in self._values else ""
 
+    def numbers(self, key: str, subject: str) -> Floats:
+        """The numbers of a value, whatever its brackets."""
+        return self.tokens.numbers(self.value(key).replace("(", " ").replace(")", " "), self.at(key), subject)
+
     def rows(self, key: str, subject: str, width: int) -> Floats:
         """The numbers of a value, as (innermost brackets, numbers). Each holds whole rows of `width`."""
         text = self.value(key).replace("(", " ")
         groups = [group for piece in text.split(")") if (group := piece.strip(", \t\n"))]
         rows = number_rows(groups)
         if rows is None or rows.shape[1] % width:
-            self.tokens.numbers(text.replace(")", " "), self.at(key), subject)
+            self.numbers(key, subject)
             counts = sorted({len(self.tokens.words(group)) for group in groups} or {0})
             sizes = " or ".join(map(str, counts[:5]))
             self.tokens.refuse(self.at(key), f"{subject}: rows of {sizes} numbers do not fit its states")

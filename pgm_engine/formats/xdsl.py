@@ -8,9 +8,10 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds.causes import full_table
-from pgm_engine.formats.draft import Draft, Kind, depends_on_order, intervals, point
+from pgm_engine.formats.draft import Draft, depends_on_order, intervals, point
 from pgm_engine.formats.markup import Element, Markup
 from pgm_engine.formats.settings import PROPERTY
+from pgm_engine.formats.variable import Kind
 from pgm_engine.formats.xdsl_noisy import define_noisy, read_links
 from pgm_engine.formats.xdsl_utilities import utility_weights
 from pgm_engine.formats.xdsl_writer import identifier, write

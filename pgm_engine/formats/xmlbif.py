@@ -8,11 +8,12 @@ from html import escape
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.formats.draft import ROW_TOLERANCE, Draft, Kind, depends_on_order
+from pgm_engine.formats.draft import ROW_TOLERANCE, Draft, depends_on_order
 from pgm_engine.formats.export import Export, Format, Printer
 from pgm_engine.formats.markup import DECLARATION, Element, Markup, plain_text
 from pgm_engine.formats.settings import PROPERTY
 from pgm_engine.formats.spelling import Spelling
+from pgm_engine.formats.variable import Kind
 from pgm_engine.model import Model
 
 _KINDS: dict[str, Kind] = {
@@ -27,9 +28,8 @@ _FORMAT = Format(
     ("decision", "utility", "blank", "label", "layout"),
     _NAMES,
     _NAMES,
-    lambda text: plain_text(text).replace(
-        "=", "\N{FULLWIDTH EQUALS SIGN}"
-    ),  # pgmpy allows a property just one
+    # pgmpy allows a property just one equals sign.
+    lambda text: plain_text(text).replace("=", "\N{FULLWIDTH EQUALS SIGN}"),
 )
 _AGRUM_INTERVALS = re.compile(r"[^\[]*+\[([-+.\de]++(?:,[-+.\de]++){2,}+)\]")
 
