@@ -58,10 +58,9 @@ class Features:
         )
         if len(set(names)) < len(names):
             raise DataError(f"the column {next(n for n in names if names.count(n) > 1)!r} is repeated")
-        columns = dict(zip(names, source.columns, strict=True))
-        text = [name for name, column in columns.items() if not holds_numbers(column, name)]
-        kept = replace(source, columns=[column[rows] for column in source.columns])
-        labels = map_columns(lambda name: categories_of(kept, names.index(name), name), text, len(source))
+        text = {name: k for k, name in enumerate(names) if not holds_numbers(source.columns[k], name)}
+        kept = replace(source, columns=[column[rows] for column in source.columns]) if text else source
+        labels = map_columns(lambda name: categories_of(kept, text[name], name), list(text), len(source))
         return cls(names, dict(zip(text, labels, strict=True)))
 
     def code(self, source: Source, array: Any = None) -> CodedRows:

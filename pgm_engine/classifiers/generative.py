@@ -59,7 +59,7 @@ class Generative(ProbabilisticClassifier):
         table = Table(counts / counts.sum(), allowed=np.ones(len(counts), dtype=bool))
         return Node(self.target_, tuple([str(label) for label in self.classes_]), cpd=table)
 
-    def _climb(self, data: Dataset, priors: Mapping[str, Prior]) -> None:
+    def _run_em(self, data: Dataset, priors: Mapping[str, Prior]) -> None:
         """Run EM on all rows, from the model so far."""
         tables = pseudo_counts(self.alpha, self.features_.categories.keys() & self._model.nodes)
         settings = Settings(max_iter=self.max_iter, tol=self.tol, restarts=1, progress=False)

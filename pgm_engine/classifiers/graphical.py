@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,17 +69,6 @@ def dataset(
     codes = np.vstack([codes, *labels.values()]) if labels else codes
     values = {vector_name(features): rows.numbers} if features.numeric else {}
     return Dataset({name: k for k, name in enumerate([*held, *labels])}, codes, values, rows.where, weights)
-
-
-def only(data: Dataset, network: Network) -> Dataset:
-    """The columns that a network has nodes for."""
-    names = [name for name in data.columns if name in network.nodes]
-    return replace(
-        data,
-        columns={name: k for k, name in enumerate(names)},
-        codes=data.codes[[data.columns[name] for name in names]],
-        values={name: values for name, values in data.values.items() if name in network.nodes},
-    )
 
 
 def pseudo_counts(alpha: float, names: Iterable[str]) -> dict[str, Prior]:

@@ -94,10 +94,10 @@ class KernelPerceptron(MistakeDriven):
         self.dual_coef_ = coefficients[self.support_].T
         return self
 
-    def _scale_free(self) -> bool:
+    def _invariant_to_units(self) -> bool:
         """Other kernels, the user's own among them, may need the numbers as they are."""
         return self.kernel in ("rbf", "laplacian") or (
-            self.kernel in ("linear", "poly", "polynomial", "sigmoid") and super()._scale_free()
+            self.kernel in ("linear", "poly", "polynomial", "sigmoid") and super()._invariant_to_units()
         )
 
     def _scores(self, x: Vectors) -> Floats:

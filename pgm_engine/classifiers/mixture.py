@@ -20,7 +20,6 @@ from pgm_engine.classifiers.graphical import (
     feature_nodes,
     free_name,
     log_posteriors,
-    only,
     posteriors,
     pseudo_counts,
     report,
@@ -61,10 +60,10 @@ class _Mixture(TableEstimator):
         self.tol = tol
         self.random_state = random_state
 
-    def _mix(self, data: Dataset, hub: str, priors: Mapping[str, Prior]) -> Fit:
+    def _fit_mixture(self, data: Dataset, component: str, priors: Mapping[str, Prior]) -> Fit:
         count = whole_number(self.n_components, "n_components", 1)
-        nodes = feature_nodes(self.features_, [hub], self.covariance_type)
-        blank = Network({hub: {"states": [str(k) for k in range(count)], "hidden": True}, **nodes})
+        nodes = feature_nodes(self.features_, [component], self.covariance_type)
+        blank = Network({component: {"states": [str(k) for k in range(count)], "hidden": True}, **nodes})
         settings = Settings(
             max_iter=self.max_iter,
             tol=self.tol,
@@ -73,7 +72,7 @@ class _Mixture(TableEstimator):
             progress=False,
         )
         tables = pseudo_counts(self.alpha, self.features_.categories.keys() & nodes)
-        return fit_coded(blank, only(data, blank), {**tables, **priors}, settings)
+        return fit_coded(blank, data.only(blank.nodes), {**tables, **priors}, settings)
 
 
 class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
@@ -90,12 +89,12 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
     def fit(self, X: Data, y: ArrayLike | None = None) -> Self:
         rows = read_rows(self, X, reset=True)
         data = dataset(self.features_, rows)
-        self._hub = _component(self.features_)
+        self._hub = _component_name(self.features_)
         if len(data) < whole_number(self.n_components, "n_components", 1):
             raise DataError(
                 f"X has {len(data)} sample(s), which is too few for {self.n_components} components"
             )
-        fit = self._mix(data, self._hub, {})
+        fit = self._fit_mixture(data, self._hub, {})
         self.network_, self._free_parameters = fit.model, fit.free_parameters
         self.weights_ = fit.model.cpds[self._hub].table
         if self.features_.numeric:
@@ -139,7 +138,8 @@ class GaussianMixture(DensityMixin, _Mixture):  # type: ignore[misc]
         check_is_fitted(self)
         drawn = sample(self.network_, n_samples, seed=seed_of(self.random_state))
         rows = drawn.reindex(columns=list(self.features_.names))
-        return rows if hasattr(self, "feature_names_in_") else rows.to_numpy(), drawn[self._hub].array.codes
+        components = drawn[self._hub].array.codes
+        return rows if hasattr(self, "feature_names_in_") else rows.to_numpy(), components
 
     def _data(self, X: Data) -> Dataset:
         rows = read_rows(self, X, reset=False)
@@ -162,12 +162,13 @@ class MixtureClassifier(Generative, _Mixture):
         examples = self._examples(X, y)
         data = self._training_data(examples, y)
         target, labels = self.target_, data.column(self.target_)
-        hub = _component(self.features_, target)
+        component = _component_name(self.features_, target)
         members = [np.flatnonzero(labels == k) for k in range(len(self.classes_))]
         overall = Scaling.of(examples.rows).deviation
         spreads = np.array([self._spread(examples.rows.take(rows), overall) for rows in members])
         fits = [
-            self._mix(data.take(rows), hub, self._shrinkage(spreads[k])) for k, rows in enumerate(members)
+            self._fit_mixture(data.take(rows), component, self._shrinkage(spreads[k]))
+            for k, rows in enumerate(members)
         ]
         joined = {target: self._target_node(data)}
         for name, node in fits[0].model.nodes.items():
@@ -175,7 +176,7 @@ class MixtureClassifier(Generative, _Mixture):
             joined[name] = replace(node, parents=(target, *node.parents), cpd=cpd)
         self._model = Network(joined)
         if labels.min() < 0:
-            self._climb(data, self._shrinkage(spreads[:, None]))
+            self._run_em(data, self._shrinkage(spreads[:, None]))
         else:
             report(self, max(fits, key=lambda fit: (not fit.converged, fit.iterations)))
         self.network_ = self._model
@@ -218,5 +219,5 @@ class MixtureClassifier(Generative, _Mixture):
         return np.asarray(correlation * np.outer(deviation, deviation))
 
 
-def _component(features: Features, *taken: str) -> str:
+def _component_name(features: Features, *taken: str) -> str:
     return free_name("component", [*features.names, *taken])

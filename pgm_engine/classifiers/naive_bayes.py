@@ -58,7 +58,7 @@ class NaiveBayes(Generative):
         self._model = self._from_labels(labelled, alpha)
         self.n_iter_, self.converged_ = 1, True
         if partly:
-            self._climb(data, self._variance_prior())
+            self._run_em(data, self._variance_prior())
         return self
 
     @property

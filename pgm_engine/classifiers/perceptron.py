@@ -85,12 +85,12 @@ class MistakeDriven(Classifier):
             if reset:
                 self._scaling = Scaling.of(rows)
                 self._standardised = (
-                    self._scale_free() if self.standardize is None else bool(self.standardize)
+                    self._invariant_to_units() if self.standardize is None else bool(self.standardize)
                 )
         numbers = self._scaling.standardise(rows) if self._standardised else self._scaling.fill(rows)
         return Vectors(numbers, self.features_.indicators(rows))
 
-    def _scale_free(self) -> bool:
+    def _invariant_to_units(self) -> bool:
         """Whether the model stays the same kind when a column's origin and unit change."""
         return bool(self.fit_intercept)
 

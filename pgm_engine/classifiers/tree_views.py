@@ -25,7 +25,7 @@ def rules(tree: DecisionTree) -> str:
     while pending:
         v, conditions = pending.pop()
         if not tree.nodes_["children"][v]:
-            label, support = _verdict(tree, v)
+            label, support = _majority(tree, v)
             lines.append(f"{f'if {conditions} then' if v else 'always'} {label} ({support})")
         name = tree.features_.names[tree.nodes_["feature"][v]]
         for child, answer, or_missing in reversed(list(_branches(tree, v))):
@@ -49,7 +49,7 @@ def picture(tree: DecisionTree, path: File | None, max_depth: int | None) -> pyd
                 words = " " + text(answer.removeprefix("= "))
                 canvas.edge(v, child, words + "<br/> or missing" if or_missing else words)
         else:
-            label, detail = _verdict(tree, v)
+            label, detail = _majority(tree, v)
             if nodes["children"][v]:
                 detail += ", splits further"
             colour = tint(HUES[counts[v].argmax() % len(HUES)], 0.45 * counts[v].max() / counts[v].sum())
@@ -71,7 +71,7 @@ def _branches(tree: DecisionTree, v: int) -> Iterator[tuple[int, str, bool]]:
         yield child, words, bool(branch == node["missing"])
 
 
-def _verdict(tree: DecisionTree, v: int) -> tuple[Any, str]:
+def _majority(tree: DecisionTree, v: int) -> tuple[Any, str]:
     """A node's class, and how many of its rows have it."""
     counts = tree.counts_[v]
     return tree.classes_[counts.argmax()], f"{counts.max():,.10g} of {counts.sum():,.10g}"

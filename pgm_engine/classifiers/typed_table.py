@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -33,7 +34,7 @@ def typed_table(
         {source.position(name) for name in name_list(names)} for names in (categorical, reader.skipped)
     )
     names = [str(name).strip() for name in source.names]
-    if repeated := [name for name in names if name and names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise DataError(f"the column {repeated[0]!r} is repeated")
     y = pd.Series(_categories(source, goal, source.held(goal).labels), source.index, name=names[goal])
     classes = y.array.categories
