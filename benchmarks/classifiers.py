@@ -28,6 +28,12 @@ FRAMES = {
     "10 of each": (10, 10, 3),
 }
 """How many numeric columns, text columns and classes each table has."""
+OTHER_SHAPES = {
+    "8 numbers, 200 rows": (8, 0, 2, 200),
+    "8 text, 200 rows": (0, 8, 2, 200),
+    "1,000 numbers, 2,000 rows": (1000, 0, 2, 2000),
+}
+"""Small and wide tables for naive Bayes, with their numbers of rows."""
 
 
 def table_of(numeric: int, text: int, classes: int, rows: int = ROWS) -> tuple[pd.DataFrame, pd.Series]:
@@ -106,17 +112,18 @@ def mixture_times(X: pd.DataFrame, components: int, form: str) -> tuple[float, f
 
 def tables(only: str = "") -> Table:
     table, ratios = (
-        Table("classifiers", ["100,000 rows", "Columns", "pgm_engine", "scikit-learn", "Ratio"]),
+        Table("classifiers", ["Classifier", "Columns", "pgm_engine", "scikit-learn", "Ratio"]),
         [],
     )
-    frames = {name: table_of(*shape) for name, shape in FRAMES.items()}
+    frames = {name: table_of(*shape) for name, shape in (FRAMES | OTHER_SHAPES).items()}
 
     def add(title: str, name: str, mine: float, theirs: float) -> None:
         ratios.append(theirs / mine)
         table.add(title, name, duration(mine), duration(theirs), ratio(ratios[-1]))
 
     for title, mine, theirs, slack in contests():
-        for name, (X, y) in frames.items() if only in title else ():
+        for name in (frames if "NaiveBayes" in title else FRAMES) if only in title else ():
+            X, y = frames[name]
             assert np.mean(mine(X, y) == y) >= np.mean(theirs(X, y) == y) - slack
             add(title, name, *(seconds(partial(call, X, y), warm_up=False) for call in (mine, theirs)))
     for form in ("full", "diag") if only in "`GaussianMixture`" else ():
@@ -152,12 +159,12 @@ def taggers(data: Path) -> Table:
         "`CRF`": (classifiers.CRF(c2=0.1, max_iter=100, tol=0), *described),
         "`HMMTagger`": (classifiers.HMMTagger(), train, test),
     }
-    table, times = Table("tagging", ["UPOS tags", "Accuracy", "Training", "Ratio", "Tagging"]), []
+    table, times = Table("tagging", ["UPOS tags", "Accuracy", "Training", "Ratio", "Tagging", "Ratio"]), []
     for name, (model, learn, (X, y)) in models.items():
-        times.append(seconds(partial(model.fit, *learn), budget=2))
+        times.append((seconds(partial(model.fit, *learn), budget=2), seconds(partial(model.predict, X))))
         accuracy = np.mean(np.concatenate(list(model.predict(X))) == np.concatenate(y))
-        tagging = duration(seconds(partial(model.predict, X)))
-        table.add(name, f"{accuracy:.2%}", duration(times[-1]), ratio(times[0] / times[-1]), tagging)
+        cells = [(duration(own), ratio(peer / own)) for own, peer in zip(times[-1], times[0], strict=True)]
+        table.add(name, f"{accuracy:.2%}", *cells[0], *cells[1])
     theirs, mine = models["CRFsuite"][0].training_log_.last_iteration, models["`CRF`"][0]
     np.testing.assert_allclose(mine.loss_, theirs["loss"], rtol=1e-3)
     table.summary = f"Iterations: CRFsuite {theirs['num']}, `CRF` {mine.n_iter_}. Both reach the same loss."

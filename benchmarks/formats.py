@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyagrum as gum
 import pgm_engine as pgm
 from benchmarks.harness import Table, duration, ratio, seconds, summary, unpacked
 
+SMALL = ["asia", "alarm", "hepar2", "andes"]
 LARGE = ["barley", "diabetes", "munin", "pathfinder"]
 EXCHANGED = ["alarm", "insurance", "hepar2", "andes", "water", "pathfinder"]
 SUFFIXES = ["bif", "net", "xdsl", "bifxml", "uai"]
@@ -24,21 +26,21 @@ def run(data: Path) -> Iterator[Table]:
     networks = data / "networks"
     with tempfile.TemporaryDirectory() as folder:
         yield reading(networks, Path(folder))
-        yield other_formats(networks / "munin.bif.gz", Path(folder))
+        yield other_formats(networks, Path(folder))
         yield exchange(networks, Path(folder))
 
 
 def reading(networks: Path, folder: Path) -> Table:
     header = ["network", "BIF size", "pyAgrum", "pgm_engine", "speed-up", "as YAML", "YAML / BIF"]
     table, ratios = Table("formats-reading", header), []
-    for name in LARGE:
+    for name in SMALL + LARGE:
         with unpacked(networks / f"{name}.bif.gz") as path:
             model, yaml = pgm.load(path), folder / f"{name}.yaml"
             check_tables(model, gum.loadBN(str(path)))
             pgm.save(model, yaml)
             assert pgm.load(yaml) == model
             theirs, ours = timed(gum.loadBN, str(path)), timed(pgm.load, path)
-            size = f"{path.stat().st_size / 1e6:.1f} MB"
+            size = f"{path.stat().st_size / 1e3:,.0f} kB"
         as_yaml = timed(pgm.load, yaml)
         ratios.append(theirs / ours)
         times = duration(theirs), duration(ours), ratio(theirs / ours), duration(as_yaml)
@@ -47,23 +49,20 @@ def reading(networks: Path, folder: Path) -> Table:
     return table
 
 
-def other_formats(source: Path, folder: Path) -> Table:
-    """One network in each format. Both read the file that we wrote."""
-    header = ["format", "pyAgrum reads", "we read", "speed-up", "pyAgrum writes", "we write", "speed-up"]
-    table, model = Table("formats-others", header), pgm.load(source)
-    with unpacked(source) as path:
-        peer = gum.loadBN(str(path))
-    for suffix in SUFFIXES:
+def other_formats(networks: Path, folder: Path) -> Table:
+    """A small and a large network in each format. Both read the file that we wrote."""
+    header = ["pyAgrum reads", "we read", "speed-up", "pyAgrum writes", "we write", "speed-up"]
+    table = Table("formats-others", ["network", "format", *header])
+    for name, suffix in product(["alarm", "munin"], SUFFIXES):
+        with unpacked(networks / f"{name}.bif.gz") as path:
+            model, peer = pgm.load(path), gum.loadBN(str(path))
         path, cells = folder / f"ours.{suffix}", []
         writing = timed(gum.saveBN, peer, str(folder / f"theirs.{suffix}")), timed(pgm.save, model, path)
-        for mine, again in zip(
-            model.cpds.values(), map(pgm.load(path).cpds.get, names(model, suffix)), strict=True
-        ):
-            assert mine == again
+        assert list(model.cpds.values()) == list(map(pgm.load(path).cpds.get, names(model, suffix)))
         for theirs, ours in ((timed(gum.loadBN, str(path)), timed(pgm.load, path)), writing):
             cells += [duration(theirs), duration(ours), ratio(theirs / ours)]
-        table.add(suffix, *cells)
-    table.summary = f"The network is {source.name.split('.')[0]}."
+        table.add(name, suffix, *cells)
+    table.summary = "Our writing includes a flush to the disk, and a layout for NET, XDSL and XMLBIF."
     return table
 
 
