@@ -1,6 +1,6 @@
 """Make the pictures of the README and of docs/drawing.md, from the example models.
 
-Run it with Graphviz and the `plot` extra installed: python docs/make_pictures.py [FOLDER]
+Run it with Graphviz, Chromium and the `test` extra installed: python docs/make_pictures.py [FOLDER]
 """
 
 import sys
@@ -9,7 +9,6 @@ from pathlib import Path
 import pgm_engine as pgm
 
 PICTURES = {
-    "readme": ("asia", {"evidence": {"xray": "yes", "smoke": "yes"}}),
     "network": ("asia", {}),
     "intervention": ("sprinkler", {"evidence": {"grass": "wet"}, "do": {"sprinkler": "on"}}),
     "posteriors": ("latent_class", {"evidence": {"swab": "positive"}}),
@@ -25,11 +24,25 @@ PICTURES = {
 }
 
 
+def screenshot(path: Path) -> None:
+    """Of `pgm explore`, just after a third finding."""
+    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    from browsing import chromium, resize, served, settle, visit
+    from PIL import Image
+
+    with served(pgm.example("asia")) as page, chromium() as driver:
+        resize(driver, 1100, 740)
+        driver.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
+        visit(driver, page + "#e.dysp=yes&e.smoke=no&target=lung&state=yes")
+        driver.find_element("css selector", "[aria-label=xray] [data-state='0']").click()
+        settle(driver)
+        driver.save_screenshot(path)
+    Image.open(path).convert("RGB").quantize(256).save(path, optimize=True)
+
+
 def main(folder: Path) -> None:
     for name, (example, options) in PICTURES.items():
         picture = pgm.draw(pgm.example(example), **options)
-        if name == "readme":
-            picture.set("rankdir", "LR")  # a wide picture leaves room for the text under it
         picture.write(str(folder / f"{name}.svg"), format="svg", encoding="utf-8")
     regimes, casino = pgm.example("regimes"), pgm.example("casino")
     returns = pgm.sample(regimes, 400, seed=1)[["return"]]
@@ -46,4 +59,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "images")
+    images = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "images"
+    main(images)
+    screenshot(images / "explore.png")

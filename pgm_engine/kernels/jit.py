@@ -99,12 +99,6 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
-def short_vectors(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a kernel whose loops unroll completely, so that only LLVM's SLP pass can vectorise them."""
-    function.slp = True  # type: ignore[attr-defined]
-    return function
-
-
 @contextmanager
 def one_off() -> Iterator[None]:
     """Inside this block small jobs run uncompiled, which suits a process that answers once and exits."""
@@ -140,29 +134,27 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
         if hasattr(helper, "register"):  # it brings a compiled form of its own
             helper.register()
         else:
-            register_jitable(**_options(helper))(helper)
+            register_jitable(**options_of(helper))(helper)
     _registered.update(helpers)
 
-    dispatcher = numba.njit(function, nogil=True, **_options(function))
+    dispatcher = numba.njit(function, nogil=True, **options_of(function))
     with suppress(RuntimeError):  # no folder that the cache could use is writable
-        dispatcher._cache = Cache(function, json.dumps([_SOURCE_DIGEST, _options(function)], default=sorted))
+        dispatcher._cache = Cache(
+            function, json.dumps([_SOURCE_DIGEST, options_of(function)], default=sorted)
+        )
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
         with _lock, working("Compiling fast code, which is kept for next time"):
-            usual = numba.config.SLP_VECTORIZE
-            numba.config.SLP_VECTORIZE = usual or getattr(function, "slp", False)
-            try:
-                return compile_signature(signature)
-            finally:
-                numba.config.SLP_VECTORIZE = usual
+            return compile_signature(signature)
 
     dispatcher.compile = lambda signature: aside(announced, signature)
     compiled: Callable[P, R] = dispatcher
     return compiled
 
 
-def _options(function: object) -> dict[str, Any]:
+def options_of(function: object) -> dict[str, Any]:
+    """What Numba compiles a function with."""
     return _OPTIONS | getattr(function, "options", {})
 
 
