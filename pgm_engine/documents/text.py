@@ -12,8 +12,6 @@ ENCODINGS = ("utf_8", "utf_16", "cp1252")
 
 def decode(content: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
     """The text in the first of the encodings that fits, without byte-order marks, or else a NUL."""
-    if encodings[0] == "utf_8" and content.isascii():
-        return content.decode()
     # These files are no prose, so no reading is dropped or preferred for how it looks.
     readings = charset_normalizer.from_bytes(
         content, cp_isolation=list(encodings), threshold=math.inf, preemptive_behaviour=False
