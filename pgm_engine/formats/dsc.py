@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from pgm_engine.formats.bif_rows import BlockReader, between_commas
+from pgm_engine.formats.bif_rows import SYNTAX, Block, define_tables, read_family
 from pgm_engine.formats.draft import Draft
-from pgm_engine.formats.tokens import C_COMMENT, Syntax, Tokens
+from pgm_engine.formats.tokens import Tokens
 from pgm_engine.model import Model
 
-_SYNTAX = Syntax('"/', rf'"(?P<string>[^"\n]*)"|{C_COMMENT}')
 _NETWORK = re.compile(r'(?:belief\s+)?network\s+("\d+"|\S+)\s*')
 _KEYWORD = re.compile(r"(node|probability|properties)\b\s*(.*)", re.DOTALL)
 _TYPE = re.compile(r"\btype\s*[:=]\s*discrete\s*\[\s*(\d{1,9})\s*\]\s*=?\s*\{([^{}]*)\}")
@@ -18,7 +17,7 @@ _POSITION = re.compile(r"\bposition\s*[:=]\s*\(([^(),]*),([^(),]*)\)")
 
 
 def read(content: bytes, file: str) -> Model:
-    tokens = Tokens(content, file, _SYNTAX)
+    tokens = Tokens(content, file, SYNTAX)
     draft, families = Draft(tokens), []
     for k, (head, at, span) in enumerate(tokens.statements()):
         if not k and (network := _NETWORK.match(head)):  # no mark parts it from the first node
@@ -34,23 +33,18 @@ def read(content: bytes, file: str) -> Model:
         elif keyword[1] == "probability":
             families.append((title, body, at, span[0]))
 
-    rows = BlockReader(tokens)
+    blocks = []
     for title, body, at, start in families:
-        name, *parents = names = between_commas(tokens, title[1:-1].replace("|", ","))
-        if not all(name in draft.states for name in names):
-            name, parents = tokens.family(title, at, "probability")
+        name, parents = read_family(draft, tokens, title, at)
         if "function" in body:
             tokens.refuse(
                 at, f"node {name!r}: rows that a 'function' stands for cannot be read; list them all"
             )
         # It is a BIF block, but for the colons, and for states that go by their positions.
         axes = tuple([tuple(map(str, range(len(labels)))) for labels in draft.axes(name, parents, at)])
-        word = "" if parents or "default" in body else "table "
-        table = None
-        if body.strip():
-            numbers = rows.read(name, parents, word + body.replace(":", " "), start - len(word), axes)
-            table = draft.table(name, parents, numbers, at)
-        draft.define(name, parents, table, at)
+        word = "" if parents or "default" in body or not body.strip() else "table "
+        blocks.append(Block(name, parents, axes, word + body.replace(":", " "), at, start - len(word)))
+    define_tables(draft, tokens, blocks)
     return draft.finish()
 
 
