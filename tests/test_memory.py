@@ -352,8 +352,10 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
     if verb in SLICING:  # only a low limit reaches their wide kernels
         pgm.query(linked(4, 12), memory_limit=4e5), pgm.mpe(linked(4, 12), memory_limit=4e5)
         pgm.sample(linked(4, 12), 1, evidence={"z0_5": 0}, memory_limit=4e5)
+    if options.get("method") == "sampling":  # and only a low limit makes its proposal from loopy messages
+        pgm.query(linked(3, 2), method="loopy")
     # Each link of a noisy node is a node of the plan, and the search for slices holds several descriptions.
-    nodes = model.nodes.values() if verb is pgm.query else ()
+    nodes = model.nodes.values() if verb is pgm.query and "method" not in options else ()
     links = sum(len(node.parents) for node in nodes if node.cpd.type.startswith("noisy"))
     limit, refusals, slack = 1e6, 0, SLACK + 10_000 * links
     while True:
