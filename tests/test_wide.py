@@ -141,11 +141,25 @@ def test_less_memory_costs_time_and_not_the_answer():
         assert pgm.mpe(net, memory_limit=limit).assignment == best.assignment
 
 
-def test_a_long_strip_fits_by_recomputing():
-    net = grid(14, 60)
-    layout = question.Question(net.derived(Factors), Findings(), None, 1e7).plan.layout
+@pytest.mark.parametrize("depth", [2, 3, 5])
+def test_recomputing_within_parts_changes_no_bit(depth, force_wide, monkeypatch):
+    def answers():
+        net = grid(4, 40, strength=30)
+        return flat(pgm.query(net)).tolist(), pgm.mpe(net).assignment
+
+    force_wide("recomputed")
+    once, recomputing = answers(), Layout.recomputing
+    monkeypatch.setattr(Layout, "recomputing", lambda layout, _: recomputing(layout, depth))
+    restarts = grid(4, 40).derived(Factors).whole().layout.inner.restarts
+    assert restarts != list(range(len(restarts))) and answers() == once
+
+
+@pytest.mark.parametrize(("rows", "limit"), [(14, 1e7), (16, 1.7e7)])
+def test_a_long_strip_fits_by_recomputing(rows, limit):
+    net = grid(rows, 60)
+    layout = question.Question(net.derived(Factors), Findings(), None, limit).plan.layout
     assert len(layout.inner.segments) > 2 and layout.count == 1
-    assert_allclose(flat(pgm.query(net, memory_limit=1e7)), flat(pgm.query(net)), rtol=1e-11)
+    assert_allclose(flat(pgm.query(net, memory_limit=limit)), flat(pgm.query(net)), rtol=1e-11)
 
 
 @pytest.mark.parametrize("cards", [[4] * 11, [400, 300, 500]], ids=["slices", "pieces"])

@@ -7,7 +7,6 @@ from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,8 @@ _LINE = 8
 _POOLED = 512
 """Derivatives of at least this many cells share their space over time."""
 _STEP_COST = 30.0
-_SEGMENTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
-"""The numbers of segments that are tried."""
+_PARTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
+"""Into how many parts a program, and each of its parts in turn, may be cut."""
 
 
 class Shapes(NamedTuple):
@@ -133,24 +132,28 @@ class Layout(Placed):
             a, b = (t + 1 if t >= len(given) else t if t >= 0 else len(given) for t in (a, b))
             self._add_step(a, b, scope | {lane})
         self.sizes = [math.prod(map(cards.__getitem__, axes)) for axes in self._axes]
-        self._place(np.zeros(len(steps), dtype=np.int64))
+        self._place(np.zeros((1, len(steps)), dtype=np.int64))
 
-    def recomputing(self) -> Layout:
-        """The same program in less memory, cut into segments that the pass back must each run again.
+    def recomputing(self, depth: int = 1) -> Layout:
+        """The same program in less memory, cut into parts that the pass back must each run again.
 
-        Only the messages between segments are kept. The others share one space.
+        Only the messages between parts are kept, and the others share one space. Each part is cut in the
+        same way, `depth` times in all, and the smallest parts are the segments.
         """
         sizes = np.array(self.sizes[-len(self._rows) :], dtype=np.float64)
-        readers = self._readers()
+        readers, shares = self._readers(), (sizes.cumsum() - sizes) / sizes.sum()
 
-        def cells(segments: Ints) -> float:
-            kept = segments[readers] != segments
-            return float(sizes[kept].sum() + np.bincount(segments, sizes * ~kept).max())
+        def cut(count: int) -> Ints:
+            segments = np.minimum(shares * count**depth, count**depth - 1).astype(np.int64)
+            return segments // count ** np.arange(depth + 1)[:, None]
 
-        shares = (sizes.cumsum() - sizes) / sizes.sum()
+        def cells(parts: Ints) -> float:
+            levels = _levels(parts, readers)
+            return sum(np.bincount(row, sizes * (levels == level)).max() for level, row in enumerate(parts))
+
         twin = copy(self)
         vars(twin).pop("bytes", None)
-        twin._place(min(((shares * count).astype(np.int64) for count in _SEGMENTS), key=cells))
+        twin._place(min((cut(count) for count in _PARTS if count**depth <= 4096), key=cells))
         return twin
 
     def extents(self) -> Iterator[Extents]:
@@ -261,11 +264,15 @@ class Layout(Placed):
             stride *= self._cards[v]
         return strides.get
 
-    def _place(self, segments: Ints) -> None:
-        """`segments` (steps,) numbers the segment of each step."""
+    def _place(self, parts: Ints) -> None:
+        """`parts` (levels, steps) numbers each step's segment, then ever larger parts, and last the whole."""
         sizes = self.sizes
-        self.segments: list[int] = [0, *(np.flatnonzero(np.diff(segments)) + 1).tolist(), len(segments)]
+        self.segments: list[int] = [0, *(np.flatnonzero(np.diff(parts[0])) + 1).tolist(), parts.shape[1]]
         """Where they begin and end among the steps."""
+        own = parts[:, self.segments[:-1]]
+        ending = np.maximum((own[:, :-1] != own[:, 1:]).sum(axis=0) - 1, 0).tolist()
+        self.restarts = [int(own[level].searchsorted(own[level, s])) for s, level in enumerate(ending)]
+        """To return to a segment from the next, the first to run: that of the largest part that it ends."""
         self.addresses = [0] * len(sizes)
         """Of every tensor: the likelihoods, the tables, the unit, and then the steps' results."""
         likelihoods, unit = len(self.shapes.likelihoods), len(sizes) - len(self._rows) - 1
@@ -279,17 +286,16 @@ class Layout(Placed):
         self._inputs = space.extend(0)
         space.extend(self._inputs)
         self._scratch = space.extend(self._longest_row), space.extend(self._longest_row)
-        kept = segments[self._readers()] != segments if segments[-1] else segments < 0
-        kept[-1] = True
-        for t in (np.flatnonzero(kept) + unit + 1).tolist():
-            self.addresses[t] = space.extend(sizes[t])
-        shared = end = space.end
-        for first, last in pairwise(self.segments):
-            space.end = shared
-            for t in (np.flatnonzero(~kept[first:last]) + first + unit + 1).tolist():
-                self.addresses[t] = space.extend(sizes[t])
-            end = max(end, space.end)
-        space.end = end
+        levels = _levels(parts, self._readers()) if len(parts) > 1 else parts[0]
+        for level in reversed(range(len(parts))):  # a level's parts share one space
+            steps = np.flatnonzero(levels == level)
+            shared = end = space.end
+            for part in np.split(steps, np.flatnonzero(np.diff(parts[level, steps])) + 1):
+                space.end = shared
+                for t in (part + unit + 1).tolist():
+                    self.addresses[t] = space.extend(sizes[t])
+                end = max(end, space.end)
+            space.end = end
 
         self._d = [address + self._inputs for address in self.addresses]
         self._d[-1] = space.extend(sizes[-1])
@@ -301,6 +307,13 @@ class Layout(Placed):
             if sizes[out] >= _POOLED and out < len(sizes) - 1:
                 space.release(self._d[out], sizes[out])
         self.size = space.end
+
+
+def _levels(parts: Ints, readers: Ints) -> Ints:
+    """(steps,) the level of the smallest part that has both a step and its reader. The last is kept."""
+    levels: Ints = (parts[:, readers] != parts).sum(axis=0)
+    levels[-1] = len(parts) - 1
+    return levels
 
 
 class _Space:

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,8 +134,9 @@ class Passes:
         return states[:, :-1]
 
     def _hold(self, segment: int) -> None:
-        """Make a segment's messages, unless they are the ones in the arena."""
-        for run in self._segments[segment] if segment != self._held else ():
+        """Make the messages of a segment next to the one in the arena, or leave that one's."""
+        first = self.layout.restarts[segment] if segment < self._held else self._held + 1
+        for run in chain.from_iterable(self._segments[first : segment + 1]):
             parallel_map(partial(self._collect, run), range(run.cut.pieces))
             if run.cut.pieces > 1 and len(self.ranges):
                 wide.change_scale(run.program, self.arena, self.ranges, True)

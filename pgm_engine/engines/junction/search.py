@@ -24,8 +24,9 @@ _SEARCH_SHARE, _LONGEST_SEARCH, _SHORTEST_SEARCH = 0.25, 4e9, 5e6
 
 _ROOMY = 128 << 20
 """Beyond this many bytes, to recompute messages takes less time than to find memory for them."""
-_LEANER = 0.7
-"""The share of the memory to which that must bring a plan."""
+_DEPTHS = (1, 2, 3, 6)
+_LEANER, _DEEPER = 0.7, 0.9
+"""The share of the memory to which that must bring a plan, and to which a greater depth must bring that."""
 _COSTLIEST, _LARGEST = 200, 16
 """How many steps are looked at to choose a variable, and from how many messages it may come."""
 
@@ -62,6 +63,8 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
         steps = _Steps(inner, tree, count)
         price = 0 if limits.stored or steps.cost > 10 * limits.time else _FRESH_CELL
         if more := steps.slice(shrink, price):
+            if tight and steps.cost > 4 * tight.cost:  # more than annealing wins back
+                return tight
             sliced, count = sliced + more, steps.count
             inner, patience = restricted(shapes, domains, sliced), _patience(limits.time, 0, count, 0.4)
             if patience(steps.cost / count) > _SHORTEST_SEARCH:
@@ -70,9 +73,12 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
         layout, cost = Layout(inner, tree), steps.cost
         plan = WideLayout(shapes, domains, sliced, layout, cost, limits.memory)
         if not limits.stored and (layout.bytes > _ROOMY or not plan.suits(limits.memory)):
-            lean = layout.recomputing()
-            if lean.size < _LEANER * layout.size:
-                plan = WideLayout(shapes, domains, sliced, lean, cost * 4 / 3, limits.memory)
+            for depth in _DEPTHS:
+                lean, share = layout.recomputing(depth), _LEANER if plan.inner is layout else _DEEPER
+                if lean.size < share * plan.inner.size:
+                    plan = WideLayout(shapes, domains, sliced, lean, cost * (1 + depth / 3), limits.memory)
+                if plan.inner is layout or plan.suits(limits.memory) or plan.cost > limits.time:
+                    break
         if tight and plan.cost > min(2 * tight.cost, limits.time):
             return tight
         if plan.bytes <= min(limits.memory, MAX_BYTES):
