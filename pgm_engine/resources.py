@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -84,6 +85,18 @@ def require_memory(needed: float, memory_limit: float | None, job: str, *advice:
     rest = _Rest(limit - needed)
     rest.spent = spent + int(needed)
     return rest
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many small objects and no cycles. Searching them for cycles takes a third of it."""
+    running = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 @contextmanager

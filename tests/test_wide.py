@@ -1,5 +1,6 @@
 """Annealed, sliced, recomputed and threaded plans give what whole ones and enumeration give."""
 
+import gc
 import itertools
 import math
 import sys
@@ -222,3 +223,17 @@ def test_slices_show_their_progress_on_a_terminal(force_wide, monkeypatch, capsy
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     pgm.query(net)
     assert "Slice 2 of " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_reading_and_planning_pause_the_collector_and_leave_it_as_it_was(running, saved, monkeypatch):
+    during, place = [], Layout._place
+    monkeypatch.setattr(Layout, "_place", lambda *given: (during.append(gc.isenabled()), place(*given)))
+    try:
+        (gc.enable if running else gc.disable)()
+        pgm.query(pgm.load(saved("MARKOV 1 2 1 1 0 2 1 3", "good.uai")))
+        with pytest.raises(pgm.ModelError):
+            pgm.load(saved("MARKOV 1 2 1 1 0 2 1", "short.uai"))
+        assert during == [False] and gc.isenabled() == running
+    finally:
+        gc.enable()

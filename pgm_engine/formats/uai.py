@@ -21,6 +21,7 @@ from pgm_engine.formats.files import read_bytes
 from pgm_engine.formats.source import WORD, Source
 from pgm_engine.formats.tokens import Syntax, Tokens
 from pgm_engine.model import MarkovNetwork, Model
+from pgm_engine.resources import collector_paused
 
 MAX_IDLE_STATES = 1_000_000
 """By how many a file's states may outnumber its numbers, as they do when variables are in no table."""
@@ -60,6 +61,7 @@ class _Numbers(Source):
             self.refuse(self.at, f"{self.values.size - self.at} more numbers follow {what}")
 
 
+@collector_paused()
 def read(content: bytes, file: str) -> Model:
     tokens = Tokens(content, file, _SYNTAX)
     header = WORD.search(tokens.text)

@@ -27,6 +27,7 @@ from pgm_engine.engines.junction.wide import WideEngine
 from pgm_engine.errors import ModelError, TooLargeError
 from pgm_engine.lowering.chains import Chains
 from pgm_engine.model import MarkovNetwork, Model, Network, Node
+from pgm_engine.resources import collector_paused
 
 T = TypeVar("T")
 
@@ -166,7 +167,8 @@ class Factors:
             plan = self._plans.get(key)
             if plan is None:
                 try:
-                    plan = make()
+                    with collector_paused():
+                        plan = make()
                 except TooLargeError as error:
                     plan = TooLargeError(error)  # a copy, which holds no traceback
                 while len(self._plans) >= MAX_PLANS:
@@ -254,6 +256,7 @@ class Compiled:
         self.is_wide = self.cells > min(self._wide, _WIDE)
 
     @cached_property
+    @collector_paused()
     def layout(self) -> Layout | WideLayout:
         if not self.is_wide:
             return Layout(self.shapes, self._order)
