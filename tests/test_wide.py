@@ -210,6 +210,20 @@ def test_a_job_of_hours_is_refused_with_its_cost_and_can_be_allowed(tmp_path, ca
     assert "--time-limit must be a positive" in run_pgm(capsys, "mpe", path, "--time-limit", 0)[2]
 
 
+def test_a_joint_that_no_slicing_can_fit_is_refused_for_its_memory():
+    with pytest.raises(pgm.TooLargeError, match="needs .*B, and the limit") as refusal:
+        pgm.joint(grid(2, 25), [f"v{v}" for v in range(45)])
+    assert refusal.value.needed > 8 * 2**45 and "time_limit" not in str(refusal.value)
+
+
+def test_a_hopeless_markov_network_is_searched_once(monkeypatch):
+    searches, search = [], Shapes.search
+    monkeypatch.setattr(Shapes, "search", lambda *given: searches.append(1) or search(*given))
+    with pytest.raises(pgm.TooLargeError, match="table cells"):
+        pgm.query(clique([10] * 61))
+    assert len(searches) == 1
+
+
 def test_slices_show_their_progress_on_a_terminal(force_wide, monkeypatch, capsys):
     force_wide("sliced")
     pgm.query(net := clique([3] * 4))

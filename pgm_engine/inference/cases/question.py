@@ -188,7 +188,8 @@ class Question:
             try:
                 whole = factors.whole(keep, summed)
             except TooLargeError:
-                whole = None
+                if not (factors.directed or findings.hard):  # the question's own graph would be the same
+                    raise
         serves = whole is not None and self._serves(whole)
         cost = whole.layout.cost if whole and serves else math.inf
         if whole and cost < 4 * _PLANNING_COST * (len(factors.nodes) if about is None else 1):
@@ -233,8 +234,10 @@ class Question:
         limits = Limits(float(memory), time, self._stored)
         plan = self.factors.compiled((plan, limits, domains), partial(plan.within, limits, domains))
         advice = "Ask about fewer variables, observe more of them, or raise ", Argument("memory_limit"), "."
-        job = f"exact inference within {format_bytes(memory)}"
-        require_time(plan.layout.cost, job, *advice, " To let it run, use ", Setting("time_limit"), ".")
+        job, layout = f"exact inference within {format_bytes(memory)}", plan.layout
+        assert isinstance(layout, WideLayout)
+        if min(layout.fixed_bytes, plan.bytes) <= memory:  # or else no time would be enough
+            require_time(layout.cost, job, *advice, " To let it run, use ", Setting("time_limit"), ".")
         require_memory(plan.bytes, memory, "exact inference", *advice)
         return plan
 
