@@ -13,6 +13,7 @@ from commands import run_pgm
 from networks import CASES, Enumeration
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
+from test_memory import linked
 from test_queries import assert_marginals, check_case
 
 import pgm_engine as pgm
@@ -214,6 +215,14 @@ def test_a_joint_that_no_slicing_can_fit_is_refused_for_its_memory():
     with pytest.raises(pgm.TooLargeError, match="needs .*B, and the limit") as refusal:
         pgm.joint(grid(2, 25), [f"v{v}" for v in range(45)])
     assert refusal.value.needed > 8 * 2**45 and "time_limit" not in str(refusal.value)
+
+
+def test_draws_fit_in_what_a_wide_plan_leaves_of_the_limit():
+    net, seen = linked(6, 10), {"z0_14": 0}
+    truth = pgm.query(net, "z0_4", seen)["z0_4"][0]
+    for limit in (3e6, 6e6):
+        drawn = pgm.sample(net, 10_000, evidence=seen, seed=0, memory_limit=limit)
+        assert (drawn["z0_4"].cat.codes == 0).mean() == pytest.approx(truth, abs=0.02)
 
 
 def test_a_hopeless_markov_network_is_searched_once(monkeypatch):

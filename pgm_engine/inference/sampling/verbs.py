@@ -28,7 +28,7 @@ from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import DynamicNetwork, Model, Network
 from pgm_engine.model.diagram import chance_network
 from pgm_engine.options import takes
-from pgm_engine.resources import in_waves, require_memory, tasks_within
+from pgm_engine.resources import in_waves, memory_budget, require_memory, tasks_within
 
 _CHUNK_CELLS = 1 << 18
 
@@ -161,6 +161,7 @@ def _codes(
     """(discrete nodes, n) drawn from their posterior. Given some nodes that it is `about`, only they are."""
     model = sampler.model
     chunk, question, width = max(_CHUNK_CELLS // len(model.nodes), 64), None, len(model.nodes)
+    row = 20 * width
     if findings.names:
         factors = model.derived(Factors)
         question = Question(factors, findings, about, sampler.spare)
@@ -169,9 +170,11 @@ def _codes(
         # Every chunk repeats the collect pass, which should stay a small part of its work.
         chunk = max(chunk, min(int(question.plan.layout.cost) // (10 * len(model.nodes)), 16 * chunk))
         width = len(question.plan.shapes.cards)
+        row = 32 * width  # the uniforms and the states, and a slice's copies of both
+        chunk = int(max(min(chunk, (memory_budget(sampler.spare) - question.plan.bytes) / row), 64))
         variables = [factors.index[name] for name in sampler.columns]
 
-    each = 20 * min(chunk, n) * width + (question.plan.bytes if question else 0)
+    each = min(chunk, n) * row + (question.plan.bytes if question else 0)
     most = tasks_within(require_memory(each, sampler.spare, f"a sample of {n:,} rows"), each)
     codes = np.empty((len(sampler.columns), n), dtype=code_type(max(map(len, model.states.values()))))
 
