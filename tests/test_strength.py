@@ -82,11 +82,18 @@ def test_a_direction_is_claimed_only_where_something_gives_it(options, expected)
     assert directions(chain(), **options) == expected
 
 
-def test_categories_and_interventions_orient_arcs():
+def test_a_columns_kind_orients_no_link():
+    rng = np.random.default_rng(0)
+    a = rng.integers(2, size=2000)
+    b = rng.normal(2 * a)
+    rows = pd.DataFrame({"a": a, "b": b, "c": rng.normal(b)})
+    assert directions(rows) == pytest.approx({"ab": 0.5, "ba": 0.5, "bc": 0.5, "cb": 0.5}, abs=0.1)
+    averaged = pgm.averaged_network(pgm.arc_strength(rows, 10), rows).model
+    assert averaged.parents == {"a": (), "b": ("a",), "c": ("b",)}
+
+
+def test_interventions_orient_arcs():
     rows = chain()
-    assert directions(rows.assign(a=rows["a"] > 0, b=rows["b"] - rows["a"] + 2 * (rows["a"] > 0), c=0)) == {
-        "ab": 1
-    }
     done = np.arange(len(rows)) % 2 == 0
     trial = rows.assign(c=np.where(done, chain(seed=1)["c"], rows["c"]), done=np.where(done, "c", None))
     assert directions(trial, interventions="done") == {"ab": 0.5, "ba": 0.5, "bc": 1}

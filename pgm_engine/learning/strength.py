@@ -147,7 +147,7 @@ def _oriented(problem: StructureProblem) -> Flags:
     targets = np.array([v in problem.data.intervened for v in problem.variables])
     if problem.target is not None:
         targets[problem.target] = True
-    return np.asarray(problem.rules.required.T | ~problem.rules.allowed | targets | targets[:, None])
+    return np.asarray(problem.rules.required.T | problem.ruled_out | targets | targets[:, None])
 
 
 def _frame(problem: StructureProblem, halves: Floats, resamples: int) -> pd.DataFrame:
@@ -158,7 +158,7 @@ def _frame(problem: StructureProblem, halves: Floats, resamples: int) -> pd.Data
     )
     links = halves + halves.T
     # A pair that was never linked shares its direction among those that it could have.
-    votes = np.where(links > 0, halves, problem.rules.allowed.T | ~problem.rules.allowed)
+    votes = np.where(links > 0, halves, ~problem.ruled_out.T | problem.ruled_out)
     parents, children = (~np.eye(len(names), dtype=bool) & ~(past & past[:, None])).nonzero()
     strength = links[parents, children] / (2 * resamples)
     direction = votes[parents, children] / (votes + votes.T)[parents, children]

@@ -124,6 +124,8 @@ class StructureProblem:
         self.cards = [len(self.nodes[v.name].states) for v in self.variables]
         """(variables,) with 0 for a measurement."""
         self.rules = knowledge.constraints(self.cards, max_parents)
+        self.ruled_out = knowledge.forbidden | knowledge.backward
+        """The arcs that are known not to exist. The rules also bar those that no family can hold."""
         self.start = knowledge.start(start, self.cards, self.rules)
         if method != "search":
             check_tree(self.variables, self.rules, self.target)
