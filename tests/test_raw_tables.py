@@ -314,6 +314,14 @@ def test_arcs_within_and_between_steps(gappy, approximate):
     assert pickle.loads(pickle.dumps(found)).bic == found.bic
 
 
+def test_uneven_visits_are_not_learned_from_the_one_closest_pair():
+    frame = panel().assign(when=lambda rows: 30 * rows["when"])
+    frame.loc[1, "when"] = 1
+    with pytest.raises(pgm.DataError, match=r"only 1 of 840 pairs.*longer step"):
+        learn(frame, **PANEL)
+    assert learn(frame.drop(index=1), **PANEL).model.parents["g"] == ("g@t-1",)
+
+
 def test_no_arc_leaps_from_one_sequence_to_the_next():
     ends = np.random.default_rng(0).integers(2, size=501)
     frame = pd.DataFrame({"a": np.column_stack([ends[:-1], ends[1:]]).ravel()})

@@ -47,6 +47,8 @@ Method = Literal["search", "chow_liu", "tan"]
 DEFAULT_RESTARTS = 200
 _MOST_SWEEP = 2e7
 """The most steps times joint states for which a dynamic model's gaps are summed over exactly."""
+_FEWEST_PAIRS = 0.05
+"""If a smaller share of the rows are one step apart, the times are too uneven to show the step."""
 
 
 class Completion(NamedTuple):
@@ -103,7 +105,7 @@ class StructureProblem:
         self.variables = [Parent(name, lag) for lag in range(1 + self.dynamic) for name in self.nodes]
         """The columns, and then for sequences those of the step before."""
         if self.dynamic:
-            _check_sequences(list(self.nodes), self.data, method)
+            _check_sequences(list(self.nodes), self.data, method, reading)
         target = None if target is None else Matcher(self.nodes).name(target, "column")
         self.target = None if target is None else self.variables.index(Parent(target))
         knowledge = Knowledge.read(self.variables, required, forbidden, tiers)
@@ -275,12 +277,22 @@ def _check_options(score: str, method: str, target: str | None) -> None:
         )
 
 
-def _check_sequences(names: list[str], data: Dataset, method: str) -> None:
+def _check_sequences(names: list[str], data: Dataset, method: str, reading: ExperimentReading) -> None:
     if method != "search":
         raise PGMError(Argument("method", method), " is for independent rows, and these are sequences")
     for name in names:
         if Parent.parse(name).lag or (name.endswith(FIRST) and name.removesuffix(FIRST) in names):
             raise DataError(f"the column {name!r} has the name of another's step; rename it", column=name)
     seen = data.observed_rows()
-    if not (seen[:-1] & seen[1:] & (data.steps()[1:] > 0)).any():
+    sequences = np.cumsum(data.steps() == 0)[seen]
+    gaps = np.diff(seen.nonzero()[0])[sequences[1:] == sequences[:-1]]
+    if not (pairs := int((gaps == 1).sum())):
         raise DataError("no sequence has values at two steps in a row, so the data shows no change")
+    if pairs < _FEWEST_PAIRS * len(gaps) and reading.get("time") is not None and reading.get("step") is None:
+        raise DataError(
+            f"arcs are learned from rows one step apart, and only {pairs:,} of {len(gaps):,} pairs are, as a "
+            "step is the least gap between times. Give a longer ",
+            Argument("step"),
+            ", or take each row as a step by leaving out ",
+            Argument("time"),
+        )
