@@ -322,6 +322,17 @@ def test_uneven_visits_are_not_learned_from_the_one_closest_pair():
     assert learn(frame.drop(index=1), **PANEL).model.parents["g"] == ("g@t-1",)
 
 
+@pytest.mark.parametrize("gappy", ["", "gxy"])
+def test_a_measurement_that_drives_a_category_at_the_next_step_is_binned(gappy):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 1000))
+    frame = with_gaps(pd.DataFrame({"g": rng.normal(np.roll(x, 1)) > 1, "x": x, "y": y}), 0.05, gappy)
+    found = learn(frame, lengths=[1000])
+    assert found.model.parents == {"g": ("x@t-1",), "x": (), "y": ()} and found.kinds["y"] == "measurement"
+    for option in {"kinds": {"x": "measurement"}}, {"forbidden": [("x@t-1", "g")]}:
+        assert learn(frame, lengths=[1000], **option).kinds["x"] == "measurement"
+
+
 def test_no_arc_leaps_from_one_sequence_to_the_next():
     ends = np.random.default_rng(0).integers(2, size=501)
     frame = pd.DataFrame({"a": np.column_stack([ends[:-1], ends[1:]]).ravel()})

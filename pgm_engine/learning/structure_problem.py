@@ -115,6 +115,9 @@ class StructureProblem:
         while True:
             discrete = np.array([self.nodes[v.name].discrete or v.name in uncut for v in self.variables])
             causes = knowledge.causes_of(discrete) & ~discrete
+            if self.dynamic and discrete.any() and not discrete.all():
+                free = ~discrete & [v.name not in table.chosen for v in self.variables]
+                causes |= self._lagged_causes(knowledge, max_parents, discrete, free, memory_limit)
             if self.target is not None:
                 causes[self.target] |= discrete.any() and not discrete[self.target]
             if not (new := {self.variables[v].name for v in causes.nonzero()[0]}.difference(table.chosen)):
@@ -243,14 +246,37 @@ class StructureProblem:
         """(steps,) whether one has a value, and a step before it."""
         return np.asarray(self.data.observed_rows() & (self.data.steps() > 0))
 
-    def _complete(self, rows: Dataset) -> CompleteRows:
+    def _lagged_causes(
+        self, known: Knowledge, max_parents: int | None, discrete: Flags, free: Flags, memory_limit: float
+    ) -> Flags:
+        """(variables,) for each category, the `free` measurement of the step before that adds most, if any.
+
+        Within a step the arc could point the other way, but not across steps. Measurements are cut in three
+        for this test, and only pairs of steps with no gap count.
+        """
+        nodes, data = discretise(self.nodes, self.data, dict.fromkeys(self.data.values, 3), None, memory_limit)
+        steps, cards = with_past(data), [len(nodes[v.name].states) for v in self.variables]
+        steps, rules = steps.take(np.flatnonzero((steps.codes >= 0).all(axis=0))), known.constraints(cards, max_parents)
+        candidates = rules.allowed & discrete[:, None] & free & [v.lag > 0 for v in self.variables]
+        if not (len(steps) and candidates.any()):
+            return np.zeros_like(free)
+        scores = FamilyScores(self._complete(steps, cards), "bic", 0, memory_limit)
+        among = rules._replace(allowed=rules.allowed & discrete & discrete[:, None])
+        arcs = search(scores, among, rules.required, 0, 1, generator(0))
+        scores.of(arcs, np.arange(len(arcs)), toggled := np.empty(arcs.shape))
+        gains = np.where(candidates, toggled - toggled.diagonal()[:, None], -np.inf)
+        # The best of many candidates also pays for being chosen.
+        best = gains.argmax(axis=1)[gains.max(axis=1) > math.log(candidates.sum())]
+        return np.isin(np.arange(len(free)), best)
+
+    def _complete(self, rows: Dataset, cards: list[int] | None = None) -> CompleteRows:
         codes = rows.codes[[rows.columns[v] for v in self.variables if v in rows.columns]]
         values = np.array([rows.values[v][:, 0] for v in self.variables if v in rows.values])
         intervened = np.full(len(rows), -1) if rows.intervened else None
         for v, name in enumerate(self.nodes):
             if intervened is not None and name in rows.intervened:
                 intervened[rows.intervened[name]] = v
-        return CompleteRows(self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened)
+        return CompleteRows(cards or self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened)
 
     def _merit(self, fitted: Fit) -> float:
         if self.method != "search":
