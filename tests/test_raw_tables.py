@@ -233,6 +233,12 @@ def test_auto_cuts_where_the_dependence_is():
     assert_allclose(nodes["noise"].cuts, [0.5], atol=0.03)
 
 
+def test_auto_cuts_seldom_follow_noise():
+    rng, even = np.random.default_rng(0), np.ones(200)
+    pairs = ((rng.permutation(200).astype(float), rng.integers(3, size=200)) for _ in range(300))
+    assert sum(abs(_predictive_cuts(x, even, [other], 4)[0] - 100) > 1 for x, other in pairs) <= 3
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_auto_cuts_are_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
@@ -329,6 +335,7 @@ def test_a_measurement_that_drives_a_category_at_the_next_step_is_binned(gappy):
     frame = with_gaps(pd.DataFrame({"g": rng.normal(np.roll(x, 1)) > 1, "x": x, "y": y}), 0.05, gappy)
     found = learn(frame, lengths=[1000])
     assert found.model.parents == {"g": ("x@t-1",), "x": (), "y": ()} and found.kinds["y"] == "measurement"
+    assert len(found.model.nodes["x"].cuts) > 1  # more than the median, at which noise is cut
     for option in {"kinds": {"x": "measurement"}}, {"forbidden": [("x@t-1", "g")]}:
         assert learn(frame, lengths=[1000], **option).kinds["x"] == "measurement"
 

@@ -48,7 +48,7 @@ def discretise(
     if auto:
         neighbours = _neighbours(_coded(data, cuts), auto, target, memory_limit)
         for _ in range(_PASSES):
-            coded = with_past(_coded(data, cuts))
+            coded = _with_adjacent(_coded(data, cuts))
             for name in auto:
                 others = [coded.column(other) for other in neighbours[name]]
                 cuts[name] = _predictive_cuts(data.values[name][:, 0], weights, others, most)
@@ -67,11 +67,20 @@ def _coded(data: Dataset, cuts: Mapping[str, tuple[float, ...]]) -> Dataset:
     return replace(data.with_columns(codes), values={v: x for v, x in data.values.items() if v not in cuts})
 
 
+def _with_adjacent(data: Dataset) -> Dataset:
+    """For sequences, with the categories of the step before and of the step after."""
+    if data.bounds is None:
+        return data
+    last = np.roll(data.steps() == 0, -1)
+    after = {f"{v}@t+1": np.where(last, MISSING, np.roll(data.column(v), -1)) for v in data.columns}
+    return with_past(data).with_columns({v: own.astype(data.codes.dtype) for v, own in after.items()})
+
+
 def _neighbours(
     coarse: Dataset, names: list[str], target: str | None, memory_limit: float | None
 ) -> dict[str, list[str]]:
     """For each of the `names`, the one to three columns that tell most about it."""
-    rows, rng = with_past(coarse), np.random.default_rng(0)
+    rows, rng = _with_adjacent(coarse), np.random.default_rng(0)
     labels, codes = list(rows.columns), rows.codes.copy()
     for own in codes:  # so that two columns are not linked by having the same gaps
         seen = own[own >= 0]
@@ -113,9 +122,7 @@ def _predictive_cuts(x: Floats, weights: Floats, others: list[Ints], most: int) 
         shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-300)
         scores += (counts * np.log(np.maximum(shares, 1e-300))).sum(axis=2)
         scores -= (card - 1) * math.log(max(cells.sum(), 1)) / 2
-    # Each cut after the first also pays for the choice of its place.
-    scores -= math.log(len(scores))
-    scores[0, -1] -= math.log(len(scores))
+    scores -= math.log(len(scores))  # each cut also pays for the choice of its place
     chosen = _partition(scores, 1, most)
     # Where no cut pays for itself, the best one is mere noise.
     return _rounded(x, edges[chosen]) if chosen else _even_cuts(x, weights, 2)

@@ -254,9 +254,14 @@ class StructureProblem:
         Within a step the arc could point the other way, but not across steps. Measurements are cut in three
         for this test, and only pairs of steps with no gap count.
         """
-        nodes, data = discretise(self.nodes, self.data, dict.fromkeys(self.data.values, 3), None, memory_limit)
+        nodes, data = discretise(
+            self.nodes, self.data, dict.fromkeys(self.data.values, 3), None, memory_limit
+        )
         steps, cards = with_past(data), [len(nodes[v.name].states) for v in self.variables]
-        steps, rules = steps.take(np.flatnonzero((steps.codes >= 0).all(axis=0))), known.constraints(cards, max_parents)
+        steps, rules = (
+            steps.take(np.flatnonzero((steps.codes >= 0).all(axis=0))),
+            known.constraints(cards, max_parents),
+        )
         candidates = rules.allowed & discrete[:, None] & free & [v.lag > 0 for v in self.variables]
         if not (len(steps) and candidates.any()):
             return np.zeros_like(free)
@@ -276,7 +281,9 @@ class StructureProblem:
         for v, name in enumerate(self.nodes):
             if intervened is not None and name in rows.intervened:
                 intervened[rows.intervened[name]] = v
-        return CompleteRows(cards or self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened)
+        return CompleteRows(
+            cards or self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened
+        )
 
     def _merit(self, fitted: Fit) -> float:
         if self.method != "search":
