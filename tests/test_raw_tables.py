@@ -95,6 +95,7 @@ def test_one_message_names_every_unusable_column():
         case=np.arange(300)[::-1] + 1000,
         patient_id=np.arange(300) // 3,
         name=[f"p{k}" for k in range(300)],
+        account=10**18 + 7919 * np.arange(300),
         day=pd.date_range("2020", periods=100).repeat(3),
         note=[f"said that day {k % 40} went well" for k in range(300)],
         lab=["?", *map(str, np.arange(298) / 7), "<5"],
@@ -103,7 +104,7 @@ def test_one_message_names_every_unusable_column():
         learn(frame)
     for part in "'<5' among its numbers, at row 299", "missing=['<5', '?']", f"ignore={list(frame)[3:]}":
         assert part in str(refusal.value)
-    assert learn(frame, ignore=list(frame)[3:8], missing="<5").kinds["lab"] == "measurement"
+    assert learn(frame, ignore=list(frame)[3:9], missing="<5").kinds["lab"] == "measurement"
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,9 @@ _FEW_ROWS = 8
 """In fewer rows than this, a category may well have a different value in each."""
 _GLANCE = 64
 _CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|zip|(zip|post|postal)?code|phone))$|[a-z](Id|ID|Code)$")
+_EXACT = 2**53
+"""A float would round a longer integer, so that is a code."""
+_DIGITS = re.compile(r"\d+")
 _PADDED = re.compile(r"0\d+")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?([-/.])\d\d?\1\d\d")
 
@@ -66,6 +69,8 @@ def guess_kind(name: str, column: Column) -> Kind | Unusable:
     values, counts = _distinct(column)
     cells = np.fromiter(map(as_float, values), np.float64, len(values))
     numbers = np.unique(cells[np.isfinite(cells)])
+    if np.abs(numbers).max(initial=0) > _EXACT and all(_DIGITS.fullmatch(str(x).strip()) for x in values):
+        return _as_labels(name, values, counts)
     words = [values[k] for k in np.flatnonzero(np.isnan(cells)) if not is_missing(values[k])]
     if not _is_measurement(numbers, counts.sum()):
         return _as_labels(name, values, counts)
