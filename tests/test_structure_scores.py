@@ -138,6 +138,23 @@ def test_tiny_and_tied_groups_win_no_arc_and_hide_none():
     assert np.argwhere(arcs).tolist() == [[0, 1]]
 
 
+def test_heavy_tails_win_no_arc_and_hide_no_change_of_spread():
+    rng, n = np.random.default_rng(0), 3000
+    groups = rng.choice(3, (n, 4), p=[0.7, 0.25, 0.05])
+    amounts = rng.lognormal(0, 1.5, (n, 4)) * (rng.random((n, 4)) < 0.2)
+    spread = rng.normal(size=n) * np.where(groups[:, 0] == 2, 10, 1)
+    arcs = searched(complete(np.column_stack([groups, amounts, spread]), [3] * 4 + [0] * 5), 5)
+    assert np.argwhere(arcs).tolist() == [[8, 0]]
+
+
+def test_one_outlier_wins_no_arc():
+    rng = np.random.default_rng(0)
+    x = np.append(1e9, rng.normal(size=999))
+    assert not searched(
+        complete(np.column_stack([x, rng.integers(2, size=(1000, 3))]), [0, 2, 2, 2]), 5
+    ).any()
+
+
 def test_a_measurement_that_is_constant_in_one_group_depends_on_it():
     rng = np.random.default_rng(0)
     smokes, other = rng.integers(2, size=(2, 400))

@@ -33,6 +33,8 @@ class Moments(NamedTuple):
     """(1 + measurements, 1 + measurements)"""
     arc_penalty: float
     """What each parent costs, beside its parameters."""
+    variance_costs: Floats
+    """(1 + measurements,) in parameters, the most that a child pays further for each group's own variance."""
 
 
 @kernel
@@ -63,7 +65,7 @@ def gaussian_scores(
         if not card_of(data, parent):
             own[size - 1], size = data.places[parent], size + 1
     own[size - 1] = data.places[child]
-    own = own[:size]
+    own, cost = own[:size], penalty * moments.variance_costs[data.places[child]]
 
     # For each configuration: the cases and the residual sum of squares, with each measurement added to the
     # regressors, and then within each state of each category.
@@ -93,7 +95,7 @@ def gaussian_scores(
         first, regressors = (width + starts[v], size - 1) if card else (data.places[v], size)
         parameters, out[v] = groups * max(card, 1) * (regressors + 1), -np.inf
         if parameters <= most:
-            fit = _log_likelihood(cases, residuals, first, first + max(card, 1), regressors)
+            fit = _log_likelihood(cases, residuals, first, first + max(card, 1), regressors, cost)
             out[v] = fit - penalty * parameters - moments.arc_penalty
 
     stride, place = groups, 0
@@ -101,7 +103,7 @@ def gaussian_scores(
         v = parents[k] if k < len(parents) else child
         card, numeric = max(card_of(data, v), 1), v != child and not card_of(data, v)
         stride, place = stride // card, place + numeric
-        fit = _merged_likelihood(family, card, stride, place if numeric else -1)
+        fit = _merged_likelihood(family, card, stride, place if numeric else -1, cost)
         out[v] = fit - penalty * (groups // card) * (size - numeric) + moments.arc_penalty * (v != child)
     for v in range(len(out)):
         out[v] -= moments.arc_penalty * len(parents)
@@ -201,7 +203,7 @@ def _residual(moments: Floats, skipped: int) -> float:
     return float(moments[child, child])
 
 
-def _merged_likelihood(family: Floats, card: int, stride: int, skipped: int) -> float:
+def _merged_likelihood(family: Floats, card: int, stride: int, skipped: int, cost: float) -> float:
     """The log-likelihood without a discrete parent of this card and stride, or without one regressor."""
     groups, size = len(family) // card, family.shape[1]
     cases, residuals, merged = np.empty((1, groups)), np.empty((1, groups)), np.empty((size, size))
@@ -214,17 +216,20 @@ def _merged_likelihood(family: Floats, card: int, stride: int, skipped: int) -> 
                     merged[a, b] += family[first + x * stride, a, b]
         cases[0, j] = merged[0, 0]
         residuals[0, j] = _residual(merged, skipped)
-    return _log_likelihood(cases, residuals, 0, 1, size - 1 - (skipped > 0))
+    return _log_likelihood(cases, residuals, 0, 1, size - 1 - (skipped > 0), cost)
 
 
 @borrowing
-def _log_likelihood(cases: Floats, residuals: Floats, first: int, last: int, regressors: int) -> float:
+def _log_likelihood(
+    cases: Floats, residuals: Floats, first: int, last: int, regressors: int, cost: float
+) -> float:
     """-Σ n / 2 (log(2π RSS / n) + 1) over the groups in rows `first` to `last` of two arrays.
 
     A group that is tiny or tied could make that infinite. So its RSS counts as at least the variance pooled
-    over all groups, which is what one typical case would add.
+    over all groups, which is what one typical case would add. Each variance after the first has a `cost`,
+    unless one for all groups then scores better.
     """
-    squares, freedom, total = 0.0, 0.0, 0.0
+    squares, freedom, total, n, groups = 0.0, 0.0, 0.0, 0.0, 0
     for x in range(first, last):
         for j in range(cases.shape[1]):
             squares, freedom = squares + residuals[x, j], freedom + max(cases[x, j] - regressors, 0.0)
@@ -234,4 +239,8 @@ def _log_likelihood(cases: Floats, residuals: Floats, first: int, last: int, reg
             if cases[x, j] > 0:
                 variance = max(max(residuals[x, j], pooled) / cases[x, j], _JITTER)
                 total -= cases[x, j] / 2 * (math.log(2 * math.pi * variance) + 1)
+                n, groups = n + cases[x, j], groups + 1
+    if cost > 0 and groups > 1:
+        common = -n / 2 * (math.log(2 * math.pi * max(squares / n, _JITTER)) + 1)
+        return max(total - cost * (groups - 1), min(common, total))
     return total

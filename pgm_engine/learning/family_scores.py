@@ -24,6 +24,8 @@ _MEMO_ROWS = 2000
 """For each variable, more families than a search comes back to."""
 _ROWS_TO_MERGE = 16
 """The fewest rows, on average, whose moments are worth keeping in place of their values."""
+_USUAL_KURTOSIS = 5
+"""A Gaussian's is 3. Up to this one, the plain penalty outweighs chance."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ class FamilyScores:
             standardise.sized(3 * rows.values.size)(
                 np.require(rows.values.T, float, ["C", "W"]), self._columns[1:]
             )
+        self._variance_costs = np.zeros(1 + measurements)
         if measurements and len(self._data.weights) > 1:
+            self._variance_costs[1:] = [_variance_cost(z, rows.weights) for z in self._columns[1:]]
             self._order = stable_order(self._numbers)
             self._columns = self._columns.T.take(self._order, axis=0).T  # each row's values together
         self.numeric, self.varies = cards == 0, cards > 1
@@ -132,7 +136,8 @@ class FamilyScores:
 
     def _moments(self, weights: Floats, arc_penalty: float) -> Moments:
         values, width, groups = self._columns.T, len(self._columns), len(self._data.weights)
-        none = Moments(np.empty((0, width, width)), np.empty((0, width)), np.empty((0, 0)), arc_penalty)
+        empty = np.empty((0, width, width)), np.empty((0, width)), np.empty((0, 0))
+        none = Moments(*empty, arc_penalty, self._variance_costs)
         if width == 1:
             return none
         scaled = values if (weights == 1).all() else values * np.sqrt(weights)[:, None]
@@ -142,6 +147,16 @@ class FamilyScores:
         ends = np.append(0, np.bincount(self._numbers).cumsum())
         by_row = np.array([square(scaled[start:end]) for start, end in pairwise(ends)])
         return none._replace(by_row=by_row, total=by_row.sum(axis=0))
+
+
+def _variance_cost(z: Floats, weights: Floats | None) -> float:
+    """The further parameters that a group's own variance counts as, in a column (rows,) with heavy tails.
+
+    What such a variance gains by chance grows in step with the kurtosis (Box, 1953).
+    """
+    squares = (z - np.average(z, weights=weights)) ** 2
+    second, fourth = (float(np.average(x, weights=weights)) for x in (squares, squares * squares))
+    return max(fourth / second**2 - _USUAL_KURTOSIS, 0.0) if second > 1e-100 else 0.0
 
 
 def _square(values: Floats) -> Floats:
