@@ -23,6 +23,7 @@ SUITES = [
     "noisy",
     "decisions",
     "classifiers",
+    "explore",
     "shell",
     "growth",
     "cluster",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.classifiers.base import non_negative
 from pgm_engine.classifiers.features import CodedRows, Features
 from pgm_engine.cpds.priors import Dirichlet, Prior
-from pgm_engine.data.columns import code_type
+from pgm_engine.data.columns import Where, code_type
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import ImpossibleEvidenceError, one_of
 from pgm_engine.inference.tables.answers import infer_rows
@@ -72,17 +71,6 @@ def dataset(
     return Dataset({name: k for k, name in enumerate([*held, *labels])}, codes, values, rows.where, weights)
 
 
-def only(data: Dataset, network: Network) -> Dataset:
-    """The columns that a network has nodes for."""
-    names = [name for name in data.columns if name in network.nodes]
-    return replace(
-        data,
-        columns={name: k for k, name in enumerate(names)},
-        codes=data.codes[[data.columns[name] for name in names]],
-        values={name: values for name, values in data.values.items() if name in network.nodes},
-    )
-
-
 def pseudo_counts(alpha: float, names: Iterable[str]) -> dict[str, Prior]:
     """The prior that adds `alpha` cases to each cell of the named tables."""
     count = non_negative(alpha, "alpha")
@@ -107,12 +95,17 @@ def log_posteriors(network: Network, data: Dataset, target: str) -> Floats:
 
 def _infer(network: Network, data: Dataset, target: str) -> tuple[Floats, Floats]:
     log_p, posteriors = infer_rows(network, data, target, None)
+    require_possible(log_p, data.where)
+    return log_p, posteriors
+
+
+def require_possible(log_p: Floats, where: Where) -> None:
+    """Refuse the first row whose log-probability (rows,) is -inf."""
     if log_p.min() == -np.inf:
         raise ImpossibleEvidenceError(
-            f"{data.where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
+            f"{where(int(log_p.argmin()))}: this row has probability zero whatever its class. "
             "With alpha above 0, values that training never saw together stay possible"
         )
-    return log_p, posteriors
 
 
 def report(estimator: BaseEstimator, fit: Fit) -> None:

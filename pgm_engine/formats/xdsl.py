@@ -8,9 +8,10 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds.causes import full_table
-from pgm_engine.formats.draft import Draft, Kind, depends_on_order, intervals, point
+from pgm_engine.formats.draft import Draft, depends_on_order, intervals, point
 from pgm_engine.formats.markup import Element, Markup
 from pgm_engine.formats.settings import PROPERTY
+from pgm_engine.formats.variable import Kind
 from pgm_engine.formats.xdsl_noisy import define_noisy, read_links
 from pgm_engine.formats.xdsl_utilities import utility_weights
 from pgm_engine.formats.xdsl_writer import identifier, write
@@ -154,6 +155,6 @@ def _table(draft: Draft, xml: Markup, node: Element, parents: list[str]) -> Floa
         return draft.function(name, parents, results.text.split(), results.line)
     if node.tag == "cpt":
         given = xml.one(node, "probabilities", subject)
-        return draft.parsed(name, parents, given.content, given.line, lambda _: xml.values(given, subject))
+        return draft.parsed(name, parents, given.content, given.line, lambda: xml.values(given, subject))
     draft.axes(name, parents, node.line)  # beside a temporal table a noisy node is a table too, if that fits
     return draft.table(name, parents, full_table(*read_links(draft, xml, node, parents)), node.line)

@@ -8,12 +8,12 @@ from html import escape
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.formats.draft import ROW_TOLERANCE, Draft, Kind, depends_on_order
+from pgm_engine.formats.draft import ROW_TOLERANCE, Draft, depends_on_order
 from pgm_engine.formats.export import Export, Format, Printer
 from pgm_engine.formats.markup import DECLARATION, Element, Markup, plain_text
 from pgm_engine.formats.settings import PROPERTY
-from pgm_engine.formats.source import Axes
 from pgm_engine.formats.spelling import Spelling
+from pgm_engine.formats.variable import Kind
 from pgm_engine.model import Model
 
 _KINDS: dict[str, Kind] = {
@@ -28,9 +28,8 @@ _FORMAT = Format(
     ("decision", "utility", "blank", "label", "layout"),
     _NAMES,
     _NAMES,
-    lambda text: plain_text(text).replace(
-        "=", "\N{FULLWIDTH EQUALS SIGN}"
-    ),  # pgmpy allows a property just one
+    # pgmpy allows a property just one equals sign.
+    lambda text: plain_text(text).replace("=", "\N{FULLWIDTH EQUALS SIGN}"),
 )
 _AGRUM_INTERVALS = re.compile(r"[^\[]*+\[([-+.\de]++(?:,[-+.\de]++){2,}+)\]")
 
@@ -94,8 +93,8 @@ def _define(draft: Draft, xml: Markup, definition: Element, by_javabayes: bool) 
         return
     early = definition.tag == "probability"
 
-    def parse(axes: Axes) -> Floats:
-        numbers, width = xml.values(element, subject), len(axes[-1])
+    def parse() -> Floats:
+        numbers, width = xml.values(element, subject), len(draft.states[name])
         if numbers.size % width or not numbers.size:
             return numbers
         # Version 0.2 has the node's own states slowest.
@@ -137,7 +136,7 @@ def write(model: Model) -> str:
         lines.append(f"  <DEFINITION>\n    <FOR>{names[item.name]}</FOR>")
         lines += [f"    <GIVEN>{names[parent]}</GIVEN>" for parent in item.parents]
         if item.node.role != "decision":
-            rows = "\n      ".join(printer.rows(export.numbers(item.node)))
+            rows = printer.table(export.numbers(item.node), lambda rows, _: "\n      ".join(rows))
             lines.append(f"    <TABLE>\n      {rows}\n    </TABLE>")
         lines.append("  </DEFINITION>")
     return DECLARATION + "\n".join([*lines, "</NETWORK>", "</BIF>\n"])
