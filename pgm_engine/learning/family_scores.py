@@ -152,7 +152,7 @@ class FamilyScores:
 def _variance_cost(z: Floats, weights: Floats | None) -> float:
     """The further parameters that a group's own variance counts as, in a column (rows,) with heavy tails.
 
-    What such a variance gains by chance grows in step with the kurtosis (Box, 1953).
+    What such a variance gains by chance grows in step with the kurtosis.
     """
     squares = (z - np.average(z, weights=weights)) ** 2
     second, fourth = (float(np.average(x, weights=weights)) for x in (squares, squares * squares))

@@ -258,10 +258,8 @@ class StructureProblem:
             self.nodes, self.data, dict.fromkeys(self.data.values, 3), None, memory_limit
         )
         steps, cards = with_past(data), [len(nodes[v.name].states) for v in self.variables]
-        steps, rules = (
-            steps.take(np.flatnonzero((steps.codes >= 0).all(axis=0))),
-            known.constraints(cards, max_parents),
-        )
+        steps = steps.take(np.flatnonzero((steps.codes >= 0).all(axis=0)))
+        rules = known.constraints(cards, max_parents)
         candidates = rules.allowed & discrete[:, None] & free & [v.lag > 0 for v in self.variables]
         if not (len(steps) and candidates.any()):
             return np.zeros_like(free)
