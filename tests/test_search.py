@@ -79,7 +79,7 @@ def test_mpe_answers_beyond_the_tree_in_silence_and_tells_a_near_tie(capfd, tmp_
 def test_a_slow_plan_waits_for_the_search_and_runs_if_that_fails(monkeypatch):
     net, answers, maximise = pgm.example("asia"), [], toulbar2.maximise
     truth = pgm.mpe(net, {"dysp": "yes"}).assignment
-    monkeypatch.setattr(searching, "SLOW", 0)
+    monkeypatch.setattr(searching, "time_limit", lambda _: pgm.time_limit(1e-12))
     monkeypatch.setattr(toulbar2, "maximise", lambda *given: answers.append(maximise(*given)) or answers[-1])
     assert pgm.mpe(net, {"dysp": "yes"}).assignment == truth and len(answers) == 1
     monkeypatch.setattr(toulbar2, "_PROGRAM", "raise SystemExit(1)")

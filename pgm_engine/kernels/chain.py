@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros
-from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.jit import borrowing, inlined, kernel
 from pgm_engine.kernels.moves import (
     Moves,
     advance,
@@ -55,7 +55,7 @@ from pgm_engine.kernels.semiring_vectors import (
 from pgm_engine.kernels.stack import Width, is_narrow, local
 from pgm_engine.kernels.static import only_if
 from pgm_engine.kernels.stopping import stop_flag
-from pgm_engine.kernels.vectors import cell, inlined, line, load, store, zeros
+from pgm_engine.kernels.vectors import cell, line, load, store, zeros
 
 # What a sweep leaves in `out`.
 NOTHING = 0

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.jit import borrowing, inlined, kernel
 from pgm_engine.kernels.square_root import (
     IMPLIED,
     INFORMATIVE,
@@ -26,7 +26,7 @@ from pgm_engine.kernels.square_root import (
 )
 from pgm_engine.kernels.stack import Width
 from pgm_engine.kernels.stopping import stop_flag
-from pgm_engine.kernels.vectors import cell, combine, copy, inlined, line, load, store, zeros
+from pgm_engine.kernels.vectors import cell, combine, copy, line, load, store, zeros
 
 # An array's links: its regime, its unknown rows, the array whose root stands for its own, the latest array to
 # follow its root, and the one that followed the same root before it did. Its sensors' uses come after.

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import borrowing
+from pgm_engine.kernels.jit import borrowing, inlined
 from pgm_engine.kernels.machine import exp_below_one
 from pgm_engine.kernels.semiring import Semiring, is_max, plus, times, to_probability, zero
 from pgm_engine.kernels.semiring_vectors import add, nothing, probabilities, product, scale
 from pgm_engine.kernels.stack import Width, is_narrow, square
 from pgm_engine.kernels.static import only_if
-from pgm_engine.kernels.vectors import cell, inlined, line, load, store
+from pgm_engine.kernels.vectors import cell, line, load, store
 
 
 class Moves(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.jit import borrowing, inlined, kernel
 from pgm_engine.kernels.kalman import UNKNOWN, Data, Trace, diagonal, report, report_seen, sequence_of
 from pgm_engine.kernels.square_root import (
     STEADY,
@@ -16,7 +16,7 @@ from pgm_engine.kernels.square_root import (
 )
 from pgm_engine.kernels.stack import Width
 from pgm_engine.kernels.stopping import stop_flag
-from pgm_engine.kernels.vectors import cell, combine, copy, inlined, line, load, multiply, store
+from pgm_engine.kernels.vectors import cell, combine, copy, line, load, multiply, store
 
 
 class Tally(NamedTuple):

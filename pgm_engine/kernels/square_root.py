@@ -17,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.kernels.jit import inlined
 from pgm_engine.kernels.stack import Width
-from pgm_engine.kernels.vectors import cell, copy, inlined, line, multiply, reflect, store, zeros
+from pgm_engine.kernels.vectors import cell, copy, line, multiply, reflect, store, zeros
 
 # What a step does with a sensor.
 UNSEEN, INFORMATIVE, IMPLIED = range(3)

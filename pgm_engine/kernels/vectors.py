@@ -8,20 +8,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.kernels.jit import inlined
 from pgm_engine.kernels.stack import Width
-
-F = TypeVar("F", bound=Callable[..., object])
-
-
-def inlined(function: F) -> F:
-    """Mark a helper that allocates nothing, and whose call would cost more than its arithmetic."""
-    function.options = {"_nrt": False, "forceinline": True}  # type: ignore[attr-defined]
-    return function
 
 
 def load(lanes: Width, row: Floats, at: int) -> Floats:

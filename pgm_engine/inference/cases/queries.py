@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import Argument, DataError, TooLargeError, one_of
+from pgm_engine.errors import Argument, DataError, one_of
 from pgm_engine.inference.cases.estimates import estimated_posterior
 from pgm_engine.inference.cases.gaussians import exact_posterior, gaussian_joint
 from pgm_engine.inference.cases.inputs import given_inputs
 from pgm_engine.inference.cases.joints import joint_posterior
 from pgm_engine.inference.cases.loopy import loopy_posterior
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.inference.cases.search import quicker_explanation, searched_explanation
+from pgm_engine.inference.cases.search import plan_or_search
 from pgm_engine.inference.cases.targets import Targets, discrete_targets, read_targets
 from pgm_engine.inference.cases.whole import Whole, usual_whole
 from pgm_engine.inference.results import Explanation, Joint, Posterior
@@ -182,12 +182,8 @@ def mpe(
     if model.derived(has_only_gaussians):
         return _means(factors, findings, memory_limit)
     lowered = given_inputs(factors, findings, factors.vocabulary.states, memory_limit)
-    try:
-        question = Question(*lowered, None, memory_limit, summed=factors.helpers)
-    except TooLargeError as error:
-        return searched_explanation(*lowered, memory_limit, error)
-    if found := quicker_explanation(*lowered, memory_limit, question.plan.layout.cost):
-        return found
+    if isinstance(question := plan_or_search(*lowered, memory_limit), Explanation):
+        return question
     log_p, states = question.engine.maximise(question.cases)
     if log_p[0] == -np.inf:
         question.refuse()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -11,25 +12,36 @@ from pgm_engine.data.evidence import Findings
 from pgm_engine.engines import toulbar2
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.cases.loopy import refusal
-from pgm_engine.inference.cases.question import soft_logs
+from pgm_engine.inference.cases.question import Question, soft_logs
 from pgm_engine.inference.results import Explanation
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.lowering.potentials import Product
+from pgm_engine.resources import TIME_LIMIT, time_limit
 from pgm_engine.status import working
 
 MOST_SECONDS = 60
-SLOW = 5e9
-"""The nanoseconds of a plan beyond which a search is tried first."""
+MOMENT = 2
+"""The seconds of a plan beyond which a search is tried first, for as long."""
 
 
-def quicker_explanation(
-    factors: Factors, findings: Findings, memory_limit: float | None, cost: float
-) -> Explanation | None:
-    """The search's answer, if a plan's `cost` is high and the search needs less time."""
-    if cost > SLOW:
+def plan_or_search(
+    factors: Factors, findings: Findings, memory_limit: float | None
+) -> Question | Explanation:
+    """The junction tree's plan, or the search's answer where that comes sooner."""
+    plan = partial(Question, factors, findings, None, memory_limit, summed=factors.helpers)
+    with suppress(TooLargeError), time_limit(min(TIME_LIMIT.get(), MOMENT)):
+        return plan()
+    search = partial(searched_explanation, factors, findings, memory_limit)
+    with suppress(TooLargeError):  # most proofs take less time than to anneal a wide plan
+        return search(TooLargeError(), MOMENT)
+    try:
+        question = plan()
+    except TooLargeError as error:
+        return search(error)
+    if (seconds := question.plan.layout.cost / 1e9) > 4 * MOMENT:
         with suppress(TooLargeError):
-            return searched_explanation(factors, findings, memory_limit, TooLargeError(), cost / 1e9)
-    return None
+            return search(TooLargeError(), seconds)
+    return question
 
 
 def searched_explanation(
