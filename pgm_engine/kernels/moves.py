@@ -97,7 +97,7 @@ def _log_product(semiring: Semiring, lanes: Width, logs: Floats, column: Floats)
 
 
 @only_if(lambda semiring, _: not is_max(semiring))
-@borrowing
+@inlined
 def count_moves(
     semiring: Semiring,
     lanes: Width,
@@ -112,7 +112,7 @@ def count_moves(
 
     `counts` is the flat form of `moves.dense`.
     """
-    block = square(lanes)
+    block, states = square(lanes), len(lanes) if is_narrow(lanes) else states
     for j in range(0, states, len(lanes)):
         for k in range(len(lanes)):
             store(line(block, k), 0, load(lanes, line(after, k), j) if k < rows else nothing(semiring, lanes))

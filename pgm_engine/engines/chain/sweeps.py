@@ -226,7 +226,7 @@ class Sweep:
         self.beliefs[:] = (
             in_semiring(run.semiring, log_belief) if np.count_nonzero(log_belief) else one(run.semiring)
         )
-        self.log_scale = np.zeros(run.count)
+        self.log_scale = np.zeros(run.count + 16)[8:-8]  # on cache lines that the other thread never reads
         self.counting = _NONE, _NONE
         """The sequences' weights, and the counts to add to."""
 
