@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import re
 from importlib import import_module
 from pathlib import Path
+
+from benchmarks.harness import Table
 
 SUITES = [
     "queries",
@@ -29,6 +32,21 @@ SUITES = [
     "growth",
     "cluster",
 ]
+HEADLINES = [
+    ("marginals", "[all marginals of a network](#queries)", "pyAgrum"),
+    ("first-answer", "[the same, from a large file](#queries)", "pyAgrum"),
+    ("loopy", "[a sweep of loopy belief propagation](#approximate-inference-and-search)", "pyAgrum"),
+    ("em", "[EM on a table with gaps](#learning)", "pyAgrum"),
+    ("climbing", "[hill climbing on Gaussian rows](#structure)", "PyBNesian"),
+    ("smooth", "[smoothing an HMM](#hmms)", "the faster of hmmlearn and dynamax"),
+    ("viterbi", "[Viterbi](#hmms)", "the faster of hmmlearn and dynamax"),
+    ("baum-welch", "[Baum-Welch](#hmms)", "hmmlearn"),
+    ("kalman", "[Kalman smoothing](#kalman-smoothing)", "the faster of statsmodels and dynamax"),
+    ("autoregression", "[fitting a switching autoregression](#regression)", "statsmodels"),
+    ("classifiers", "[classifiers](#classifiers)", "scikit-learn"),
+    ("formats-reading", "[reading BIF files](#files)", "pyAgrum"),
+]
+"""The tables that the page's first one sums up, each with its job and its peer."""
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 
@@ -46,6 +64,17 @@ def main() -> None:
             if arguments.write:
                 write(table.key, table.markdown())
                 table.after_writing()
+    if arguments.write:
+        write("summary", headlines().markdown())
+
+
+def headlines() -> Table:
+    table, page = Table("summary", ["Job", "Against", "Geometric mean", "Lowest"]), PAGE.read_text("utf-8")
+    for key, job, peer in HEADLINES:
+        section = page.partition(f"<!-- {key} -->")[2].partition("<!-- end -->")[0]
+        if ratios := re.search(r"Geometric mean (\S+), lowest (\S+x)", section):
+            table.add(job, peer, *ratios.groups())
+    return table
 
 
 def write(key: str, markdown: str) -> None:

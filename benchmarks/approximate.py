@@ -99,7 +99,7 @@ def coverage(data: Path) -> Table:
 
 
 def searches(data: Path) -> Table:
-    table = Table("search", ["Instance", "Variables", "From the file to the answer", "Log-probability"])
+    table = Table("toulbar2", ["Instance", "Variables", "From the file to the answer", "Log-probability"])
     for path in sorted(data.glob("uai-wide/Promedas_*.uai.gz")):
         evidence, start = read_evidence(path.with_suffix(".evid")), time.perf_counter()
         best = pgm.mpe(pgm.load(path), evidence, memory_limit=2e9)

@@ -10,7 +10,6 @@ import itertools
 import json
 import math
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -76,13 +75,15 @@ def child(peer: str, path: Path) -> None:
     start = time.perf_counter()
     log_z = (contraction if peer == "cotengra" else marginals)(path, evidence)
     taken = time.perf_counter() - start
-    print(json.dumps([taken, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, log_z]))
+    from harness import peak_resident  # as a script, this file has its own folder on the path
+
+    print(json.dumps([taken, peak_resident(), log_z]))
 
 
 def timed(peer: str, path: Path, package: Path = ROOT) -> tuple[float, float] | None:
     """The seconds and the peak bytes, or None without an answer."""
     line, environment = (
-        [sys.executable, "-P", __file__, peer, path],
+        [sys.executable, __file__, peer, path],
         os.environ | {"PYTHONPATH": str(package)},
     )
     done = subprocess.run(line, env=environment, capture_output=True, text=True)

@@ -60,8 +60,19 @@ def test_a_page_s_examples_run(page, tmp_path, monkeypatch, capsys):
         elif kind == "yaml" and (named := re.match(r"# (\w+\.yaml)\n", body)):
             Path(named[1]).write_text(body, encoding="utf-8")
             pgm.load(named[1])
-    for target in re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", text)):
-        assert (page.parent / target).exists(), f"a link to {target}"
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_a_page_s_links_lead_somewhere(page):
+    def prose(path):
+        return BLOCK.sub("", path.read_text(encoding="utf-8"))
+
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), f"a link to {file}"
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", prose(target).lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], file
 
 
 def test_the_readme_s_install_lines_work(capsys, monkeypatch):
