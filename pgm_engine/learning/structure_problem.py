@@ -47,6 +47,8 @@ Method = Literal["search", "chow_liu", "tan"]
 DEFAULT_RESTARTS = 200
 _MOST_SWEEP = 2e7
 """The most steps times joint states for which a dynamic model's gaps are summed over exactly."""
+_FEWEST_PAIRS = 0.05
+"""If a smaller share of the rows are one step apart, the times are too uneven to show the step."""
 
 
 class Completion(NamedTuple):
@@ -103,7 +105,7 @@ class StructureProblem:
         self.variables = [Parent(name, lag) for lag in range(1 + self.dynamic) for name in self.nodes]
         """The columns, and then for sequences those of the step before."""
         if self.dynamic:
-            _check_sequences(list(self.nodes), self.data, method)
+            _check_sequences(list(self.nodes), self.data, method, reading)
         target = None if target is None else Matcher(self.nodes).name(target, "column")
         self.target = None if target is None else self.variables.index(Parent(target))
         knowledge = Knowledge.read(self.variables, required, forbidden, tiers)
@@ -113,6 +115,9 @@ class StructureProblem:
         while True:
             discrete = np.array([self.nodes[v.name].discrete or v.name in uncut for v in self.variables])
             causes = knowledge.causes_of(discrete) & ~discrete
+            if self.dynamic and discrete.any() and not discrete.all():
+                free = ~discrete & [v.name not in table.chosen for v in self.variables]
+                causes |= self._lagged_causes(knowledge, max_parents, discrete, free, memory_limit)
             if self.target is not None:
                 causes[self.target] |= discrete.any() and not discrete[self.target]
             if not (new := {self.variables[v].name for v in causes.nonzero()[0]}.difference(table.chosen)):
@@ -124,6 +129,8 @@ class StructureProblem:
         self.cards = [len(self.nodes[v.name].states) for v in self.variables]
         """(variables,) with 0 for a measurement."""
         self.rules = knowledge.constraints(self.cards, max_parents)
+        self.ruled_out = knowledge.forbidden | knowledge.backward
+        """The arcs that are known not to exist. The rules also bar those that no family can hold."""
         self.start = knowledge.start(start, self.cards, self.rules)
         if method != "search":
             check_tree(self.variables, self.rules, self.target)
@@ -239,14 +246,42 @@ class StructureProblem:
         """(steps,) whether one has a value, and a step before it."""
         return np.asarray(self.data.observed_rows() & (self.data.steps() > 0))
 
-    def _complete(self, rows: Dataset) -> CompleteRows:
+    def _lagged_causes(
+        self, known: Knowledge, max_parents: int | None, discrete: Flags, free: Flags, memory_limit: float
+    ) -> Flags:
+        """(variables,) for each category, the `free` measurement of the step before that adds most, if any.
+
+        Within a step the arc could point the other way, but not across steps. Measurements are cut in three
+        for this test, and only pairs of steps with no gap count.
+        """
+        nodes, data = discretise(
+            self.nodes, self.data, dict.fromkeys(self.data.values, 3), None, memory_limit
+        )
+        steps, cards = with_past(data), [len(nodes[v.name].states) for v in self.variables]
+        steps = steps.take(np.flatnonzero((steps.codes >= 0).all(axis=0)))
+        rules = known.constraints(cards, max_parents)
+        candidates = rules.allowed & discrete[:, None] & free & [v.lag > 0 for v in self.variables]
+        if not (len(steps) and candidates.any()):
+            return np.zeros_like(free)
+        scores = FamilyScores(self._complete(steps, cards), "bic", 0, memory_limit)
+        among = rules._replace(allowed=rules.allowed & discrete & discrete[:, None])
+        arcs = search(scores, among, rules.required, 0, 1, generator(0))
+        scores.of(arcs, np.arange(len(arcs)), toggled := np.empty(arcs.shape))
+        gains = np.where(candidates, toggled - toggled.diagonal()[:, None], -np.inf)
+        # The best of many candidates also pays for being chosen.
+        best = gains.argmax(axis=1)[gains.max(axis=1) > math.log(candidates.sum())]
+        return np.isin(np.arange(len(free)), best)
+
+    def _complete(self, rows: Dataset, cards: list[int] | None = None) -> CompleteRows:
         codes = rows.codes[[rows.columns[v] for v in self.variables if v in rows.columns]]
         values = np.array([rows.values[v][:, 0] for v in self.variables if v in rows.values])
         intervened = np.full(len(rows), -1) if rows.intervened else None
         for v, name in enumerate(self.nodes):
             if intervened is not None and name in rows.intervened:
                 intervened[rows.intervened[name]] = v
-        return CompleteRows(self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened)
+        return CompleteRows(
+            cards or self.cards, codes.T, values.reshape(-1, len(rows)).T, rows.weights, intervened
+        )
 
     def _merit(self, fitted: Fit) -> float:
         if self.method != "search":
@@ -273,12 +308,22 @@ def _check_options(score: str, method: str, target: str | None) -> None:
         )
 
 
-def _check_sequences(names: list[str], data: Dataset, method: str) -> None:
+def _check_sequences(names: list[str], data: Dataset, method: str, reading: ExperimentReading) -> None:
     if method != "search":
         raise PGMError(Argument("method", method), " is for independent rows, and these are sequences")
     for name in names:
         if Parent.parse(name).lag or (name.endswith(FIRST) and name.removesuffix(FIRST) in names):
             raise DataError(f"the column {name!r} has the name of another's step; rename it", column=name)
     seen = data.observed_rows()
-    if not (seen[:-1] & seen[1:] & (data.steps()[1:] > 0)).any():
+    sequences = np.cumsum(data.steps() == 0)[seen]
+    gaps = np.diff(seen.nonzero()[0])[sequences[1:] == sequences[:-1]]
+    if not (pairs := int((gaps == 1).sum())):
         raise DataError("no sequence has values at two steps in a row, so the data shows no change")
+    if pairs < _FEWEST_PAIRS * len(gaps) and reading.get("time") is not None and reading.get("step") is None:
+        raise DataError(
+            f"arcs are learned from rows one step apart, and only {pairs:,} of {len(gaps):,} pairs are, as a "
+            "step is the least gap between times. Give a longer ",
+            Argument("step"),
+            ", or take each row as a step by leaving out ",
+            Argument("time"),
+        )
