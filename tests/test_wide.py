@@ -225,6 +225,15 @@ def test_draws_fit_in_what_a_wide_plan_leaves_of_the_limit():
         assert (drawn["z0_4"].cat.codes == 0).mean() == pytest.approx(truth, abs=0.02)
 
 
+def test_sensitivity_is_sliced_to_leave_room_for_its_entries():
+    net, seen = linked(5, 14), {"z0_9": 0}
+    whole = pgm.sensitivity(net, "z0_4", evidence=seen)
+    just_the_plan = whole._question.plan.bytes + 1000
+    assert_allclose(
+        pgm.sensitivity(net, "z0_4", evidence=seen, memory_limit=just_the_plan)["r0_0"], whole["r0_0"]
+    )
+
+
 def test_a_hopeless_markov_network_is_searched_once(monkeypatch):
     searches, search = [], Shapes.search
     monkeypatch.setattr(Shapes, "search", lambda *given: searches.append(1) or search(*given))

@@ -145,7 +145,7 @@ class Layout(Placed):
 
         def cut(count: int) -> Ints:
             segments = np.minimum(shares * count**depth, count**depth - 1).astype(np.int64)
-            return segments // count ** np.arange(depth + 1)[:, None]
+            return np.array([segments // count**level for level in range(depth + 1)])
 
         def cells(parts: Ints) -> float:
             levels = _levels(parts, readers)

@@ -24,6 +24,7 @@ from pgm_engine.inference.results import UnknownKeyError
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model
 from pgm_engine.model.diagram import chance_network
+from pgm_engine.resources import require_memory
 
 _NOISE = 1e-12
 _ENTRY_BYTES = 130
@@ -60,13 +61,15 @@ class Sensitivity(Mapping[str, Floats], Displayed):
     def __init__(
         self, model: Model, target: str, state: object, findings: Findings, memory_limit: float | None
     ) -> None:
-        self._case = model, findings
+        self._case, self._memory_limit = (model, findings), memory_limit
         factors, findings = given_inputs(model.derived(Factors), findings, [target], memory_limit)
         self._variable = v = factors.index[target]
-        self._question = question = Question(factors, findings, (v,), memory_limit, varied=(v,), fold=False)
         entries = sum(table.size for table in factors.tables.values())
         entries += sum(cpd.links.size for cpd in factors.noisy.values())
-        question.require(_ENTRY_BYTES * entries, f"the sensitivity to {entries:,} entries")
+        spare = require_memory(
+            _ENTRY_BYTES * entries, memory_limit, f"the sensitivity to {entries:,} entries"
+        )
+        self._question = question = Question(factors, findings, (v,), spare, varied=(v,), fold=False)
         self._entries = factors.model.derived(Entries)
         self._log_evidence, self._posterior = self._ask(question)
         self._code = code = target_state(factors, target, state, self._posterior)
@@ -152,7 +155,7 @@ class Sensitivity(Mapping[str, Floats], Displayed):
 
     def __reduce__(self) -> tuple[object, ...]:
         model, findings = self._case
-        return Sensitivity, (model, self.target, self.state, findings, self._question.memory_limit)
+        return Sensitivity, (model, self.target, self.state, findings, self._memory_limit)
 
     def __repr__(self) -> str:
         lines = [f"  {s.entry} = {s.entry.value:.4g}: derivative {s.derivative:.4g}" for s in self.top(5)]
