@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ import pgm_engine as pgm
 from pgm_engine.data.evidence import Findings
 from pgm_engine.engines.junction import wide
 from pgm_engine.engines.junction.layout import Layout, Shapes
-from pgm_engine.engines.junction.search import best_tree, tree_cost
+from pgm_engine.engines.junction.search import Limits, best_tree, tree_cost, wide_layout
 from pgm_engine.engines.junction.support import possible_states
 from pgm_engine.inference.cases import question
 from pgm_engine.kernels.matrices import is_dense_product
@@ -162,6 +163,14 @@ def test_a_long_strip_fits_by_recomputing(rows, limit):
     layout = question.Question(net.derived(Factors), Findings(), None, limit).plan.layout
     assert len(layout.inner.segments) > 2 and layout.count == 1
     assert_allclose(flat(pgm.query(net, memory_limit=limit)), flat(pgm.query(net)), rtol=1e-11)
+
+
+def test_a_plan_that_fits_is_not_recomputed_past_the_time_limit():
+    plan = grid(16, 60).derived(Factors).whole()
+    layout = partial(wide_layout, plan.shapes, *plan._annealed)
+    once = layout(Limits(4e7))
+    assert layout(Limits(once.bytes)).cost > 1.1 * once.cost
+    assert layout(Limits(once.bytes, 1.1 * once.cost)).cost == once.cost
 
 
 @pytest.mark.parametrize("cards", [[4] * 11, [400, 300, 500]], ids=["slices", "pieces"])

@@ -73,11 +73,11 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
         layout, cost = Layout(inner, tree), steps.cost
         plan = WideLayout(shapes, domains, sliced, layout, cost, limits.memory)
         if not limits.stored and (layout.bytes > _ROOMY or not plan.suits(limits.memory)):
-            for depth in _DEPTHS:
+            for depth in (d for d in _DEPTHS if d == 1 or cost * (1 + d / 3) <= limits.time):
                 lean, share = layout.recomputing(depth), _LEANER if plan.inner is layout else _DEEPER
                 if lean.size < share * plan.inner.size:
                     plan = WideLayout(shapes, domains, sliced, lean, cost * (1 + depth / 3), limits.memory)
-                if plan.inner is layout or plan.suits(limits.memory) or plan.cost > limits.time:
+                if plan.inner is layout or plan.suits(limits.memory):
                     break
         if tight and plan.cost > min(2 * tight.cost, limits.time):
             return tight
