@@ -80,8 +80,11 @@ def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
             "hidden": True,
             "ends": ends,
         }
-    bottom = (Parent(f"level{len(model.levels)}"),)
-    return nodes | {name: replace(node, parents=bottom) for name, node in model.observations.items()}
+    bottom, rows = (Parent(f"level{len(model.levels)}"),), np.zeros(len(model.levels[-1]), dtype=np.int64)
+    return nodes | {  # a given parameter, such as `trials`, needs the new parent's axis
+        name: replace(node, parents=bottom, cpd=node.cpd.take(0, rows))
+        for name, node in model.observations.items()
+    }
 
 
 def emitter_rows(model: HierarchicalHMM, positions: tuple[Position, ...]) -> list[int]:
