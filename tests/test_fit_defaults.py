@@ -375,3 +375,14 @@ def test_a_large_fit_makes_no_moves_once_its_starts_agree(rng, monkeypatch):
     by_default = len(evaluations)
     pgm.fit(net, rows, restarts=16)
     assert len(evaluations) == 2 * by_default
+
+
+def test_sorting_hidden_states_keeps_the_likelihood_where_they_act_two_steps_later():
+    rng, labels = np.random.default_rng(0), np.array(["p", "q"])
+    shown = rng.integers(2, size=200)
+    hidden = shown ^ (rng.random(200) < 0.1)
+    data = {"s": labels[shown], "y": rng.normal(size=200) + 6 * (np.roll(hidden, 2) ^ shown)}
+    child = {"type": "gaussian", "parents": ["s", "h@t-2"], "initial": {}}
+    nodes = {"s": {}, "h": {"states": labels, "hidden": True, "parents": ["s"]}, "y": child}
+    fitted = pgm.fit(pgm.DynamicNetwork(nodes), data)
+    assert pgm.score(fitted.model, data)[0] == pytest.approx(fitted.log_likelihood)

@@ -15,7 +15,6 @@ from pgm_engine.cpds.regression import Regression, Softmax, without_covariates
 from pgm_engine.learning.em import Point, Problem
 from pgm_engine.model import Model
 from pgm_engine.model.network import DirectedModel
-from pgm_engine.model.node import Parent
 from pgm_engine.model.parameter_sets import ParameterSet
 
 
@@ -201,10 +200,9 @@ class HiddenVariable:
 
         Under each of their configurations its states are other things, so they get an order of their own.
         """
-        families = [{axis.name for axis in p.parents} for p, _ in self.touched]
-        if any(Parent(self.name, 1) in family for family in families):
+        if any(arc.name == self.name and arc.lag for p, _ in self.touched for arc in p.arcs):
             return []
-        return sorted(set.intersection(*families))
+        return sorted(set.intersection(*({axis.name for axis in p.parents} for p, _ in self.touched)))
 
 
 def hidden_variables(names: Collection[str], sets: list[ParameterSet]) -> list[HiddenVariable]:
