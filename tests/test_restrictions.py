@@ -163,3 +163,10 @@ def test_the_shell_builds_what_python_builds(tmp_path, capsys):
 def test_what_has_no_meaning_is_refused_by_name(attempt, message):
     with pytest.raises(pgm.PGMError, match=message):
         attempt()
+
+
+def test_a_hidden_table_stays_tied_when_its_states_are_sorted():
+    hidden = {"states": ["p", "q"], "hidden": True, "parents": ["k"], "tied": ["table"]}
+    net = pgm.Network({"k": COIN, "h": hidden, "x": {"parents": ["k", "h"]}})
+    for seed in range(8):
+        assert_allclose(*pgm.fit(net, ROWS, restarts=1, max_iter=2, seed=seed).model.cpds["h"].table)

@@ -202,6 +202,8 @@ class HiddenVariable:
         """
         if any(arc.name == self.name and arc.lag for p, _ in self.touched for arc in p.arcs):
             return []
+        if any(self.name in p.variables and p.given.tied for p, _ in self.touched):
+            return []
         return sorted(set.intersection(*({axis.name for axis in p.parents} for p, _ in self.touched)))
 
 
