@@ -11,6 +11,7 @@ from scipy import special, stats
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Gaussian, Table
 from pgm_engine.cpds.families.gaussian.estimation import GaussianPrior, bind, dof_shift
+from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.cpds.families.poisson import Poisson
 from pgm_engine.cpds.priors import Normal
 from pgm_engine.cpds.regression import Regression
@@ -62,6 +63,9 @@ def marginal_likelihood(
     6
     """
     model = chance_network(model)
+    for node in model.nodes.values():
+        if isinstance(node.cpd, NoisyMax):
+            raise PGMError(f"{node.name!r} is a noisy node, which has no conjugate prior; use BIC")
     reader = Reader(data, model.nodes, reading, weights=weights, sequential=model.sequential)
     model = with_states(model, reader)
     coded = reader.code(model.derived(Vocabulary)).without_weightless()
