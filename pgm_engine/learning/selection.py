@@ -98,7 +98,7 @@ def compare_states(
         raise PGMError(f"a likelihood of {node!r} settles how many states it has")
     changes: dict[str, dict[str, Any]] = {}
     for name, spec in model.nodes.items():
-        if name == node or any(parent.name == node for parent in spec.parents):
+        if name == node or (not spec.same_as and any(parent.name == node for parent in spec.parents)):
             keys = [
                 *without_covariates(spec.cpd).declared,
                 INITIAL,
@@ -123,6 +123,6 @@ def compare_states(
         raise PGMError("counts lists the numbers of states to try, such as range(1, 6)")
     fits = {}
     for count in counts:
-        changes[node]["states"] = range(count)
+        changes[node] |= {"states": range(count), "cuts": None, "bounds": None}
         fits[count] = fit(model.with_nodes(changes), data, **options)
     return StateCounts(fits)
