@@ -2,18 +2,23 @@
 
 import dataclasses
 import pickle
+import re
 from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import pytest
+from combination_cases import Case as Combination
+from combination_cases import seeds
+from combination_verbs import CHECKS, hand
 from networks import gappy_rows, random_findings, random_network
 from sequence_cases import ENGINES, SEEDS, Case
 
 import pgm_engine as pgm
 from pgm_engine.engines.chain import sweeps
 from pgm_engine.engines.junction import engine as junction
+from pgm_engine.inference.cases.decisions.strategy import Strategy
 from pgm_engine.inference.results import Explanation, Joint
 from pgm_engine.inference.sequences.results import Path
 
@@ -23,6 +28,10 @@ QUICK = {"max_iter": 2, "tol": 0, "restarts": 2}
 def plain(answer):
     """An answer as nested lists, which compare exactly."""
     match answer:
+        case pgm.Model():
+            return plain(pgm.to_dict(answer))
+        case Strategy():
+            return plain([answer.expected_utility, answer.options, answer.model])
         case pgm.Fit():
             return plain([answer.trace, answer.starts, answer.cases])
         case Path():
@@ -44,7 +53,7 @@ def outcome(call, model):
     try:
         return True, plain(call(model))
     except pgm.PGMError as error:
-        return False, str(error)
+        return False, re.sub(r"\S+(?=model\.)", "", str(error))  # each file has a folder of its own
 
 
 def compare_orders(model, calls, rng):
@@ -108,12 +117,26 @@ def test_verbs_on_a_network_in_any_order():
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", ["dynamic", "hierarchical"])
 def test_verbs_on_sequences_in_any_order(kind, engine):
-    checked, seeds = Counter(), SEEDS[: len(SEEDS) // 4]
-    for seed in seeds:
+    checked, some = Counter(), SEEDS[: len(SEEDS) // 4]
+    for seed in some:
         case = Case(kind, seed)
         calls = sequence_calls(case, engine)
         checked.update(compare_orders(case.model, calls, case.rng))
-    assert min(checked[name] for name in calls) >= len(seeds) / 4, checked
+    assert min(checked[name] for name in calls) >= len(some) / 4, checked
+
+
+def test_combinations_in_any_order():
+    """Every family, role, kind of model and verb, as `test_combinations.py` makes them."""
+    answered, faults = 0, []
+    for seed in (chosen := seeds(60)):
+        case = Combination(seed)
+        calls = {name: call for name in hand(case, 3) if (call := next(CHECKS[name][0](case), None))}
+        try:
+            answered += len(compare_orders(case.model, calls, case.rng))
+        except AssertionError as error:
+            faults.append(f"PGM_FIRST_SEED={seed} PGM_CASES=1, {str(error).splitlines()[0]}")
+    print(f"\n{len(chosen):,} cases: {answered:,} answers compared in any order, {len(faults)} cases differ")
+    assert not faults and answered >= len(chosen) - 10
 
 
 def test_no_answer_reads_what_its_work_space_held_before(monkeypatch):
