@@ -18,6 +18,7 @@ SUITES = [
     "hierarchy",
     "formats",
     "analysis",
+    "structure",
     "approximate",
     "noisy",
     "decisions",

@@ -27,7 +27,7 @@ class Memo(NamedTuple):
     """(capacity,)"""
     rows: Floats
     """(capacity, variables)"""
-    count: Ints
+    filled: Ints
     """(1,) the rows worked out so far."""
 
 
@@ -39,17 +39,17 @@ class Scorer(NamedTuple):
     penalty: float
     prior: float
     memo: Memo
-    addresses: tuple[int, int] = (0, 0)
-    """Those of `table_scores` and `gaussian_scores`, which compiled code needs."""
+    addresses: Ints
+    """(2,) those of `table_scores` and `gaussian_scores`, which compiled code needs."""
 
 
-def linked(scorer: Scorer) -> Scorer:
-    """With the addresses of the kernels that its variables need."""
+def find_addresses(scorer: Scorer) -> tuple[int, int]:
+    """Its `addresses`, with 0 for a kernel that its variables do not need."""
     data, cards = scorer.data, np.diff(scorer.data.starts)
     family = 0, np.empty(0, np.int64), scorer.penalty
     tables = table_scores.address(data, *family, scorer.prior, np.empty(0)) if cards.any() else 0
     gaussians = 0 if cards.all() else gaussian_scores.address(data, scorer.moments, *family, np.empty(0))
-    return scorer._replace(addresses=(tables, gaussians))
+    return tables, gaussians
 
 
 def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
@@ -57,15 +57,16 @@ def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
 
     The next call may overwrite it.
     """
-    signs, slots, keys, rows, count = scorer.memo
+    signs, slots, keys, rows, filled = scorer.memo
     key, degree = signs[0, child], 0
     for v in range(len(parents)):
         key, degree = key ^ signs[1, v] * parents[v], degree + parents[v]
-    if keys[slots[key % len(slots)]] == key:
-        return rows[slots[key % len(slots)]]
-    slot, members = count[0] % len(keys), np.empty(degree, np.int64)
+    slot = int(slots[key % len(slots)])
+    if keys[slot] == key:
+        return rows[slot, :]
+    slot, members = int(filled[0] % len(keys)), np.empty(degree, np.int64)
     slots[key % len(slots)], keys[slot] = slot, key
-    count[0] += 1
+    filled[0] += 1
     for v in range(len(parents) - 1, -1, -1):
         if parents[v]:
             degree -= 1
@@ -75,7 +76,7 @@ def toggled(scorer: Scorer, child: int, parents: Flags) -> Floats:
         _table_scores(addresses[0], data, int(child), members, penalty, prior, rows[slot])
     else:
         _gaussian_scores(addresses[1], data, moments, int(child), members, penalty, rows[slot])
-    return rows[slot]
+    return rows[slot, :]
 
 
 def rescore(scorer: Scorer, child: int, arcs: Flags, scores: Floats) -> None:
