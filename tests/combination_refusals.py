@@ -92,7 +92,6 @@ REFUSALS = [
     (".* kalman", lambda case: "interventions" in case.used, "the kalman engine is for"),
     ("compare_states", has("same_as"), "cannot be the same as"),
     ("compare_states", has("noisy_max"), "causes|unknown state"),
-    (".* dask", lambda case: case.weighed, "a likelihood cannot be lined up with a Dask"),
     ("smooth dask", always, "take Dask data"),
     ("impute dask", has("network", "diagram"), "take Dask data"),
     ("query sampling", has("markov"), "a Markov network has no such order"),

@@ -369,13 +369,18 @@ def run(case, verb, sequences, *arguments, how="auto", **more):
         options["weights"] = "weight"
 
     case.used |= options.keys() & case.options
-    halves = [slice(None, sequences[0].length), slice(sequences[0].length, None)]
+
+    def in_halves(table):
+        edge = sequences[0].length
+        return dd.from_map(table.iloc.__getitem__, [slice(None, edge), slice(edge, None)])
 
     def call(model):
         if how != "dask":
             return verb(model, frame, *arguments, **options)
         with dask.config.set(scheduler="synchronous"):
-            found = verb(model, dd.from_map(frame.iloc.__getitem__, halves), *arguments, **options)
+            given = options.get("likelihood", {})
+            soft = {v: in_halves(pd.DataFrame(x, columns=case.states[v])) for v, x in given.items()}
+            found = verb(model, in_halves(frame), *arguments, **options | {"likelihood": soft})
             return found.compute() if dask.is_dask_collection(found) else found
 
     return call

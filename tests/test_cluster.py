@@ -323,3 +323,14 @@ def test_partitions_are_read_once_and_only_lost_ones_again_when_a_worker_is_kill
 def test_dask_is_imported_only_for_a_dask_collection():
     code = "import sys, pgm_engine.cli.learning, pgm_engine.learning.fit; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_likelihood_has_the_partitions_of_its_data():
+    net, rows = pgm.example("sprinkler"), pd.DataFrame({"grass": ["wet", "dry"] * 3, "yes": np.arange(6) / 6})
+    frame = dd.from_pandas(rows, npartitions=3)
+    scores = frame.map_partitions(lambda part: part[["yes"]].assign(no=0.5))
+    found = pgm.score(net, frame[["grass"]], likelihood={"rain": scores}).compute()
+    assert found.tolist() == pytest.approx(pgm.score(net, rows, likelihood={"rain": scores.compute()}))
+    for wrong in (scores.compute(), scores.repartition(npartitions=2)):
+        with pytest.raises(pgm.DataError, match="frames with the same partitions"):
+            pgm.score(net, frame, likelihood={"rain": wrong})

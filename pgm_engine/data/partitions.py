@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -53,9 +53,10 @@ class Partitions:
         if not isinstance(weights, str | None):
             raise DataError("with a Dask collection, weights is a column's name")
         self.is_frame = _is_frame(data)
-        self.options: dict[str, Any] = {"reading": _checked(reading), "weights": weights, "spare": spare}
+        reading, likelihoods = _checked(reading, data)
+        self.options: dict[str, Any] = {"reading": reading, "weights": weights, "spare": spare}
         self.options["memory_limit"] = memory_limit
-        self._parts = data.to_delayed()
+        self._parts = list(zip(*(frame.to_delayed() for frame in (data, *likelihoods)), strict=True))
         self._needs_step = bool(reading.get("time")) and reading.get("step") is None and len(self._parts) > 1
 
     def map(self, work: Callable[[Partition], Any], model: Model) -> list[Any]:
@@ -66,7 +67,7 @@ class Partitions:
             self.options = self.options | {"reading": self.options["reading"] | {"step": least_step(gaps)}}
         task = dask.delayed(partial(_read_partition, work, self.options, len(self._parts) == 1), pure=False)
         shared = dask.delayed(model, traverse=False)  # one copy a worker, whose partitions then share plans
-        return [task(shared, number, part) for number, part in enumerate(self._parts)]
+        return [task(shared, number, *part) for number, part in enumerate(self._parts)]
 
 
 def gather(tasks: Sequence[Any]) -> list[Any]:
@@ -76,11 +77,12 @@ def gather(tasks: Sequence[Any]) -> list[Any]:
 
 def answer_rows(verb: Callable[..., Any], model: Model, data: Any, reading: RowReading) -> Any:
     """`verb(model, table, **reading)` on a network's rows, as a lazy Dask frame or series."""
-    reading = _checked(reading)
+    reading, likelihoods = _checked(reading, data)
     answer = partial(_answer, verb, model, reading)
     if _is_frame(data):
-        meta = answer(data._meta)  # this refuses bad columns or options now, and not on a worker
-        return data.map_partitions(answer, meta=meta)
+        # This refuses bad columns or options now, and not on a worker.
+        meta = answer(*(frame._meta for frame in (data, *likelihoods)))
+        return data.map_partitions(answer, *likelihoods, meta=meta)
     meta = _answer(verb, model, reading | {"ignore": ()}, pd.DataFrame())  # a bag does not know its columns
     task = dask.delayed(partial(_answer_tables, answer, meta), pure=False)
     tasks = [task(part, number) for number, part in enumerate(data.to_delayed())]
@@ -144,15 +146,25 @@ def _is_frame(data: Any) -> bool:
     return not isinstance(data, dask.bag.Bag)
 
 
-def _checked(reading: Options) -> Options:
-    """Options that mean the same in every partition."""
+def _checked(reading: Options, data: Any) -> tuple[Options, list[Any]]:
+    """Options that mean the same in every partition, and the likelihoods' frames, of which each has a part."""
     if reading.get("lengths") is not None:
         raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
-    if reading.get("likelihood"):
-        raise DataError("a likelihood cannot be lined up with a Dask collection; compute that first")
+    given = reading.get("likelihood") or {}
+    frames = list(given.values()) if isinstance(given, Mapping) else [None]
+    if not all(
+        isinstance(frame, dask.dataframe.DataFrame) and _is_frame(data) and frame.divisions == data.divisions
+        for frame in frames
+    ):
+        raise DataError("on Dask, the data and each node's likelihood are frames with the same partitions")
     checked = reading.copy()
-    checked["ignore"] = name_list(reading.get("ignore"))
-    return checked
+    checked["ignore"], checked["likelihood"] = name_list(reading.get("ignore")), dict.fromkeys(given)
+    return checked, frames
+
+
+def _with_likelihoods(reading: Any, tables: Sequence[Any]) -> Any:
+    """One partition's options."""
+    return reading | {"likelihood": dict(zip(reading["likelihood"], tables, strict=True))}
 
 
 def _items(partition: Any) -> list[Any]:
@@ -167,8 +179,10 @@ def _read_partition(
     model: Model,
     number: int,
     tables: Any,
+    *likelihoods: Any,
 ) -> Any:
     title, files = f"partition {number}", False
+    options = options | {"reading": _with_likelihoods(options["reading"], likelihoods)}
     if not isinstance(tables, pd.DataFrame | pd.Series):
         if not (tables := _items(tables)):
             return None
@@ -193,12 +207,17 @@ def _read_partition(
 
 
 def _answer(
-    verb: Callable[..., Any], model: Model, reading: RowReading, table: Any, partition_info: Any = None
+    verb: Callable[..., Any],
+    model: Model,
+    reading: RowReading,
+    table: Any,
+    *likelihoods: Any,
+    partition_info: Any = None,
 ) -> Any:
     source = open_table(table, model.nodes, reading)
     if partition_info and not source.title:  # Dask fills in an argument of this name
         source.title = f"partition {partition_info['number']}: "
-    answer = verb(model, source, **reading)
+    answer = verb(model, source, **_with_likelihoods(reading, likelihoods))
     return (
         answer
         if isinstance(answer, pd.DataFrame)
@@ -210,4 +229,4 @@ def _answer_tables(answer: Callable[..., Any], empty: Any, items: Any, number: i
     if not (items := _items(items)):
         return empty
     tables = items if is_table(items[0]) else [items]  # the items may be single rows
-    return pd.concat([answer(table, {"number": number}) for table in tables])
+    return pd.concat([answer(table, partition_info={"number": number}) for table in tables])

@@ -127,7 +127,7 @@ class Shard:
     def __sizeof__(self) -> int:
         """Dask places and spills values by their size."""
         arrays = (self.data.codes, self.data.weights, self.data.bounds, *self.data.values.values())
-        return sum(array.nbytes for array in arrays if array is not None)
+        return sum(array.nbytes for array in (*arrays, *self.data.soft.values()) if array is not None)
 
 
 class ClusterStep:
