@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,9 @@ class Term:
     domain = REAL
     first = None
     complete_at_every_step = True
+
+    def for_node(self, node: object) -> Self:
+        return self
 
 
 @dataclass
