@@ -72,7 +72,7 @@ def top_paths(model: Model, data: Data, k: int, **options: Unpack[Options]) -> l
     job.sum_out_static_leaves()
     engine, whole = job.engine(7), closed(model, job.data)
     job.check(engine, engine.score(whole))
-    inputs = {name for name, node in model.nodes.items() if node.role == "input"}
+    shown = {name for name, node in job.model.nodes.items() if node.role != "input"}
     if isinstance(engine, LoweredEngine):
         whole, engine = engine.lower(whole, engine.on_paths), engine.inner
     assert isinstance(engine, FlatEngine)
@@ -88,7 +88,7 @@ def top_paths(model: Model, data: Data, k: int, **options: Unpack[Options]) -> l
         ranked = [(log_p + np.sum(shifts), path) for log_p, path in best]
     seen, paths = job.observations, []
     for log_p, path in ranked:
-        codes = {name: own for name, own in engine.decode(path[None]).items() if name not in inputs}
+        codes = {name: own for name, own in engine.decode(path[None]).items() if name in shown}
         paths.append(Path(job.states(codes), np.array([log_p]), engine.name, observations=seen))
     return paths
 
