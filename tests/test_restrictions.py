@@ -170,3 +170,12 @@ def test_a_hidden_table_stays_tied_when_its_states_are_sorted():
     net = pgm.Network({"k": COIN, "h": hidden, "x": {"parents": ["k", "h"]}})
     for seed in range(8):
         assert_allclose(*pgm.fit(net, ROWS, restarts=1, max_iter=2, seed=seed).model.cpds["h"].table)
+
+
+def test_an_observation_that_is_tied_and_wholly_fixed_has_a_summary():
+    counts = {"type": "poisson", "tied": ["rate"], "fixed": ["rate"]}
+    machines = {"m": {"states": {name: {"emit": {"x": 2}} for name in "ab"}}}
+    model = pgm.from_dict(
+        {"kind": "hierarchical", "root": "m", "observations": {"x": counts}, "machines": machines}
+    )
+    assert pgm.fit(model, ROWS["x"], restarts=1).summary().query("node == 'x'")["note"].tolist() == ["fixed"]

@@ -227,9 +227,8 @@ class HierarchicalHMM(Model):
         for key in (key for key, node in self.observations.items() if node.cpd.tied):
             labels = tuple(f"{name}.{self.machines[name].states[k]}" for name, k, _ in self.emitters)
             cpd = stack([machine.emissions[key] for machine in self.machines.values() if machine.emitters])
-            sets.append(
-                ParameterSet(key, key, cpd, [Axis(".emitter", labels)], self._own_axis(key), [key], [key])
-            )
+            parents, own = [Axis(".emitter", labels)], self._own_axis(key)
+            sets.append(ParameterSet(key, key, cpd, parents, own, [key], [key], fixed=not cpd.free))
         return sets
 
     def with_parameters(self, cpds: Mapping[str, CPD]) -> Self:
