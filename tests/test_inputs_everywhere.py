@@ -362,3 +362,9 @@ def test_a_finding_on_an_input_is_drawn_as_seen():
     seen = {"temperature@0": 20, "temperature@1": 30, "demand@0": 100}
     shown = words(pgm.draw(DEMAND, evidence=seen, steps=2))
     assert "input" in shown and "observed" in shown and "do(" not in shown
+
+
+def test_a_part_of_a_vector_input_may_be_missing_where_nothing_depends_on_it():
+    count = {"type": "poisson", "parents": ["u"], "rate": 1, "coefficients": {"u": [0, 0]}}
+    net = pgm.Network({"u": {"input": True, "columns": ["a", "b"]}, "y": count})
+    assert pgm.score(net, {"a": [1, 1], "b": [2, None], "y": [0, None]}) == pytest.approx([-1, 0])

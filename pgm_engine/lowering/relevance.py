@@ -28,6 +28,8 @@ def relevant_cells(
     nodes, upwards = model.nodes, model.order[::-1]
     index = {name: v for v, name in enumerate(upwards)}
     marked = np.array([is_seen(data, name) | bool(nodes[name].ends) for name in upwards])
+    # An input is not scored, so to see a part of a vector does not call for the rest.
+    marked[[index[name] for name, node in nodes.items() if node.role == "input" and node.columns]] = False
     for name, rows in asked.items():
         marked[index[name], rows] = True
     arcs = [
