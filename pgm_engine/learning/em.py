@@ -187,10 +187,18 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
         after = evaluate(problem, refit | {key: point.cpds[key] for key in rough})
         # To stand still where a step promised more than a nat is a fault, and not convergence.
         if after.objective <= point.objective and np.square(step.weights * step.change).sum() > 1:
-            return None
+            # Unless that step does no harm, as on a flat likelihood, and what fell was another set's rounding.
+            large = {key: refit[key] for key in rough if _promise(point, refit, key) > 1 / len(rough)}
+            if (after := evaluate(problem, after.cpds | large)).objective < least:
+                return None
     # Values far from 0 add rounding of their own, which is no fault while it is within the tolerance.
     allowed = max(1000 * _rounding(problem, point.objective), problem.margin)
     return after if after.objective >= point.objective - allowed else None
+
+
+def _promise(point: Point, refit: Mapping[str, CPD], key: str) -> float:
+    step = _step(point, refit, [key])
+    return float(np.square(step.weights * step.change).sum())
 
 
 def _step(point: Point, refit: Mapping[str, CPD], keys: list[str]) -> Step:
