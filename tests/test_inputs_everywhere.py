@@ -368,3 +368,10 @@ def test_a_part_of_a_vector_input_may_be_missing_where_nothing_depends_on_it():
     count = {"type": "poisson", "parents": ["u"], "rate": 1, "coefficients": {"u": [0, 0]}}
     net = pgm.Network({"u": {"input": True, "columns": ["a", "b"]}, "y": count})
     assert pgm.score(net, {"a": [1, 1], "b": [2, None], "y": [0, None]}) == pytest.approx([-1, 0])
+
+
+def test_a_stream_does_not_score_a_number_that_is_set_in_a_chain_with_a_stationary_start():
+    chain = {"states": ["a", "b"], "parents": ["h@t-1"], "initial": "stationary", "table": [0.5, 0.5]}
+    model = pgm.DynamicNetwork({"h": chain, "y": {"type": "poisson", "parents": ["h"], "rate": [1, 9]}})
+    posterior = pgm.OnlineFilter(model).update(do={"y": 12})
+    assert [posterior["h"]["a"], posterior.log_evidence] == pytest.approx([0.5, 0])

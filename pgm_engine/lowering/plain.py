@@ -73,7 +73,7 @@ def plain_data(
     """
     leaves = [rewrite for rewrite in model.derived(plain).rewrites if isinstance(rewrite, NumericLeaf)]
     leaves = [leaf for leaf in leaves if leaf.name not in solved]
-    if not leaves and not model.derived(given_nodes):
+    if not (leaves or cut or model.derived(given_nodes)):
         return data
     assert isinstance(model, DirectedModel)
     nodes, data, steps = model.nodes, with_static_inputs(model, data), data.steps()
