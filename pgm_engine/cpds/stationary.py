@@ -44,6 +44,8 @@ class StationaryTable(Table):
         least = np.divide(counts, a, out=np.zeros(a.shape), where=a > 0).min(axis=-1, keepdims=True)
         if least.min() < 0:
             counts -= 2 * np.minimum(least, 0) * a
+        # A state that sequences start in has been reached, even if no change to its row would gain anything.
+        counts += np.where(counts.any(axis=-1), 0, starts)[..., None] * a
         return np.asarray(counts if self.past == a.ndim - 2 else np.moveaxis(counts, -2, self.past))
 
     @property
