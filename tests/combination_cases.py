@@ -91,6 +91,17 @@ def restrict(rng, numbers, axes, whole=True):
     return keys
 
 
+def arc_odds(parent, child):
+    """Arcs that leave no exact answer are rare."""
+    if "states" in parent:
+        return 0.6
+    if child.get("type") in ("noisy_max", "decision"):
+        return 0
+    if parent.get("type") == child.get("type") == "gaussian":
+        return 0.7
+    return 0.05 if parent.get("hidden") else 0.6 if parent.get("input") else 0.25
+
+
 def random_nodes(rng, kind):
     palette, nodes, dynamic = pick(rng, PALETTES), {}, kind == "dynamic"
     names = "abcde"[: rng.integers(2, 5) if dynamic else rng.integers(3, 6)]
@@ -112,11 +123,7 @@ def random_nodes(rng, kind):
         if spec.get("input"):
             continue
         plain = spec.get("type") in ("noisy_max", "decision")
-        odds = {
-            v: 0.6 if "states" in s else 0 if plain else 0.7 if s.get("type") == spec.get("type") == "gaussian"
-            else 0.05 if s.get("hidden") else 0.6 if s.get("input") else 0.25
-            for v, s in nodes.items()
-        }  # fmt: skip
+        odds = {v: arc_odds(source, spec) for v, source in nodes.items()}
         parents = [v for v in names[:k] if rng.random() < odds[v] or (name in deciding and v in deciding)]
         for v in names if dynamic and not plain and not spec.get("static") else ():
             if not nodes[v].get("static") and rng.random() < (
@@ -182,6 +189,7 @@ def random_document(rng, kind):
         spec = random_outline(rng, pick(rng, "ad"), pick(rng, ["table", "table", "vector", *RANGES]))
         numbers = random_numbers(rng, spec, [len(emits)])
         spec |= {"columns": [name + "1", name + "2"]} if "columns" in spec else {}
+        spec |= {"covariance": "diagonal"} if "columns" in spec and "variance" in numbers else {}
         doc["observations"][name] = spec | restrict(rng, numbers, 1, whole=False)
         for k, emit in enumerate(emits):
             emit[name] = (
@@ -219,7 +227,8 @@ class Case:
         self.options = {
             o for o in ("do", "likelihood", "weights", "interventions", "unseen") if rng.random() < 0.3
         }
-        needed = {split(p)[0] for spec in nodes.values() for p in spec["parents"]} - set(self.states)
+        self.parents = {split(p)[0] for spec in nodes.values() for p in spec["parents"]}
+        needed = self.parents - set(self.states)
         self.gaps = {}
         """For each node with a column, how often it is missing."""
         for name, spec in nodes.items():

@@ -1,7 +1,7 @@
 """Answers about any kind of model, from its document alone, and with nothing of the package.
 
 The discrete variables are enumerated, the Gaussians are one dense normal in each world, and SciPy has the
-other families. A variable is a pair of a node's name and a step, and a network's row is a sequence of one step.
+other families. A variable is a node's name with a step, and a network's row is a sequence of one step.
 """
 
 import graphlib

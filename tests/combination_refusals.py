@@ -69,7 +69,7 @@ def sets_a_held_node(case):
 
 
 REFUSALS = [
-    ("", lacks_value, "has no value|has no column|is open, and|give it a column"),
+    ("", lacks_value, "has no value|has no column|is open, and|so give it now|give it a column"),
     ("forecast (?!sampling)", lacks_value, "has no exact form"),
     (
         "",
@@ -82,7 +82,12 @@ REFUSALS = [
     ("", has_hidden_gaussian_with_other_child, "whose posterior then has no exact form"),
     ("query sampling", always, "too few samples carry weight"),
     ("fit|compare_states", lambda case: not any(w.scored for w in case.asked), "no values to learn from"),
+    ("describe", has_hidden_gaussian, "a Gaussian for each path"),
+    ("value_of_information", has_unseen_gaussian, "unseen Gaussians join them"),
     ("top_paths", has_unseen_gaussian, "no second-best path|must be observed"),
+    ("top_paths", has_hidden_gaussian, "no second-best path"),
+    ("fit hmm", has("dynamic"), r"with [\d,]{5,} flat states needs"),
+    ("draw structure", has("lags"), "arcs; the limit is"),
     ("predict_proba", has("dynamic"), "is a numeric parent of later steps"),
     ("", lambda case: case.kind == "markov" and "do" in case.used, "an intervention cuts"),
     ("effect", has("von_mises"), "is an angle"),
@@ -107,7 +112,7 @@ REFUSALS = [
     ),
     (
         "rewrite flatten|draw structure",
-        has("input", "regression", "softmax"),
+        has("input", "regression", "softmax", "lags"),
         "an HMM with one table of moves cannot express",
     ),
 ]

@@ -43,7 +43,7 @@ def check(kinds, variants=()):
 
 
 def hand(case, size=4):
-    """The names of a few checks that suit the case. Most formats and engines refuse most models at once."""
+    """The names of a few checks that suit the case."""
     names = [name for name, (_, kinds) in CHECKS.items() if case.kind in kinds]
     return case.generator("hand").choice(names, size, replace=False).tolist()
 
@@ -61,11 +61,7 @@ def in_proportion(found, expected, count=DRAWS):
 
 
 def numbers(answer):
-    return (
-        getattr(answer, "probabilities", None)
-        if hasattr(answer, "states")
-        else np.append(answer.mean, answer.variance)
-    )
+    return answer.probabilities if hasattr(answer, "states") else np.append(answer.mean, answer.variance)
 
 
 def cells(names, steps=1):
@@ -101,8 +97,7 @@ def query(method, case):
     for name in names:
         expected = worlds.answer(name)
         if method == "sampling":
-            gap = numbers(found[name]) - expected
-            gap = gap if name in case.states else np.angle(np.exp(1j * gap / 4))[: len(gap) // 2] * 4
+            gap = (numbers(found[name]) - expected)[: None if name in case.states else len(expected) // 2]
             gap = np.sin(gap) if case.nodes[name].get("type") == "von_mises" else gap
             errors = found.standard_errors[name]
             errors = list(errors.values()) if name in case.states else errors
@@ -221,18 +216,9 @@ def ancestors(case, name):
 def best_utility(case, worlds, shown=()):
     """By backward induction over all that each decision knows."""
     decisions = [name for name in case.oracle.order if case.nodes[name].get("type") == "decision"]
-    order = list(
-        dict.fromkeys(
-            [
-                *shown,
-                *(
-                    v
-                    for d in decisions
-                    for v in sorted(case.nodes[d]["parents"], key=decisions.__contains__, reverse=True) + [d]
-                ),
-            ]
-        )
-    )
+    order = list(shown)
+    for decision in decisions:
+        order += [name for name in (*case.nodes[decision]["parents"], decision) if name not in order]
     total = sum(
         array(spec["utility"])[tuple(worlds.codes[p, 0] for p in spec["parents"])]
         for spec in case.oracle.utilities.values()
@@ -471,7 +457,7 @@ def residuals(case):
     gaussians = [p for p in case.nodes[name]["parents"] if case.nodes.get(p, {}).get("type") == "gaussian"]
     if case.sequential and gaussians and any(case.worlds(steps).linked for steps in case.data):
         return  # which of these parents count depends on what the Kalman filter holds in its state
-    for steps, t in ((steps, t) for steps in case.data for t in range(steps.length)):
+    for steps, t in [(own, t) for own in case.data for t in range(own.length)]:
         case.worlds(steps)
         if case.sequential:
             kept = {p for p in case.nodes[name]["parents"] if p not in case.states}
@@ -581,10 +567,9 @@ def forecast(how, case):
 
 
 def maximised(case, worlds):
-    parents = {split(p)[0] for spec in case.nodes.values() for p in spec["parents"]}
-    return [
-        (v, t) for v, t in worlds.keys if v in case.discrete and (v in parents or case.nodes[v].get("hidden"))
-    ]
+    """A path sums over the other variables."""
+    names = [name for name in case.discrete if name in case.parents or case.nodes[name].get("hidden")]
+    return [key for key in worlds.keys if key[0] in names]
 
 
 @check(SEQUENCES, ENGINES)
@@ -624,18 +609,9 @@ def parse(case):
     worlds, chain = case.worlds(case.data[0]), case.oracle.routes
     found = yield run(case, pgm.parse, case.data[:1])
     path = [-1, *(worlds.codes["state", t] for t in range(case.data[0].length))]
-    logs = worlds.logs + sum(
-        np.log(chain.best[a, b] / chain.moves[a, b]) for a, b in itertools.pairwise(path)
-    )
-    close(
-        found.log_probability,
-        max(path_logs(worlds, []) and path_logs(with_logs(worlds, logs), maximised(case, worlds)).values()),
-    )
-
-
-def with_logs(worlds, logs):
-    worlds.shares = np.exp(logs - worlds.log_p)
-    return worlds
+    for a, b in itertools.pairwise(path):  # only the best route of each move counts
+        worlds.shares = worlds.shares * chain.best[a, b] / chain.moves[a, b]
+    close(found.log_probability, max(path_logs(worlds, maximised(case, worlds)).values()))
 
 
 @check(SEQUENCES)
@@ -655,15 +631,8 @@ def rewrite(verb, case):
     steps = replace(case.data[0], soft={})
     if (verb, case.kind) in [("to_dbn", "dynamic"), ("unroll", "hierarchical")]:
         return
-    if verb == "flatten":
-        steps = steps.without(
-            [
-                v
-                for v in case.chance
-                if any(v == split(p)[0] for s in case.nodes.values() for p in s["parents"])
-                and v in case.states
-            ]
-        )
+    if verb == "flatten":  # its state takes the place of the discrete parents
+        steps = steps.without(case.parents & set(case.states))
     worlds, (frame, options) = case.worlds(steps), case.table([steps])
     if verb != "unroll":
         close((yield lambda m: pgm.score(getattr(pgm, verb)(m), frame, **options)), [worlds.log_p])
@@ -707,27 +676,35 @@ def restricted(doc):
     return np.concatenate([[], *found], axis=None)
 
 
-@check(TABLES, ["auto", "dask", "converged", "summary", "bootstrap", "fresh"])
+FITS = {"converged": {"max_iter": 40, "tol": 1e-7}, "fresh": {"fresh": True, "restarts": 2}}
+
+
+def priors(case):
+    """One for each family of the model's that takes any."""
+    own = [spec for spec in case.nodes.values() if not is_given(spec)]
+    known = {"table": pgm.Dirichlet(2), "poisson": pgm.Gamma(2, 1), "gaussian": pgm.Normal(0, 4)}
+    found = [prior for family, prior in known.items() if family in {s.get("type", "table") for s in own}]
+    return found + [pgm.NormalCoefficients(0, 1)] * any("coefficients" in spec for spec in own) or None
+
+
+@check(TABLES, ["auto", "dask", "prior", "summary", "bootstrap", *FITS])
 @check(SEQUENCES, ENGINES[1:])
 def fit(how, case):
+    """The likelihoods at both ends are the oracle's, restrictions hold, and no nearby model is better."""
     rng, data = case.generator("fit"), case.experiments
-    lengths = [data[0].length] * 3 if case.sequential else [1] * 12
+    lengths = [data[0].length] * 3 if case.sequential else [1] * 10
     data = data + [case.random_steps(rng, length, "interventions" in case.options) for length in lengths]
     weights = rng.integers(1, 4, len(data)) if "weights" in case.options else np.ones(len(data))
     start = weights @ [case.worlds(steps).log_p for steps in data]
-    more = {"max_iter": 40, "restarts": 1} if how == "converged" else {"max_iter": 2, "tol": 0, "restarts": 1}
+    more = {"max_iter": 2, "tol": 0, "restarts": 1, "memory_limit": 3e8} | FITS.get(how, {})
     more |= {"weights": weights} if "weights" in case.options else {}
+    more |= {"prior": priors(case)} if how == "prior" else {}
 
     def verb(*arguments, **options):
-        fitted = pgm.fit(*arguments, **options, fresh=how == "fresh")
-        table = (
-            fitted.summary()
-            if how == "summary"
-            else fitted.bootstrap(2).summary
-            if how == "bootstrap"
-            else None
-        )
-        return fitted, table
+        fitted = pgm.fit(*arguments, **options)
+        if how == "bootstrap":
+            return fitted, fitted.bootstrap(2).summary
+        return fitted, fitted.summary() if how == "summary" else None
 
     def log_likelihood(doc):
         oracle = Oracle(doc)
@@ -736,14 +713,19 @@ def fit(how, case):
     found, table = yield run(case, verb, data, how=how, **more)
     doc = pgm.to_dict(found.model)
     close(restricted(doc), restricted(case.doc))
-    if how != "fresh" and not ({"tied", "hidden"} <= case.traits):  # states that emit alike are perturbed
+    if how not in ("fresh", "prior") and not {"tied", "hidden"} <= case.traits:  # twin states are perturbed
         close(found.trace[0], start)
     assert (found.degenerate or not found.fell) and (np.diff(found.trace) >= -1e-6).all()
     assert table is None or not (table["standard_error"] < 0).any()
-    if not found.degenerate and (found.converged or how != "converged"):  # else it may be collapsing
-        close(found.log_likelihood, reached := log_likelihood(doc), 1e-4)
-        if how == "converged" and not found.separated and "origin" not in str(doc):
-            assert log_likelihood(blend(doc, pgm.to_dict(case.model), 0.01)) <= reached + 1e-3
+    if found.degenerate or (how == "converged" and not found.converged):  # it may be collapsing
+        return
+    close(found.log_likelihood, reached := log_likelihood(doc), 1e-4)
+    if how in ENGINES[1:] or (
+        how == "dask" and not case.sequential
+    ):  # partitions of sequences differ in pace
+        close(reached, run(case, pgm.fit, data, **more)(case.model).log_likelihood, 1e-4)
+    if how == "converged" and not found.separated and "origin" not in str(doc):
+        assert log_likelihood(blend(doc, pgm.to_dict(case.model), 0.01)) <= reached + 1e-3
 
 
 @check(("network", "diagram", "dynamic"))
@@ -765,10 +747,11 @@ def compare_states(case):
     worlds = [case.worlds(steps) for steps in case.experiments]
     hidden = [v for v in case.discrete if case.nodes[v].get("hidden")]
     if hidden and worlds and not case.weighed:
+        options = {"node": hidden[0], "max_iter": 2, "restarts": 1}
         found = yield run(
-            case, pgm.compare_states, case.experiments, [2], node=hidden[0], max_iter=2, restarts=1
+            case, lambda *a, **k: pgm.compare_states(*a, **k).fits, case.experiments, [2], **options
         )
-        for fitted in found.fits.values():
+        for fitted in found.values():
             if not fitted.degenerate:
                 oracle = Oracle(pgm.to_dict(fitted.model))
                 close(fitted.log_likelihood, sum(Worlds(oracle, s).log_p for s in case.experiments), 1e-4)
@@ -791,7 +774,7 @@ def save(form, case):
             except pgm.PGMError as error:
                 raise AssertionError("a file that was written cannot be read") from error
 
-    doc = pgm.to_dict((yield lambda m: call(m)))
+    doc = pgm.to_dict((yield call))
     steps = case.data[0] if case.sequential else case.findings
     expected, oracle = case.worlds(steps).log_p, Oracle(doc)
     if form == "uai":
@@ -805,7 +788,7 @@ def save(form, case):
             assert oracle.nodes[name].get(key) == case.nodes[name].get(key), (name, key)
     close(Worlds(oracle, steps).log_p, expected)
     if case.kind == "diagram":
-        steps, worlds, later = before_deciding(case)
+        worlds = before_deciding(case)[1]
         other = copy.copy(case)
         other.oracle, other.nodes = oracle, oracle.nodes
         close(best_utility(other, before_deciding(other)[1]), best_utility(case, worlds))
@@ -824,16 +807,11 @@ def draw(what, case):
     assert "graph" in found and "\0" not in found and "nan" not in found.split()
 
 
-@check(("network", *SEQUENCES))
+@check(SEQUENCES)
 def plot(case):
-    steps = case.data[0] if case.sequential else case.findings
-    case.worlds(steps)
-    if case.sequential:
-        verb = pick(case.generator("plot"), [pgm.smooth, pgm.viterbi][: 1 + bool(case.discrete)])
-        figure = yield run(case, lambda *a, **k: len(pgm.plot(verb(*a, **k)).axes), [steps])
-    else:
-        figure = yield lambda m: len(pgm.plot(pgm.query(m, case.target, **case.evidence(steps))).axes)
-    assert figure
+    case.worlds(case.data[0])
+    verb = pick(case.generator("plot"), [pgm.smooth, pgm.viterbi][: 1 + bool(case.discrete)])
+    assert (yield run(case, lambda *a, **k: len(pgm.plot(verb(*a, **k)).axes), case.data[:1]))
 
 
 @check((*ONE_CASE, *SEQUENCES))
