@@ -8,6 +8,7 @@ from pathlib import Path
 
 SUITES = [
     "queries",
+    "wide",
     "learning",
     "sequences",
     "dynamic",
@@ -23,6 +24,7 @@ SUITES = [
     "noisy",
     "decisions",
     "classifiers",
+    "explore",
     "shell",
     "growth",
     "cluster",

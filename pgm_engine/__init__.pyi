@@ -10,6 +10,7 @@ from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import ModelError as ModelError
 from .errors import PGMError as PGMError
 from .errors import TooLargeError as TooLargeError
+from .explore.app import explore_app as explore_app
 from .formats import load as load
 from .formats import save as save
 from .formats.examples import example as example
@@ -22,6 +23,7 @@ from .model import from_dict as from_dict
 from .model import to_dict as to_dict
 from .model.dynamic import unroll as unroll
 from .resources import set_threads as set_threads
+from .resources import time_limit as time_limit
 
 __version__: str
 from .cpds import domains as domains

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from commands import run_pgm
 from distributed import Client, LocalCluster
+from test_wide import clique
 
 import pgm_engine as pgm
 from pgm_engine.learning.cluster import ClusterStep
@@ -334,3 +335,19 @@ def test_a_likelihood_has_the_partitions_of_its_data():
     for wrong in (scores.compute(), scores.repartition(npartitions=2)):
         with pytest.raises(pgm.DataError, match="frames with the same partitions"):
             pgm.score(net, frame, likelihood={"rain": wrong})
+
+
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_wide_model_s_slices_run_on_the_workers(address, tmp_path, capsys):
+    pgm.save(clique([4] * 11), path := tmp_path / "clique.uai")
+    net = pgm.load(path)
+    here = pgm.query(net, memory_limit=2e6).to_dict()
+    with Client(address) as client:
+        before = tasks_run(client)
+        assert pgm.query(net, memory_limit=2e6).to_dict() == here
+        assert tasks_run(client) > before + 4
+    words = "query", path, "0", "--memory-limit", "2MB"
+    assert run_pgm(capsys, *words, "--scheduler", address) == run_pgm(capsys, *words)

@@ -21,6 +21,7 @@ from pgm_engine.learning.steps import e_step
 
 SLACK = 500_000
 """For Python's own objects, such as the plan that states the cost."""
+SLICING = (pgm.query, pgm.joint, pgm.mpe, pgm.marginal_map, pgm.sample)
 RNG = np.random.default_rng(0)
 
 
@@ -348,25 +349,33 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
     model, arguments = make(), [given() if callable(given) else given for given in arguments]
     saved = pickle.dumps(model)
     read_all(verb(model, *arguments, **options, memory_limit=4e9))  # imports and compiles
-    limit, refusals = 1e6, 0
+    if verb in SLICING:  # only a low limit reaches their wide kernels
+        pgm.query(linked(4, 12), memory_limit=4e5), pgm.mpe(linked(4, 12), memory_limit=4e5)
+        pgm.sample(linked(4, 12), 1, evidence={"z0_5": 0}, memory_limit=4e5)
+    # Each link of a noisy node is a node of the plan, and the search for slices holds several descriptions.
+    nodes = model.nodes.values() if verb is pgm.query else ()
+    links = sum(len(node.parents) for node in nodes if node.cpd.type.startswith("noisy"))
+    limit, refusals, slack = 1e6, 0, SLACK + 10_000 * links
     while True:
         model = pickle.loads(saved)
         vars(sweeps._per_thread).clear()
         tracemalloc.start()
         try:
-            read_all(verb(model, *arguments, **options, memory_limit=limit))
+            with pgm.time_limit(0.2 if verb in SLICING else 3600):  # slices would fit almost any limit
+                read_all(verb(model, *arguments, **options, memory_limit=limit))
             break
         except pgm.TooLargeError:
             refusals += 1
         finally:
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            assert peak <= limit + SLACK, (
+            assert peak <= limit + slack, (
                 f"{peak / 1e6:.1f} MB at a limit of {limit / 1e6:.1f}, {refusals} refusals"
             )
         limit *= 1.3
     print(f"PEAK {verb.__name__} {options.get('engine', '')} {peak / 1e6:.1f} / {limit / 1e6:.1f}")
-    assert refusals and limit < 15 * peak, "the job is too small to test, or was refused with no need"
+    assert refusals or peak > limit / 2, "the job is too small to test"
+    assert limit < 15 * peak, "the job was refused with no need"
 
 
 def test_every_verb_with_a_limit_is_among_the_jobs():
@@ -378,4 +387,5 @@ def test_every_verb_with_a_limit_is_among_the_jobs():
         and {"memory_limit", "options"} & inspect.signature(function).parameters.keys()
     }
     builders = {"blank_hmm", "factorial_hmm", "left_to_right_hmm", "draw"}  # their options are not a job's
-    assert limited - {case.values[0].__name__ for case in JOBS} == builders | {"compare_states"}
+    others = {"compare_states", "explore_app"}  # they hand the limit on to other verbs
+    assert limited - {case.values[0].__name__ for case in JOBS} == builders | others

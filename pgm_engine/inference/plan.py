@@ -96,8 +96,9 @@ def plan(model: Model) -> Any:
     whole, names = factors.whole(), [node.name for node in factors.nodes]
     names += (f"{names[v]}#{k}" for v, causes in whole.chains.orders.items() for k in range(len(causes)))
     cards, likelihoods, scopes, *_ = whole.shapes
-    # A variable with one state indexes nothing, so it can go last at no cost.
-    order = [*whole.order, *(v for v, node in enumerate(factors.nodes) if len(node.states) == 1)]
+    order = whole.order
+    # A variable with one possible state indexes nothing, so it can go last at no cost.
+    order = [*order, *sorted({v for v, node in enumerate(factors.nodes) if node.states}.difference(order))]
     cliques = eliminate(join_scopes(order, [*scopes, *likelihoods]), order)
     return Plan(
         tuple(names[v] for v in order),

@@ -99,6 +99,12 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """As `borrowing`, for the body of a hot loop, which must not pay for a call either."""
+    function.options = {"_nrt": False, "forceinline": True}  # type: ignore[attr-defined]
+    return function
+
+
 @contextmanager
 def one_off() -> Iterator[None]:
     """Inside this block small jobs run uncompiled, which suits a process that answers once and exits."""
