@@ -223,7 +223,7 @@ class Worlds:
             for t in np.flatnonzero(~np.isnan(rows[:, 0])):
                 self.logs = self.logs + log(rows[t])[self.codes[self.key(name, t)]]
                 found.add(self.key(name, t))
-        self.scored = any(self.sites[key][1] is not None for key in found)
+        self.scored = {key for key in found if self.sites[key][1] is not None}
         for factor in oracle.factors:
             self.logs = (
                 self.logs + log(array(factor["table"]))[tuple(self.codes[v, 0] for v in factor["scope"])]
@@ -231,7 +231,7 @@ class Worlds:
         if ended and oracle.exits is not None:
             self.logs = self.logs + oracle.exits[self.codes["state", steps.length - 1]]
         self._add_numbers()
-        if found & self.unknown:
+        if self.scored & self.unknown:
             self.logs = self.logs + np.nan
         self.log_p = float(np.logaddexp.reduce(self.logs)) if np.isfinite(self.logs).any() else np.nan
         self.shares = np.exp(self.logs - self.log_p)
