@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from combination_cases import MOST_WORLDS, pick, random_values
 from combination_oracle import COUNTS, Law, Oracle, Steps, Worlds, array, is_given, split
+from combination_refusals import LACKS, has_no_gaussian_arc, has_unseen_gaussian
 from scipy import special
 from sequence_oracle import TooManyWorldsError, log
 
@@ -42,10 +43,21 @@ def check(kinds, variants=()):
     return register
 
 
-def hand(case, size=4):
+def hand(case, size=3):
     """The names of a few checks that suit the case."""
     names = [name for name, (_, kinds) in CHECKS.items() if case.kind in kinds]
-    return case.generator("hand").choice(names, size, replace=False).tolist()
+    odds = np.array([interest(name, case) for name in names])
+    return case.generator("hand").choice(names, size, replace=False, p=odds / odds.sum()).tolist()
+
+
+def interest(name, case):
+    """Few models suit the Kalman engine or another tool's format, so those that do get it more often."""
+    variant = name.split()[-1]
+    if variant == "kalman":
+        return 0.15 if has_no_gaussian_arc(case) else 3
+    if variant in LACKS:
+        return 0.3 if case.traits & LACKS[variant] else 2
+    return 0.3 if variant == "dask" or name == "plot" else 1  # these are slow
 
 
 def close(found, expected, atol=1e-7):
@@ -720,9 +732,11 @@ def fit(how, case):
     if found.degenerate or (how == "converged" and not found.converged):  # it may be collapsing
         return
     close(found.log_likelihood, reached := log_likelihood(doc), 1e-4)
-    # Partitions of sequences climb at another pace, and a density that is collapsing magnifies rounding.
+    # Each partition has its own way with barren steps and unseen Gaussians, which changes EM's pace.
+    paced = how == "dask" and (case.sequential or has_unseen_gaussian(case))
+    # A density that is collapsing magnifies rounding.
     sharp = any((x > 1e4).any() for cpd in found.model.keyed_cpds.values() for x in cpd.parameters.values())
-    if (how in ENGINES[1:] or (how == "dask" and not case.sequential)) and not sharp:
+    if how in ("dask", *ENGINES[1:]) and not (paced or sharp):
         close(reached, run(case, pgm.fit, data, **more)(case.model).log_likelihood, 1e-4)
     if how == "converged" and not found.separated and "origin" not in str(doc):
         assert log_likelihood(blend(doc, pgm.to_dict(case.model), 0.01)) <= reached + 1e-3

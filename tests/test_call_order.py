@@ -130,7 +130,7 @@ def test_combinations_in_any_order():
     answered, faults = 0, []
     for seed in (chosen := seeds(60)):
         case = Combination(seed)
-        calls = {name: call for name in hand(case, 3) if (call := next(CHECKS[name][0](case), None))}
+        calls = {name: call for name in hand(case) if (call := next(CHECKS[name][0](case), None))}
         try:
             answered += len(compare_orders(case.model, calls, case.rng))
         except AssertionError as error:

@@ -14,7 +14,7 @@ from combination_verbs import CHECKS, hand
 
 import pgm_engine as pgm
 
-USUAL = 500
+USUAL = 700
 TRAITS = """network diagram markov dynamic hierarchical static stationary lags hidden input decision utility
 table noisy_max gaussian vector poisson gamma beta binomial negative_binomial student_t von_mises
 zero_inflation regression softmax cuts tied fixed same_as do likelihood weights interventions unseen"""
@@ -22,7 +22,7 @@ ALWAYS_REFUSED = {"smooth dask"}
 
 
 def outcome(name, case):
-    """ "checked", "refused", or None if the check has nothing to ask of this case."""
+    """Whether the call was "checked" or "refused", or None if the check has nothing to ask of this case."""
     case.asked, case.used = [], set()
     check = CHECKS[name][0](case)
     if (call := next(check, None)) is None:
@@ -57,13 +57,11 @@ def test_every_cell_is_right_or_refused_by_name():
     )
     assert not faults, "\n".join(faults[:10] + [fault.partition(":")[0] for fault in faults[10:200]])
     if len(chosen) >= USUAL:
-        assert counts["checked"] >= 2.5 * len(chosen) and len(chosen) / 2 <= counts["refused"] <= 1.2 * len(
-            chosen
-        )
+        assert counts["checked"] >= 2 * len(chosen) and 0.2 <= counts["refused"] / len(chosen) <= 0.6
         assert [name for name in CHECKS.keys() - ALWAYS_REFUSED if not counts["checked", name]] == []
         verbs = Counter(trait for trait, _ in cells)
         assert [t for t in TRAITS.split() if verbs[t] < {"weights": 1, "interventions": 3}.get(t, 7)] == []
-        assert len(cells) >= 650
+        assert len(cells) >= 700
 
 
 @pytest.mark.parametrize("kind", KINDS)
