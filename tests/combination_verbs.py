@@ -362,6 +362,7 @@ def run(case, verb, sequences, *arguments, how="auto", **more):
     """A call of a verb on a table, with an engine or on Dask."""
     frame, options = case.table(sequences)
     options |= more | ({"engine": how} if how in ENGINES[1:] else {})
+    options |= {"memory_limit": 3e8} if how == "hmm" else {}  # lags can make thousands of flat states
     if "weights" in more:
         frame = frame.assign(weight=np.repeat(more["weights"], [steps.length for steps in sequences]))
         options["weights"] = "weight"
@@ -708,7 +709,7 @@ def fit(how, case):
     data = data + [case.random_steps(rng, length, "interventions" in case.options) for length in lengths]
     weights = rng.integers(1, 4, len(data)) if "weights" in case.options else np.ones(len(data))
     start = weights @ [case.worlds(steps).log_p for steps in data]
-    more = {"max_iter": 2, "tol": 0, "restarts": 1, "memory_limit": 3e8} | FITS.get(how, {})
+    more = {"max_iter": 2, "tol": 0, "restarts": 1} | FITS.get(how, {})
     more |= {"weights": weights} if "weights" in case.options else {}
     more |= {"prior": priors(case)} if how == "prior" else {}
 

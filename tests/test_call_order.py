@@ -53,7 +53,8 @@ def outcome(call, model):
     try:
         return True, plain(call(model))
     except pgm.PGMError as error:
-        return False, re.sub(r"\S+(?=model\.)", "", str(error))  # each file has a folder of its own
+        # Each file has a folder of its own, and Dask reports whichever partition fails first.
+        return False, re.sub(r"\S+(?=model\.)|^partition .*", "", str(error))
 
 
 def compare_orders(model, calls, rng):

@@ -147,7 +147,7 @@ def _is_frame(data: Any) -> bool:
 
 
 def _checked(reading: Options, data: Any) -> tuple[Options, list[Any]]:
-    """Options that mean the same in every partition, and the likelihoods' frames, of which each has a part."""
+    """Options that mean the same in every partition, and the likelihoods' frames."""
     if reading.get("lengths") is not None:
         raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
     given = reading.get("likelihood") or {}

@@ -187,7 +187,7 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
         after = evaluate(problem, refit | {key: point.cpds[key] for key in rough})
         # To stand still where a step promised more than a nat is a fault, and not convergence.
         if after.objective <= point.objective and np.square(step.weights * step.change).sum() > 1:
-            # Unless that step does no harm, as on a flat likelihood, and what fell was another set's rounding.
+            # Unless it does no harm, as on a flat likelihood, and what fell was another set's rounding.
             large = {key: refit[key] for key in rough if _promise(point, refit, key) > 1 / len(rough)}
             if (after := evaluate(problem, after.cpds | large)).objective < least:
                 return None
