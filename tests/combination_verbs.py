@@ -222,7 +222,9 @@ def value_of_information(case):
 
 
 def ancestors(case, name):
-    return {name}.union(*(ancestors(case, p) for p in case.nodes[name]["parents"]))
+    for child in (found := [name]):
+        found += {split(p)[0] for p in case.nodes[child]["parents"]} - set(found)
+    return set(found)
 
 
 def best_utility(case, worlds, shown=()):
@@ -430,8 +432,9 @@ def path_in(case, frame, keys):
 def impute(how, case):
     all_worlds = [case.worlds(steps) for steps in case.data]
     found = yield run(case, pgm.impute, case.data, how=how)
+    kept = set(case.discrete) & set().union(*(ancestors(case, name) for name in case.gaps))
     for worlds, steps, frame in zip(all_worlds, case.data, parts(case, found), strict=True):
-        keys = [key for key in worlds.keys if key[0] in case.discrete and key not in worlds.unknown]
+        keys = [key for key in worlds.keys if key[0] in kept and key not in worlds.unknown]
         shown = [key for key in keys if key[0] in steps.cells]
         logs, path = path_logs(worlds, keys if case.sequential else shown), path_in(case, frame, shown)
         places = [keys.index(key) for key in shown] if case.sequential else range(len(shown))
@@ -733,8 +736,8 @@ def fit(how, case):
     if found.degenerate or (how == "converged" and not found.converged):  # it may be collapsing
         return
     close(found.log_likelihood, reached := log_likelihood(doc), 1e-4)
-    # Each partition has its own way with barren steps and unseen Gaussians, which changes EM's pace.
-    paced = how == "dask" and (case.sequential or has_unseen_gaussian(case))
+    # Which barren steps and unseen Gaussians an E-step leaves out changes EM's pace.
+    paced = (how == "dask" and case.sequential) or has_unseen_gaussian(case)
     # A density that is collapsing magnifies rounding.
     sharp = any((x > 1e4).any() for cpd in found.model.keyed_cpds.values() for x in cpd.parameters.values())
     if how in ("dask", *ENGINES[1:]) and not (paced or sharp):

@@ -150,7 +150,7 @@ def _checked(reading: Options, data: Any) -> tuple[Options, list[Any]]:
     """Options that mean the same in every partition, and the likelihoods' frames."""
     if reading.get("lengths") is not None:
         raise DataError("'lengths' cannot cut a Dask collection; name an id column with 'sequence'")
-    given = reading.get("likelihood") or {}
+    given: Any = reading.get("likelihood") or {}
     frames = list(given.values()) if isinstance(given, Mapping) else [None]
     if not all(
         isinstance(frame, dask.dataframe.DataFrame) and _is_frame(data) and frame.divisions == data.divisions
