@@ -95,6 +95,7 @@ def test_one_message_names_every_unusable_column():
         case=np.arange(300)[::-1] + 1000,
         patient_id=np.arange(300) // 3,
         name=[f"p{k}" for k in range(300)],
+        account=10**18 + 7919 * np.arange(300),
         day=pd.date_range("2020", periods=100).repeat(3),
         note=[f"said that day {k % 40} went well" for k in range(300)],
         lab=["?", *map(str, np.arange(298) / 7), "<5"],
@@ -103,7 +104,7 @@ def test_one_message_names_every_unusable_column():
         learn(frame)
     for part in "'<5' among its numbers, at row 299", "missing=['<5', '?']", f"ignore={list(frame)[3:]}":
         assert part in str(refusal.value)
-    assert learn(frame, ignore=list(frame)[3:8], missing="<5").kinds["lab"] == "measurement"
+    assert learn(frame, ignore=list(frame)[3:9], missing="<5").kinds["lab"] == "measurement"
 
 
 @pytest.mark.parametrize(
@@ -233,6 +234,12 @@ def test_auto_cuts_where_the_dependence_is():
     assert_allclose(nodes["noise"].cuts, [0.5], atol=0.03)
 
 
+def test_auto_cuts_seldom_follow_noise():
+    rng, even = np.random.default_rng(0), np.ones(200)
+    pairs = ((rng.permutation(200).astype(float), rng.integers(3, size=200)) for _ in range(300))
+    assert sum(abs(_predictive_cuts(x, even, [other], 4)[0] - 100) > 1 for x, other in pairs) <= 3
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_auto_cuts_are_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
@@ -312,6 +319,26 @@ def test_arcs_within_and_between_steps(gappy, approximate):
     assert_allclose(found.model.cpds["x"].coefficients["x@t-1"], 0.7, atol=0.06)
     assert found.approximate == approximate and len(pgm.sample(found.model, 5)) == 5
     assert pickle.loads(pickle.dumps(found)).bic == found.bic
+
+
+def test_uneven_visits_are_not_learned_from_the_one_closest_pair():
+    frame = panel().assign(when=lambda rows: 30 * rows["when"])
+    frame.loc[1, "when"] = 1
+    with pytest.raises(pgm.DataError, match=r"only 1 of 840 pairs.*longer step"):
+        learn(frame, **PANEL)
+    assert learn(frame.drop(index=1), **PANEL).model.parents["g"] == ("g@t-1",)
+
+
+@pytest.mark.parametrize("gappy", ["", "gxy"])
+def test_a_measurement_that_drives_a_category_at_the_next_step_is_binned(gappy):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 1000))
+    frame = with_gaps(pd.DataFrame({"g": rng.normal(np.roll(x, 1)) > 1, "x": x, "y": y}), 0.05, gappy)
+    found = learn(frame, lengths=[1000])
+    assert found.model.parents == {"g": ("x@t-1",), "x": (), "y": ()} and found.kinds["y"] == "measurement"
+    assert len(found.model.nodes["x"].cuts) > 1  # more than the median, at which noise is cut
+    for option in {"kinds": {"x": "measurement"}}, {"forbidden": [("x@t-1", "g")]}:
+        assert learn(frame, lengths=[1000], **option).kinds["x"] == "measurement"
 
 
 def test_no_arc_leaps_from_one_sequence_to_the_next():

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import borrowing
+from pgm_engine.kernels.jit import borrowing, inlined
 from pgm_engine.kernels.machine import exp_below_one
 from pgm_engine.kernels.semiring import Semiring, is_max, plus, times, to_probability, zero
 from pgm_engine.kernels.semiring_vectors import add, nothing, probabilities, product, scale
 from pgm_engine.kernels.stack import Width, is_narrow, square
 from pgm_engine.kernels.static import only_if
-from pgm_engine.kernels.vectors import cell, inlined, line, load, store
+from pgm_engine.kernels.vectors import cell, line, load, store
 
 
 class Moves(NamedTuple):
@@ -97,7 +97,7 @@ def _log_product(semiring: Semiring, lanes: Width, logs: Floats, column: Floats)
 
 
 @only_if(lambda semiring, _: not is_max(semiring))
-@borrowing
+@inlined
 def count_moves(
     semiring: Semiring,
     lanes: Width,
@@ -112,7 +112,7 @@ def count_moves(
 
     `counts` is the flat form of `moves.dense`.
     """
-    block = square(lanes)
+    block, states = square(lanes), len(lanes) if is_narrow(lanes) else states
     for j in range(0, states, len(lanes)):
         for k in range(len(lanes)):
             store(line(block, k), 0, load(lanes, line(after, k), j) if k < rows else nothing(semiring, lanes))
