@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from combination_cases import MOST_WORLDS, pick, random_values
 from combination_oracle import COUNTS, Law, Oracle, Steps, Worlds, array, is_given, split
-from combination_refusals import LACKS, has_no_gaussian_arc, has_unseen_gaussian
+from combination_refusals import LACKS, has_no_gaussian_arc
 from scipy import special
 from sequence_oracle import TooManyWorldsError, log
 
@@ -458,7 +458,7 @@ def check_mode(worlds, key, x):
         near = np.arange(50) if law.family in COUNTS else x + np.array([-1e-3, 1e-3])
         is_median = law.family in ("gamma", "beta") and abs(law.cdf(x) - 0.5).max() < 1e-6
         assert key not in worlds.unknown and (
-            is_median or (law.log_density(x) >= law.log_density(near) - 1e-9).all()
+            is_median or (law.log_density(x) >= law.log_density(near[:, None]) - 1e-9).all()
         )
 
 
@@ -737,7 +737,7 @@ def fit(how, case):
         return
     close(found.log_likelihood, reached := log_likelihood(doc), 1e-4)
     # Which barren steps and unseen Gaussians an E-step leaves out changes EM's pace.
-    paced = (how == "dask" and case.sequential) or has_unseen_gaussian(case)
+    paced = (how == "dask" and case.sequential) or not has_no_gaussian_arc(case)
     # A density that is collapsing magnifies rounding.
     sharp = any((x > 1e4).any() for cpd in found.model.keyed_cpds.values() for x in cpd.parameters.values())
     if how in ("dask", *ENGINES[1:]) and not (paced or sharp):
