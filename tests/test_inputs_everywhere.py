@@ -375,3 +375,12 @@ def test_a_stream_does_not_score_a_number_that_is_set_in_a_chain_with_a_stationa
     model = pgm.DynamicNetwork({"h": chain, "y": {"type": "poisson", "parents": ["h"], "rate": [1, 9]}})
     posterior = pgm.OnlineFilter(model).update(do={"y": 12})
     assert [posterior["h"]["a"], posterior.log_evidence] == pytest.approx([0.5, 0])
+
+
+def test_a_given_first_step_adds_nothing_if_it_is_missing_or_set():
+    table = {"states": ["p", "q"], "parents": ["u@t-1"], "table": [0.3, 0.7]}
+    table["coefficients"] = {"u@t-1": [0, 0]}
+    model, rows = pgm.DynamicNetwork({"u": {"input": True}, "d": table}), {"u": [0, 0], "d": ["p", "p"]}
+    missing = pgm.score(model, rows | {"d": [None, "p"]})
+    was_set = pgm.score(model, rows | {"set": ["d", None]}, interventions="set")
+    assert np.exp([*missing, *was_set]) == pytest.approx([0.3, 0.3])

@@ -84,9 +84,12 @@ class ResponseLeaf(NumericLeaf):
 
     def evidence(self, node: Node, data: Dataset, steps: Ints) -> Floats:
         codes = data.column(node.name)[:, None]
-        return np.where(
+        logs = np.where(
             (codes == np.arange(len(node.states))) | (codes < 0), data.soft.get(node.name, 0.0), -np.inf
         )
+        if node.starts_given:  # a given step has no distribution to sum over, so a missing one adds nothing
+            logs[(steps < self.lag) & (codes[:, 0] < 0)] = np.nan
+        return logs
 
     def _wrap(self, cpds: dict[str, Any], term: type[Response | Tilt]) -> None:
         later = cpds.pop(self.name)
