@@ -488,6 +488,8 @@ def residuals(case):
         }
         worlds, x = case.worlds(replace(before, soft=soft), ended=False), steps.cells[name][t, 0]
         given = np.isnan(x) or case.oracle.site(name, t)[1] is None or (t and case.nodes[name].get("static"))
+        if not given and (name, t) in worlds.unknown:
+            return  # it needs another number of its step, which is no parent of its own
         expected.append(np.nan if given else special.ndtri(worlds.law((name, t)).middle(x) @ worlds.shares))
     found = yield run(case, pgm.residuals, case.data)
     close(np.clip(found[name], -5, 5), np.clip(expected, -5, 5), 1e-5)
