@@ -22,7 +22,7 @@ from pgm_engine.drawing.files import render
 from pgm_engine.drawing.views import VIEWS
 
 graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 ASIA, CASINO, UMBRELLA, WORKOUT, WEAR, REGIMES = map(
     pgm.example, ["asia", "casino", "umbrella", "workout", "machine_wear", "regimes"]
 )

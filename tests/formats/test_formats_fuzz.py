@@ -16,7 +16,7 @@ from pgm_engine.formats import format_of
 from pgm_engine.formats.yaml_parser import parse
 
 CASES = int(os.environ.get("PGM_FUZZ_CASES", "400"))
-FILES = sorted((Path(__file__).parent / "formats").glob("*.*"))
+FILES = sorted((Path(__file__).parents[1] / "files").glob("*.*"))
 PIECE = re.compile(rb"<[^<>]*>|[\w.@-]+|\s+|.", re.DOTALL)
 ODD = [
     *(bytes([byte]) for byte in b"{}()[]<>|;,:=\"'\\/%#&*!?-. \t\n\r\0\x0b\x1c\x7f\xff"),

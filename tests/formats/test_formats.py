@@ -12,7 +12,7 @@ import pgm_engine as pgm
 from pgm_engine.formats import files
 from pgm_engine.formats.uai import read_evidence
 
-FIXTURES = Path(__file__).parent / "formats"
+FIXTURES = Path(__file__).parents[1] / "files"
 GRASS = [[[0.8, 0.2], [0.9, 0.1], [0.99, 0.01]], [[0, 1], [0.4, 0.6], [0.75, 0.25]]]
 TABLES = [[0.2, 0.8], [[0.9, 0.06, 0.04], [0.5, 0.3, 0.2]], GRASS]
 LAWNS = ["lawn.yaml", "lawn.bif", "lawn.net", "lawn.dne", "lawn.xdsl", "lawn.xml", "lawn.uai"]

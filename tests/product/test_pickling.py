@@ -13,7 +13,7 @@ from pgm_engine.cpds.registry import families
 
 NET, MIXED, HMM, DBN, TREE = map(pgm.example, ["asia", "latent_class", "regimes", "machine_wear", "workout"])
 PATIENT = {"xray": "yes", "dysp": "yes"}
-MARKOV = pgm.load(Path(__file__).parent / "formats" / "pair.uai")
+MARKOV = pgm.load(Path(__file__).parents[1] / "files" / "pair.uai")
 
 
 def data(model, rows=30):

@@ -9,10 +9,10 @@ from collections import Counter
 import numpy as np
 import pytest
 from commands import run_pgm
+from inference.test_queries import assert_marginals, check_case
 from networks import CASES, Enumeration
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
-from test_queries import assert_marginals, check_case
 
 import pgm_engine as pgm
 from pgm_engine.data.evidence import Findings

@@ -13,7 +13,7 @@ from scipy.special import expit
 import pgm_engine as pgm
 from pgm_engine.learning import em
 
-FORMAT_1 = Path(__file__).parent / "formats" / "format1"
+FORMAT_1 = Path(__file__).parents[1] / "files" / "format1"
 ENGINES = ["hmm", "junction_tree"]
 
 

@@ -21,7 +21,7 @@ from pgm_engine.model.nodes import _COMMON_KEYS
 SCHEMA, FAMILIES = schema(), dict(families())
 DEFINITIONS = SCHEMA["definitions"]
 VALIDATOR = Draft7Validator(SCHEMA)
-MODELS = sorted((Path(__file__).parent.parent / "models").glob("*.yaml"))
+MODELS = sorted((Path(__file__).parents[2] / "models").glob("*.yaml"))
 
 COIN = "nodes: {a: {states: [x, y], %s}}"
 NORMAL = "nodes: {a: {type: gaussian, %s}}"

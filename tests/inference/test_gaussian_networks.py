@@ -296,7 +296,7 @@ def test_a_long_chain_needs_no_dense_covariance():
 
 
 def test_hugin_files_keep_continuous_nodes(tmp_path):
-    net = pgm.load(Path(__file__).parent.parent / "models/greenhouse.yaml").with_node(
+    net = pgm.load(Path(__file__).parents[2] / "models/greenhouse.yaml").with_node(
         "light", hidden=True, fixed=["mean"]
     )
     pgm.save(net, path := tmp_path / "net.net")

@@ -9,7 +9,7 @@ from commands import run_pgm
 
 import pgm_engine as pgm
 
-FIXTURES = Path(__file__).parent / "formats"
+FIXTURES = Path(__file__).parents[1] / "files"
 NAMED = ["yaml", "bif", "net", "xdsl", "xml", "dne"]
 AWKWARD = [
     *[

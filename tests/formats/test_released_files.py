@@ -7,7 +7,7 @@ import pytest
 
 import pgm_engine as pgm
 
-FOLDER = Path(__file__).parent / "formats" / "format1"
+FOLDER = Path(__file__).parents[1] / "files" / "format1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from commands import run_pgm
 from distributed import Client, LocalCluster
-from test_wide import clique
+from engines.test_wide import clique
 
 import pgm_engine as pgm
 from pgm_engine.learning.cluster import ClusterStep

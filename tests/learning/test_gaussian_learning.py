@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from inference.test_gaussian_networks import SUM, linear
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_wine
 from sklearn.decomposition import FactorAnalysis
-from test_gaussian_networks import SUM, linear
 
 import pgm_engine as pgm
 

@@ -14,7 +14,7 @@ from commands import run_pgm
 import pgm_engine as pgm
 from pgm_engine import cli
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [m.name for m in pkgutil.walk_packages(pgm.__path__, "pgm_engine.") if "__main__" not in m.name]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

@@ -10,7 +10,7 @@ from pgm_engine.formats import yaml_file
 from pgm_engine.formats.yaml_parser import parse
 from pgm_engine.formats.yaml_tables import parse_quickly
 
-FIXTURES = Path(__file__).parent / "formats"
+FIXTURES = Path(__file__).parents[1] / "files"
 LAWN = (FIXTURES / "lawn.yaml").read_text()
 HOSE = "\n      yes: [0.9, 0.06, 0.04]\n      no: [0.5, 0.3, 0.2]"
 

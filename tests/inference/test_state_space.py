@@ -299,7 +299,7 @@ def test_gaps_are_filled_with_their_smoothed_means():
 
 
 def test_a_sample_of_the_tracking_example_keeps_its_exact_function():
-    drawn = pgm.sample(pgm.load(Path(__file__).parent.parent / "models/tracking.yaml"), 5, seed=0)
+    drawn = pgm.sample(pgm.load(Path(__file__).parents[2] / "models/tracking.yaml"), 5, seed=0)
     assert_allclose(drawn.position_east.diff()[1:], drawn.velocity_east[1:])
 
 
