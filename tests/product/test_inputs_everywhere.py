@@ -362,3 +362,25 @@ def test_a_finding_on_an_input_is_drawn_as_seen():
     seen = {"temperature@0": 20, "temperature@1": 30, "demand@0": 100}
     shown = words(pgm.draw(DEMAND, evidence=seen, steps=2))
     assert "input" in shown and "observed" in shown and "do(" not in shown
+
+
+def test_a_part_of_a_vector_input_may_be_missing_where_nothing_depends_on_it():
+    count = {"type": "poisson", "parents": ["u"], "rate": 1, "coefficients": {"u": [0, 0]}}
+    net = pgm.Network({"u": {"input": True, "columns": ["a", "b"]}, "y": count})
+    assert pgm.score(net, {"a": [1, 1], "b": [2, None], "y": [0, None]}) == pytest.approx([-1, 0])
+
+
+def test_a_stream_does_not_score_a_number_that_is_set_in_a_chain_with_a_stationary_start():
+    chain = {"states": ["a", "b"], "parents": ["h@t-1"], "initial": "stationary", "table": [0.5, 0.5]}
+    model = pgm.DynamicNetwork({"h": chain, "y": {"type": "poisson", "parents": ["h"], "rate": [1, 9]}})
+    posterior = pgm.OnlineFilter(model).update(do={"y": 12})
+    assert [posterior["h"]["a"], posterior.log_evidence] == pytest.approx([0.5, 0])
+
+
+def test_a_given_first_step_adds_nothing_if_it_is_missing_or_set():
+    table = {"states": ["p", "q"], "parents": ["u@t-1"], "table": [0.3, 0.7]}
+    table["coefficients"] = {"u@t-1": [0, 0]}
+    model, rows = pgm.DynamicNetwork({"u": {"input": True}, "d": table}), {"u": [0, 0], "d": ["p", "p"]}
+    missing = pgm.score(model, rows | {"d": [None, "p"]})
+    was_set = pgm.score(model, rows | {"set": ["d", None]}, interventions="set")
+    assert np.exp([*missing, *was_set]) == pytest.approx([0.3, 0.3])

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 import pytest
 from commands import run_pgm
+from inference.test_queries import assert_marginals, check_case
 from networks import CASES, Enumeration
 from numpy.testing import assert_allclose
+from product.test_memory import linked
 from scipy.special import logsumexp
-from test_memory import linked
-from test_queries import assert_marginals, check_case
 
 import pgm_engine as pgm
 from pgm_engine.data.evidence import Findings
