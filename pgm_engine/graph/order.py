@@ -106,9 +106,8 @@ class _Search:
         """Make one greedy run. Return the count and the cells of its first vertices, with no fill-in."""
         weighted, by_size = heuristic
         weight = self.cards if weighted else np.ones(len(self.cards))
-        size, order = len(self.cards) + len(self.edges), np.zeros(len(self.cards), dtype=np.int64)
-        run = greedy_order.sized(30 * size + size**2 // 50)  # fill-in grows with the graph
-        cells, simplicial, settled, work = run(
+        order = np.zeros(len(self.cards), dtype=np.int64)
+        cells, simplicial, settled, work = greedy_order(
             self.cards, self.edges, self.stage, weight, by_size, bias, min(self.cells, MAX_CELLS), order
         )
         self.work += work + 500

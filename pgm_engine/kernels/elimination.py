@@ -1,18 +1,32 @@
-"""Greedy vertex elimination, with each vertex's fill-in kept up to date as edges come and go."""
+"""Greedy vertex elimination, with each vertex's fill-in kept up to date as edges come and go.
+
+It keeps to plain arrays, as Numba takes seconds to compile a set, a list and a heap.
+"""
 
 from __future__ import annotations
 
-import heapq
 import math
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Index, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.arrays import Floats, Ints
+from pgm_engine.kernels.jit import borrowing, kernel
 from pgm_engine.kernels.stopping import stop_flag
 
+_VERTEX = np.dtype(
+    [
+        *((name, np.float64) for name in ("weight", "log_card", "log_cells", "fill", "score")),
+        ("around", np.float64),  # its neighbours' weight
+        *((name, np.int64) for name in ("stage", "degree")),
+        ("latest", np.int64),  # the first link of its adjacency list, or 0
+        ("covered", np.bool_),  # whether its clique lies inside an earlier one
+        ("changed", np.bool_),  # whether its score is out of date
+        ("gone", np.bool_),
+    ],
+    align=True,
+)
 
-@kernel
+
 def greedy_order(
     cards: Floats,
     edges: Ints,
@@ -30,76 +44,159 @@ def greedy_order(
     Fills `order`. Returns the cells of the maximal cliques, or infinity once they pass `ceiling`; how many
     vertices went before the first fill-in, and their cliques' cells; and the work done.
     """
-    n = len(cards)
-    joined: set[Index] = {np.int64(-1)}  # a * n + b for each edge, with a < b
-    latest, links = np.full(n, -1), [(0, 0)][:0]  # adjacency lists, as (neighbour, earlier link)
-    gone, covered = np.zeros(n, np.bool_), np.zeros(n, np.bool_)  # covered: inside an earlier clique
-    degree, around, fill = np.zeros(n, np.int64), np.zeros(n), np.zeros(n)  # around: the neighbours' weight
-    log_card = np.log(cards)
-    log_cells = log_card.copy()
-    changed = [u for u in range(n)]  # noqa: C416 (Numba compiles this form faster)
+    n, size = len(cards), len(cards) + len(edges)
+    room = 1 << (8 * len(edges) + 1024).bit_length()
+    while True:
+        vertices = np.zeros(n, _VERTEX)
+        vertices["weight"], vertices["stage"], vertices["score"] = weight, stage, np.inf
+        vertices["log_card"] = vertices["log_cells"] = np.log(cards)
+        tables = np.empty((room, 2), np.int64), np.zeros(room, np.int64), np.full(2 * n, -1)
+        run = _eliminate.sized(30 * size + size**2 // 50)  # fill-in grows with the graph
+        found = run(cards, edges, by_size, bias, ceiling, order, vertices, *tables, np.zeros(n + 1, np.int64))
+        if not math.isnan(found[0]):
+            return found
+        room *= 4
 
-    def join(a: int, b: int) -> int:
-        few, many = (a, b) if degree[a] < degree[b] else (b, a)
-        shared, link = 0.0, latest[few]
-        while link >= 0:
-            c, link = links[link]
-            if not gone[c] and min(c, many) * n + max(c, many) in joined:
-                fill[c] -= weight[a] * weight[b]
-                shared += weight[c]
-                changed.append(c)
-        joined.add(min(a, b) * n + max(a, b))
-        for end, other in ((a, b), (b, a)):
-            fill[end] += weight[other] * (around[end] - shared)
-            around[end] += weight[other]
-            log_cells[end] += log_card[other]
-            degree[end] += 1
-            covered[end] = False
-            links.append((other, latest[end]))
-            latest[end] = len(links) - 1
-        return degree[few]  # type: ignore[no-any-return]
 
-    work = n
+@kernel
+@borrowing
+def _eliminate(
+    cards: Floats,
+    edges: Ints,
+    by_size: float,
+    bias: Floats,
+    ceiling: float,
+    order: Ints,
+    vertices: Ints,
+    links: Ints,
+    joined: Ints,
+    winners: Ints,
+    changed: Ints,
+) -> tuple[float, int, float, int]:
+    """`greedy_order`, but the cells are NaN if the fill-in outgrows `links`.
+
+    `links` (room, 2) has the adjacency lists, as (neighbour, next link), and `joined` (room,) is a hash table
+    of the edges. `winners` (2n,) is a tournament tree, and `changed` (n + 1,) a stack with its height last.
+    """
+    n, stop = len(cards), stop_flag()
+    work, free = n, 1
+    for u in range(n):
+        _mark(vertices, changed, u)
     for e in range(len(edges)):
-        work += join(edges[e, 0], edges[e, 1])
-    score, clique = np.full(n, np.inf), np.zeros(n, np.int64)
-    heap = [(0, 0.0, 0)][:0]
+        work += _join(vertices, links, joined, changed, edges[e, 0], edges[e, 1], free)
+        free += 2
     cells, simplicial, settled = 0.0, 0, 0.0
     for turn in range(n):
-        while changed:
-            u = changed.pop()
-            now = math.log(fill[u]) + by_size * log_cells[u] + bias[u] if fill[u] > 0.5 else -1e6
-            now = np.rint((now + 1e-3 * log_cells[u]) * 1e6)  # rounding noise must not break ties
-            if now != score[u] and not gone[u]:
-                score[u] = now
-                heapq.heappush(heap, (stage[u], now, u))
-                work += 4
-        while True:
-            _, best, v = heapq.heappop(heap)
-            if best == score[v] and not gone[v]:
-                break
-
-        order[turn], size, count, link = v, cards[v], 0, latest[v]
-        while link >= 0:
-            u, link = links[link]
-            if not gone[u]:
-                clique[count], size, count = u, size * cards[u], count + 1
-        cells += 0 if covered[v] else size
-        if cells > ceiling or stop_flag()[0]:
+        for k in range(changed[n]):
+            work += 4 * _rescore(vertices, winners, changed[k], by_size, bias[changed[k]])
+        changed[n] = 0
+        order[turn] = winners[1]
+        v = vertices[order[turn]]
+        size, link = cards[order[turn]], v["latest"]
+        while link:
+            if not vertices[links[link, 0]]["gone"]:
+                size *= cards[links[link, 0]]
+                _mark(vertices, changed, links[link, 0])
+            link = links[link, 1]
+        count = changed[n]  # the clique is now the bottom of the stack
+        cells += 0 if v["covered"] else size
+        if cells > ceiling or stop[0]:
             return np.inf, simplicial, settled, work
-        if fill[v] < 0.5 and simplicial == turn:
+        if v["fill"] < 0.5 and simplicial == turn:
             simplicial, settled = simplicial + 1, cells
-        for i in range(count if fill[v] > 0.5 else 0):
+        for i in range(count if v["fill"] > 0.5 else 0):
+            if free + 2 * i > len(links):
+                return np.nan, simplicial, settled, work
             for j in range(i):
-                if min(clique[i], clique[j]) * n + max(clique[i], clique[j]) not in joined:
-                    work += join(clique[i], clique[j])
+                if not joined[_slot(joined, changed[i], changed[j])]:
+                    work += _join(vertices, links, joined, changed, changed[i], changed[j], free)
+                    free += 2
             work += i
-        gone[v] = True
-        for u in clique[:count]:
-            fill[u] -= weight[v] * ((around[u] - weight[v]) - (around[v] - weight[u]))
-            around[u] -= weight[v]
-            log_cells[u] -= log_card[v]
-            degree[u] -= 1
-            covered[u] |= degree[u] == count - 1
-            changed.append(u)
+        v["gone"] = True
+        _replay(vertices, winners, order[turn], -1)
+        for i in range(count):
+            _detach(vertices[changed[i]], v, count)
     return cells, simplicial, settled, work
+
+
+def _join(vertices: Ints, links: Ints, joined: Ints, changed: Ints, a: int, b: int, free: int) -> int:
+    """Add an edge, in links `free` and `free + 1`. Returns the work done."""
+    few, many = (a, b) if vertices[a]["degree"] < vertices[b]["degree"] else (b, a)
+    shared, link = 0.0, vertices[few]["latest"]
+    while link:
+        c, link = links[link, 0], links[link, 1]
+        if not vertices[c]["gone"] and joined[_slot(joined, c, many)]:
+            vertices[c]["fill"] -= vertices[a]["weight"] * vertices[b]["weight"]
+            shared += vertices[c]["weight"]
+            _mark(vertices, changed, c)
+    joined[_slot(joined, a, b)] = _key(a, b)
+    for end, other, link in ((a, b, free), (b, a, free + 1)):
+        u, v = vertices[end], vertices[other]
+        u["fill"] += v["weight"] * (u["around"] - shared)
+        u["around"] += v["weight"]
+        u["log_cells"] += v["log_card"]
+        u["degree"] += 1
+        u["covered"] = False
+        links[link, 0], links[link, 1], u["latest"] = other, u["latest"], link
+    return vertices[few]["degree"]  # type: ignore[no-any-return]
+
+
+def _detach(u: np.void, v: np.void, count: int) -> None:
+    """Take `v`, whose `count` neighbours are all joined, from the neighbours of `u`."""
+    u["fill"] -= v["weight"] * ((u["around"] - v["weight"]) - (v["around"] - u["weight"]))
+    u["around"] -= v["weight"]
+    u["log_cells"] -= v["log_card"]
+    u["degree"] -= 1
+    u["covered"] |= u["degree"] == count - 1
+
+
+def _mark(vertices: Ints, changed: Ints, u: int) -> None:
+    if not vertices[u]["changed"]:
+        vertices[u]["changed"] = True
+        changed[changed[-1]] = u
+        changed[-1] += 1
+
+
+def _rescore(vertices: Ints, winners: Ints, at: int, by_size: float, bias: float) -> bool:
+    """Bring a vertex's score up to date, and say whether it moved."""
+    u = vertices[at]
+    u["changed"] = False
+    score = math.log(u["fill"]) + by_size * u["log_cells"] + bias if u["fill"] > 0.5 else -1e6
+    score = np.rint((score + 1e-3 * u["log_cells"]) * 1e6)  # rounding noise must not break ties
+    if u["gone"] or score == u["score"]:
+        return False
+    u["score"] = score
+    _replay(vertices, winners, at, at)
+    return True
+
+
+def _replay(vertices: Ints, winners: Ints, u: int, best: int) -> None:
+    """Put `best`, which is `u` or -1 for nobody, at the leaf of `u`, and replay the matches above it."""
+    node = len(vertices) + u
+    winners[node] = best
+    while node > 1:
+        rival, node = winners[node ^ 1], node >> 1
+        if best < 0 or (rival >= 0 and _precedes(vertices[rival], vertices[best], rival < best)):
+            best = rival
+        if winners[node] == best != u:
+            break
+        winners[node] = best
+
+
+def _precedes(u: np.void, v: np.void, in_a_tie: bool) -> bool:
+    if u["stage"] != v["stage"]:
+        return u["stage"] < v["stage"]  # type: ignore[no-any-return]
+    return in_a_tie if u["score"] == v["score"] else u["score"] < v["score"]
+
+
+def _key(a: int, b: int) -> int:
+    return (a << 32) + b if a > b else (b << 32) + a
+
+
+def _slot(joined: Ints, a: int, b: int) -> int:
+    """Where the table has an edge, or else the empty slot for it, by linear probing."""
+    key, mask = _key(a, b), len(joined) - 1
+    slot = (key * 6364136223846793005 >> 32) & mask
+    while joined[slot] and joined[slot] != key:
+        slot = (slot + 1) & mask
+    return slot
