@@ -143,9 +143,9 @@ def load_logs(logs: Floats, slots: Ints, codes: Ints, soft: Floats, case: int) -
 
 def wanted_tensors(program: Program, slots: Ints, tables: bool) -> Flags:
     """(tensors,) what to differentiate. Inputs are numbered: likelihoods, then tables, then the unit."""
-    wanted = np.zeros(2 * len(program.steps) + 1, np.bool_)
-    for k in range(len(program.steps)):
-        wanted[k] = slots[k, POSTERIOR] >= 0 if k < len(slots) else tables
+    wanted = np.empty(np.int64(program.steps[-1]["out_id"]) + 1, np.bool_)
+    for k in range(len(wanted)):
+        wanted[k] = slots[k, POSTERIOR] >= 0 if k < len(slots) else tables and k < len(wanted) // 2
     mark_paths(program, wanted)
     return wanted
 

@@ -6,6 +6,7 @@ compiled along with it.
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 import zlib
@@ -24,7 +25,13 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # Reassociation lets sums vectorise. The flags that assume no NaN or infinity stay off.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_FIRST_QUERY = {"annealing", "cases", "elimination", "passes", "program", "semiring"}
+"""The modules whose helpers compile the quick way. That can change a kernel's speed, so time any new one."""
 _INTERPRETED_WORK = 100_000
 """Inner-loop turns that Python runs in less time than Numba takes to load."""
 
@@ -132,6 +139,7 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     from numba.extending import register_jitable
 
     from pgm_engine.kernels.cache import Cache
+    from pgm_engine.kernels.helpers import register_unoptimised
 
     if numba.config.DISABLE_JIT:
         return _interpreted(function)
@@ -139,6 +147,8 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     for helper in helpers - _registered:
         if hasattr(helper, "register"):  # it brings a compiled form of its own
             helper.register()
+        elif helper.__module__.rpartition(".")[2] in _FIRST_QUERY:
+            register_unoptimised(helper, options_of(helper))
         else:
             register_jitable(**options_of(helper))(helper)
     _registered.update(helpers)
@@ -151,12 +161,24 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
-        with _lock, working("Compiling fast code, which is kept for next time"):
+        with _lock, working("Compiling fast code, which is kept for next time"), _no_collection():
             return compile_signature(signature)
 
     dispatcher.compile = lambda signature: aside(announced, signature)
     compiled: Callable[P, R] = dispatcher
     return compiled
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Compiling makes so many lasting objects that the search for cycles would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def options_of(function: object) -> dict[str, Any]:
