@@ -58,7 +58,7 @@ def draw_cases(net: Any, count: int, same_set: bool = False) -> list[Case]:
 
 
 def mean_time(
-    answer: Callable[[Case], Any], cases: list[Case], give_up: float = np.inf
+    answer: Callable[[Any], Any], cases: list[Any], give_up: float = np.inf
 ) -> tuple[float, list[Any]]:
     """The mean time a case and the answers, after a warm-up on the first case."""
     answer(cases[0])
@@ -126,6 +126,43 @@ def races(data: Path, key: str, mode: str) -> Table:
     return table
 
 
+def joints(data: Path) -> Table:
+    """The joint posterior of two or three targets, which like the evidence are new at every call."""
+    table = Table("joints", ["Network", "Targets", "pgm_engine", "pyAgrum", "Ratio"])
+    for name, _, net, bn in networks(data):
+        for count in (2, 3) if name in ("alarm", "pathfinder", "munin2") else ():
+            ours, theirs = joint_race(net, bn, count)
+            table.add(name, count, duration(ours), duration(theirs), ratio(theirs / ours))
+    return table
+
+
+def joint_race(net: Any, bn: Any, count: int) -> tuple[float, float]:
+    rng, inference = np.random.default_rng(0), gum.LazyPropagation(bn)
+    cases = [
+        (evidence, rng.choice([name for name in net.nodes if name not in evidence], count, False).tolist())
+        for evidence, _ in draw_cases(net, 100 if len(net.nodes) < 500 else 12)
+    ]
+
+    def peer(case: Any) -> Any:
+        evidence, targets = case
+        inference.eraseAllTargets()
+        inference.setEvidence(evidence)
+        inference.addJointTarget(set(targets))
+        inference.makeInference()
+        return inference.jointPosterior(set(targets)).reorganize(targets[::-1]).toarray()
+
+    pgm.joint(asia := pgm.example("asia"), list(asia.nodes))  # loads the kernel that large joints use
+    ours, found = mean_time(lambda case: pgm.joint(net, case[1], case[0]).probabilities, cases)
+    best = np.inf
+    for threads in (1, 2):
+        inference.setNumberOfThreads(threads)
+        taken, answers = mean_time(peer, cases, give_up=best)
+        best = min(best, taken)
+        for mine, theirs in zip(found, answers, strict=False):
+            np.testing.assert_allclose(mine, theirs, atol=2e-4)
+    return ours, best
+
+
 def first_answers(data: Path) -> Table:
     """Read the file, plan and answer once, where pyAgrum needs more than 0.2 s for that."""
     table, ratios = Table("first-answer", ["Network", "pgm_engine", "pyAgrum", "Ratio"]), []
@@ -176,4 +213,5 @@ def run(data: Path) -> Iterator[Table]:
     yield large
     yield races(data, "same-set", "same")
     yield races(data, "one-target", "target")
+    yield joints(data)
     yield first_answers(data)

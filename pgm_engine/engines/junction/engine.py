@@ -33,7 +33,7 @@ class Cases(NamedTuple):
         codes[columns] = values
         return Cases(self.slots, codes, self.soft.repeat(values.shape[1], axis=0))
 
-    def take(self, rows: Ints) -> Cases:
+    def take(self, rows: Ints | slice) -> Cases:
         return Cases(self.slots, np.ascontiguousarray(self.codes[:, rows]), self.soft[rows])
 
 
@@ -123,6 +123,27 @@ class Engine:
             )
         return log_p, posteriors
 
+    def propagate_alike(self, given: Cases, width: int, varied: Sequence[int]) -> tuple[Floats, Floats]:
+        """As `propagate`, for cases that differ only in the likelihoods `varied`, and ask only about those.
+
+        After the first case, only the steps that depend on these are run again.
+        """
+        count, program, tables = len(given.soft), self.layout.program, self._pack(SUM_PRODUCT)
+        log_p, posteriors = np.empty(count), np.zeros((count, width))
+        arena = self.arenas.take(SUM_PRODUCT, tables)
+        run = cases.propagate.sized(self._work(count))
+        for rows, steps in (
+            (slice(1), program.steps),
+            (slice(1, count), _steps_above(program.steps, varied)),
+        ):
+            results = np.ones(count)[rows], log_p[rows], posteriors[rows], _NO_COUNTS
+            run(SUM_PRODUCT, program._replace(steps=steps), arena, *given.take(rows), *results, False)
+        self.arenas.give_back(arena, tables)
+        log_p += self._log_divisor
+        if (lost := np.flatnonzero(np.isnan(log_p))).size:
+            log_p[lost], posteriors[lost] = self.propagate(given.take(lost), width, semiring=LOG_SUM)
+        return log_p, posteriors
+
     def maximise(self, given: Cases) -> tuple[Floats, Ints]:
         """Each case's best explanation: its log-probability (cases,) and states (cases, variables)."""
         unused = np.empty((len(given.soft), 1, 0))
@@ -201,3 +222,14 @@ class Engine:
 
     def _work(self, count: int) -> int:
         return 6 * self.layout.products * -(-count // self.layout.lanes)
+
+
+def _steps_above(steps: Ints, inputs: Sequence[int]) -> Ints:
+    """The steps on the paths from some inputs to the result, in order."""
+    readers = np.full(2 * len(steps) + 1, -1)
+    readers[steps["a_id"]] = readers[steps["b_id"]] = np.arange(len(steps))
+    above = np.zeros(len(steps), dtype=bool)
+    for tensor in inputs:
+        while (step := readers.item(tensor)) >= 0 and not above[step]:
+            above[step], tensor = True, len(steps) + 1 + step
+    return steps[above]

@@ -9,6 +9,8 @@ import numpy as np
 
 from pgm_engine.arrays import MISSING, Floats
 from pgm_engine.data.evidence import Findings
+from pgm_engine.engines.junction.engine import Engine
+from pgm_engine.engines.junction.layout import Layout
 from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.cases.question import Question
@@ -17,6 +19,8 @@ from pgm_engine.resources import memory_budget
 
 _PATIENCE = 25_000
 """Rough nanoseconds a node that conditioning may take: under half of what a new plan would."""
+_REPEATED = 0.3
+"""The usual share of a plan's cost that depends on the targets."""
 
 
 def joint_posterior(
@@ -41,11 +45,11 @@ def _is_small(factors: Factors, cases: int, memory_limit: float | None) -> bool:
     if factors.many_causes:
         return False
     with suppress(TooLargeError):
-        whole = factors.whole()
-        fits = not whole.is_wide and whole.bytes + 32 * cases * factors.starts[-1] <= memory_budget(
-            memory_limit
-        )
-        return fits and cases * whole.layout.cost < _PATIENCE * len(factors.nodes)
+        whole, patience = factors.whole(), _PATIENCE * len(factors.nodes)
+        # A plan with more cells than that is not worth laying out, which for a wide one takes long.
+        if whole.cells < patience and isinstance(whole.layout, Layout):
+            fits = whole.bytes + 32 * cases * factors.starts[-1] <= memory_budget(memory_limit)
+            return fits and (1 + _REPEATED * (cases - 1)) * whole.layout.cost < patience
     return False
 
 
@@ -58,7 +62,11 @@ def _by_conditioning(question: Question, targets: Scope) -> tuple[float, Floats]
     seen = question.codes[others]
     agrees = ((seen == values) | (seen == MISSING)).all(axis=0)
     cases = question.asking([widest]).varying(others, values)
-    log_p, rows = question.engine.propagate(cases, factors.starts[-1])
+    engine, width = question.engine, factors.starts[-1]
+    if isinstance(engine, Engine):
+        log_p, rows = engine.propagate_alike(cases, width, [question.plan.positions[v] for v in targets])
+    else:
+        log_p, rows = engine.propagate(cases, width)
     log_p[~agrees] = -np.inf
     if (largest := log_p.max()) == -np.inf:
         question.refuse()
