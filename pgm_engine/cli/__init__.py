@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import _thread
+import atexit
+import gc
 import sys
 import threading
 from collections.abc import Sequence
@@ -37,6 +39,8 @@ COMMANDS = [
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. Ctrl-C exits quietly, even while the libraries load."""
+    if arguments is None:  # the process is ours, and collecting Numba's objects would only delay its exit
+        atexit.register(gc.freeze)
     usual = sys.unraisablehook
 
     def repeat(lost: sys.UnraisableHookArgs) -> None:
