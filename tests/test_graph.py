@@ -10,6 +10,7 @@ from networks import CASES, Enumeration
 
 import pgm_engine as pgm
 from pgm_engine import graph as g
+from pgm_engine.kernels.elimination import greedy_order
 
 ASIA = pgm.example("asia")
 
@@ -64,6 +65,22 @@ def test_the_search_comes_near_the_best_order_for_the_state_counts(seed):
 
     best = min(cells([*head, *(set(graph) - set(head))]) for head in itertools.permutations(graph, 3))
     assert cells(g.elimination_order(graph, cards)) <= 1.1 * best
+
+
+def test_a_run_with_far_more_fill_in_than_edges_is_still_min_fill():
+    graph, n = nx.random_regular_graph(4, 380, seed=0), 380
+    order, ones, zeros = np.zeros(n, np.int64), np.ones(n), np.zeros(n)
+    greedy_order(2 * ones, np.array(graph.edges), order.copy(), ones, 0.0, zeros, np.inf, order)
+    joined = nx.to_numpy_array(graph, range(n))
+    left, added = np.ones(n, dtype=bool), 0
+    for v in order:
+        degree = joined.sum(axis=1)
+        fill = (degree * (degree - 1) - (joined @ joined * joined).sum(axis=1)) / 2
+        assert left[v] and fill[v] <= 1.02 * fill[left].min()  # the smaller clique wins a near tie
+        joined[np.ix_(*[joined[v] > 0] * 2)] = 1
+        joined[v] = joined[:, v] = joined[range(n), range(n)] = left[v] = 0
+        added += fill[v]
+    assert added > 4096  # more than the kernel's first tables hold
 
 
 def test_the_search_repeats_and_keeps_some_nodes_for_last():

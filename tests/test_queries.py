@@ -202,6 +202,18 @@ def test_a_model_keeps_only_so_many_plans(monkeypatch):
     assert len(net.derived(Factors)._plans) == MAX_PLANS
 
 
+def test_a_joint_survives_values_of_its_targets_that_underflow():
+    nodes = {
+        "a": COIN | {"table": [0.5, 0.5]},
+        "b": COIN | {"parents": ["a"], "table": [[0.9, 0.1], [0.2, 0.8]]},
+    }
+    for name, rare in (("x", 1e-100), ("y", 1e-160)):
+        nodes[name] = COIN | {"parents": ["b"], "table": [[1e-100, 1], [rare, 1]]}
+    joint = pgm.joint(pgm.Network(nodes), ["a", "b"], {"x": "a", "y": "a"})
+    assert_allclose(joint.probabilities, np.array([[0.9, 0.1e-60], [0.2, 0.8e-60]]) / 1.1)
+    assert joint.log_evidence == pytest.approx(math.log(0.55e-200))
+
+
 def test_a_result_is_not_changed_by_a_later_query():
     first = pgm.query(ASIA, evidence={"smoke": "yes"})
     pgm.query(ASIA, evidence={"smoke": "no"})["lung"].probabilities[:] = 7
