@@ -89,10 +89,11 @@ def require_memory(needed: float, memory_limit: float | None, job: str, *advice:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many small objects and no cycles. Searching them for cycles takes a third of it."""
+    """For work that makes many lasting objects, where the search for cycles would take up to a third."""
     running = gc.isenabled()
     try:
-        gc.disable()
+        if running:  # or else another thread, which paused it, may have resumed it just now
+            gc.disable()
         yield
     finally:
         if running:

@@ -6,7 +6,6 @@ compiled along with it.
 
 from __future__ import annotations
 
-import gc
 import os
 import threading
 import zlib
@@ -19,6 +18,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from pgm_engine.interrupts import aside, interruptible
+from pgm_engine.resources import collector_paused
 from pgm_engine.status import working
 
 P = ParamSpec("P")
@@ -161,24 +161,12 @@ def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
     compile_signature = dispatcher.compile
 
     def announced(signature: object) -> object:
-        with _lock, working("Compiling fast code, which is kept for next time"), _no_collection():
+        with _lock, working("Compiling fast code, which is kept for next time"), collector_paused():
             return compile_signature(signature)
 
     dispatcher.compile = lambda signature: aside(announced, signature)
     compiled: Callable[P, R] = dispatcher
     return compiled
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Compiling makes so many lasting objects that the search for cycles would take a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def options_of(function: object) -> dict[str, Any]:

@@ -30,6 +30,7 @@ VERBS = {
     "query": lambda: [
         pgm.query(NET, evidence=PATIENT, likelihood={"tub": [1, 2]}, do={"smoke": "no"}),
         pgm.query(NET, "lung", PATIENT, method="sampling", samples=5000, seed=0),
+        pgm.query(NET, evidence=PATIENT, method="loopy"),
         pgm.query(NET)["lung"],
         pgm.query(MIXED),
         pgm.query(MARKOV),
@@ -64,6 +65,13 @@ VERBS = {
     "marginal_likelihood": lambda: [pgm.marginal_likelihood(NET, data(NET), pgm.BDeu(1))],
     "compare_states": lambda: [pgm.compare_states(HMM, data(HMM), [1, 2], max_iter=3)],
     "learn_structure": lambda: [pgm.learn_structure(data(NET))],
+    "arc_strength": lambda: [pgm.arc_strength(data(NET), 2)],
+    "averaged_network": lambda: [pgm.averaged_network(pgm.arc_strength(data(NET), 2), data(NET))],
+    "draw_strength": lambda: [pgm.draw_strength(pgm.arc_strength(data(NET), 2))],
+    "effect": lambda: [
+        pgm.effect(NET, "smoke", "dysp"),
+        pgm.effect(NET, "smoke", "dysp", data(NET), resamples=2),
+    ],
     "compare": lambda: [pgm.compare(data(NET, 60), "smoke", ["naive-bayes"], sizes=[20], repeats=2)],
     "stationary_distribution": lambda: [pgm.stationary_distribution(HMM)],
     "flatten": lambda: [pgm.flatten(DBN), pgm.flatten(TREE)],
@@ -74,7 +82,7 @@ VERBS = {
     "tornado": lambda: [pgm.tornado(pgm.sensitivity(NET, "lung", "yes", PATIENT))],
 }
 NOT_VERBS = """blank_hmm example examples factorial_hmm from_dict hmm left_to_right_hmm load save set_threads
-    state_space"""
+    state_space explore_app time_limit"""
 
 
 def public(result):
