@@ -351,7 +351,7 @@ def test_a_job_keeps_to_its_limit_or_is_refused(verb, make, arguments, options):
     read_all(verb(model, *arguments, **options, memory_limit=4e9))  # imports and compiles
     if verb in SLICING:  # only a low limit reaches their wide kernels
         pgm.query(linked(4, 12), memory_limit=4e5), pgm.mpe(linked(4, 12), memory_limit=4e5)
-        pgm.sample(linked(4, 12), 1, evidence={"z0_5": 0}, memory_limit=4e5)
+        pgm.sample(linked(5, 12), 1, evidence={"z0_9": 0}, memory_limit=1.5e6)
     if options.get("method") == "sampling":  # and only a low limit makes its proposal from loopy messages
         pgm.query(linked(3, 2), method="loopy")
     # Each link of a noisy node is a node of the plan, and the search for slices holds several descriptions.
