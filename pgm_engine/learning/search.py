@@ -19,6 +19,8 @@ _REVERSALS = 4
 _PATIENCE = 3
 """How many linked nodes a node is moved past at a loss, in case it gains further on."""
 _IDLE_SWEEPS = 2
+_COSTLY, _SELDOM = 1e6, 16
+"""If a family takes more work than the first to score, only one restart in the second searches over orders."""
 
 
 def search(
@@ -41,10 +43,11 @@ def search(
     if restarts > 1:
         climber.reorder(np.ones(len(start), dtype=bool), _IDLE_SWEEPS)
     best, top = climber.graph.arcs.copy(), climber.score
-    for _ in range(restarts - 1):
+    for turn in range(1, restarts):
         climber.go_to(_shaken(best, climber.graph.free, rng))
         climber.climb()
-        climber.reorder((climber.graph.arcs != best).any(axis=1), 1)
+        if scores.work < _COSTLY or turn % _SELDOM == 1:
+            climber.reorder((climber.graph.arcs != best).any(axis=1), 1)
         if climber.score > top - climber.graph.tolerance:  # an equal graph is a new place to leave from
             best, top = climber.graph.arcs.copy(), max(climber.score, top)
     return best
