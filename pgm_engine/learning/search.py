@@ -20,7 +20,7 @@ _PATIENCE = 3
 """How many linked nodes a node is moved past at a loss, in case it gains further on."""
 _IDLE_SWEEPS = 2
 _COSTLY, _SELDOM = 1e6, 16
-"""If a family takes more work than the first to score, only one restart in the second searches over orders."""
+"""Beyond that much work to score a family, only one restart in so many searches over orders."""
 
 
 def search(
