@@ -13,7 +13,9 @@ from pgm_engine.engines.loopy.buckets import Buckets, over, plain_conditionals
 from pgm_engine.engines.loopy.engine import Beliefs
 from pgm_engine.engines.potentials import Potential
 from pgm_engine.errors import TooLargeError
+from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.order import elimination_order
+from pgm_engine.graph.triangulation import elimination_steps
 from pgm_engine.kernels.families import add_scores
 from pgm_engine.kernels.proposal import Conditionals, draw_products
 from pgm_engine.resources import memory_budget
@@ -100,21 +102,15 @@ class Proposal:
 
 def _narrow_order(cards: Sequence[int], potentials: Sequence[Potential], most: float) -> list[int] | None:
     """An elimination order whose buckets have at most `most` cells together, if one is found."""
-    graph = defaultdict[int, set[int]](set)
-    for scope, _ in potentials:
-        for v in scope:
-            graph[v].update(u for u in scope if u != v)
+    scopes = [scope for scope, _ in potentials]
+    graph = join_scopes((v for scope in scopes for v in scope), scopes)
     try:
         order = elimination_order(graph, {v: cards[v] for v in graph}, effort=0.01)
     except TooLargeError:
         return None
-    for v in order:
-        neighbours = graph.pop(v)
+    for v, neighbours, _, _ in elimination_steps(graph, {v: k for k, v in enumerate(order)}):
         if (most := most - cards[v] * math.prod(cards[u] for u in neighbours)) < 0:
             return None
-        for u in neighbours:
-            graph[u] |= neighbours
-            graph[u] -= {u, v}
     return order
 
 
