@@ -9,7 +9,16 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.files import Decimal, Ignore, Interventions, Missing, Unseen, noting_omissions, reading
+from pgm_engine.cli.files import (
+    Decimal,
+    Ignore,
+    Interventions,
+    Missing,
+    Unseen,
+    Weights,
+    noting_omissions,
+    reading,
+)
 from pgm_engine.cli.learning import Prior, read_prior
 from pgm_engine.cli.terminal import plain, print_json, print_table
 
@@ -27,7 +36,7 @@ def effect(
     ] = None,
     evidence: opt.Evidence = None,
     prior: Prior = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")] = None,
+    weights: Weights = None,
     resamples: Annotated[int, typer.Option(min=2, help="How many refits the intervals come from.")] = 200,
     level: Annotated[float, typer.Option(help="The share of the refits that an interval holds.")] = 0.95,
     method: Annotated[

@@ -29,6 +29,7 @@ DataFile = Annotated[
 Inputs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A table of the model's inputs, with a row for each step.")
 ]
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")]
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeat it for more.")
 ]

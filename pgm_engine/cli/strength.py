@@ -40,7 +40,7 @@ def arc_strength(
     restarts: Annotated[int | None, typer.Option(min=1, help="The climbs for each resample.")] = None,
     cases: search.Cases = 1.0,
     prior: Prior = None,
-    weights: search.Weights = None,
+    weights: files.Weights = None,
     interventions: files.Interventions = None,
     sequence: files.Sequence = None,
     time: files.Time = None,

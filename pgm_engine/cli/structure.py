@@ -18,6 +18,7 @@ from pgm_engine.cli.files import (
     Sequence,
     Step,
     Time,
+    Weights,
     noting_omissions,
     reading,
 )
@@ -55,7 +56,6 @@ Start = Annotated[Path | None, typer.Option(metavar="MODEL", help="A model whose
 MaxParents = Annotated[int | None, typer.Option(min=0, help="The most parents of any node.")]
 Tabu = Annotated[int, typer.Option(min=0, help="Moves to try past a peak.")]
 Cases = Annotated[float, typer.Option(help="What BDeu's prior is worth, in cases.")]
-Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")]
 
 
 def learn_structure(
