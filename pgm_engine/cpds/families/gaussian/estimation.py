@@ -126,7 +126,7 @@ def refit(
             wanted = ratio(scatter, cases[..., None], old, rules.tied_spread)
             rounding = rounding.max(axis=0, keepdims=True) if rules.tied_spread else rounding
             spreads, collapsed = _guarded(wanted, old, prior.floor, rounding)
-        if coupled and np.allclose(shift, before, rtol=1e-12, atol=0):
+        if coupled and np.allclose(shift, before, rtol=1e-12, atol=1e-12 * np.sqrt(variances(spreads))):
             break
     return means + shift, spreads, collapsed
 
@@ -156,7 +156,8 @@ def posterior(
     d, w = spreads.shape[1:]
     mean_shape = parents if form == "scalar" else (*parents, d)
     if prior.precision is not None:
-        shift, covariance = _mean_given_spread(means, spreads, statistics, prior, tied=False)
+        shift, precision = _mean_given_spread(means, spreads, statistics, prior, tied=False)
+        covariance = _inverse(precision)
         mean, known = (means + shift).reshape(mean_shape), prior.known_variance
         if form == "scalar":
             return Normal(mean, variance=covariance.reshape(parents), known_variance=known)
@@ -237,15 +238,18 @@ def _scatter(means: Floats, shift: Floats, statistics: Floats, prior: GaussianPr
 def _mean_given_spread(
     means: Floats, spreads: Floats, statistics: Floats, prior: GaussianPrior, tied: bool
 ) -> tuple[Floats, Floats]:
-    """The shift to the mean's posterior mean, and its posterior covariance."""
-    own = _inverse(as_matrices(spreads))
+    """The shift to the mean's posterior mean, and its posterior precision.
+
+    A product with an explicit inverse would lose the thin directions of an ill-conditioned covariance.
+    """
+    whitening = inverse_root(as_matrices(spreads))
+    own = whitening.mT @ whitening
     belief = prior.kappa[..., None] * own if prior.precision is None else prior.precision
     precision = belief + statistics[..., :1] * own
-    gradient = belief @ (prior.mean - means)[..., None] + own @ statistics[..., 1:2]
+    gradient = belief @ (prior.mean - means)[..., None] + whitening.mT @ (whitening @ statistics[..., 1:2])
     if tied:
         precision, gradient = (x.sum(axis=0, keepdims=True) for x in (precision + 1e-30 * own, gradient))
-    covariance = _inverse(precision)
-    return np.broadcast_to((covariance @ gradient)[..., 0], means.shape), covariance
+    return np.broadcast_to(np.linalg.solve(precision, gradient)[..., 0], means.shape), precision
 
 
 def _guarded(wanted: Floats, old: Floats, floor: Floats, rounding: Floats) -> tuple[Floats, Flags]:
