@@ -179,12 +179,13 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
     least = point.objective - _rounding(problem, point.objective)
     after = evaluate(problem, refit)
     if after.objective < least and rough:
-        step = _step(point, refit, rough)
-        for share in (1 / 2, 3 / 4, 15 / 16, 255 / 256):
-            after = evaluate(problem, _moved(problem, refit, rough, -share * step.change))
+        # From the old numbers, since a CPD limits a long move, and so could not come all the way back.
+        step, unmoved = _step(point, refit, rough), refit | {key: point.cpds[key] for key in rough}
+        for share in (1 / 2, 1 / 4, 1 / 16, 1 / 256):
+            after = evaluate(problem, _moved(problem, unmoved, rough, share * step.change))
             if after.objective >= least:
                 return after
-        after = evaluate(problem, refit | {key: point.cpds[key] for key in rough})
+        after = evaluate(problem, unmoved)
         # To stand still where a step promised more than a nat is a fault, and not convergence.
         if after.objective <= point.objective and np.square(step.weights * step.change).sum() > 1:
             # Unless it does no harm, as on a flat likelihood, and what fell was another set's rounding.
@@ -192,8 +193,11 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
             if (after := evaluate(problem, after.cpds | large)).objective < least:
                 return None
     # Values far from 0 add rounding of their own, which is no fault while it is within the tolerance.
-    allowed = max(1000 * _rounding(problem, point.objective), problem.margin)
-    return after if after.objective >= point.objective - allowed else None
+    fall = point.objective - after.objective
+    if fall <= max(1000 * _rounding(problem, point.objective), problem.margin):
+        return after
+    # An ill-conditioned covariance loses more. If its rounding explains the fall, the run stays where it is.
+    return point if fall <= 1e-15 * np.square(update.step.weights * update.step.end).sum() else None
 
 
 def _promise(point: Point, refit: Mapping[str, CPD], key: str) -> float:
