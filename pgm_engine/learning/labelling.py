@@ -152,6 +152,10 @@ class HiddenVariable:
             moved[p.key] = cpd.perturbed(rng)
         return moved
 
+    def perturbed(self, cpds: Mapping[str, CPD], rng: np.random.Generator) -> dict[str, CPD]:
+        """A random move that leaves the states in place, and shakes what they give rise to."""
+        return {**cpds, **{p.key: cpds[p.key].perturbed(rng) for p, _ in self.children}}
+
     def rewired(self, cpds: Mapping[str, CPD], rng: np.random.Generator) -> dict[str, CPD]:
         """A random move for a chain: its states keep their meanings, and leave for other states than before.
 

@@ -54,6 +54,8 @@ _MOST_STARTS = 32
 """If every run ends degenerate, more are made, up to this many."""
 _SMALL = 5000
 """With fewer rows times states than this, optima are many and updates cheap, so more moves are tried."""
+_SHORT = 300
+"""With fewer observations, even two states often have a better optimum that few starts lead to."""
 
 
 @dataclass(frozen=True)
@@ -231,8 +233,8 @@ class Search:
             del first
             if self._is_simple and race.unanimous(start, KINDS):
                 race.climb([race.best])
-                return
-            race_up_to(self.count, since=len(race.runs) - 1)
+            else:
+                race_up_to(self.count, since=len(race.runs) - 1)
             if not self._thorough(self.count):
                 return
             if race.degenerate(race.best.point):
@@ -259,10 +261,11 @@ class Search:
             return variable.split_and_merged(best.cpds, flags, rng)
 
         if states <= 2:
-            return
-        if variable.name in self.starts.left_to_right:
-            if variable.blank_children and rows < _SMALL and not self.race.agreed:
-                self.race.shake(lambda best, *_: variable.shifted(best, rng), 3)
+            if self._is_simple and variable.blank and self.data.observations < _SHORT:
+                self.race.shake(lambda best, *_: variable.perturbed(best.cpds, rng), 1)
+        elif variable.name in self.starts.left_to_right:
+            if variable.blank_children and not self.race.agreed:
+                self.race.shake(lambda best, *_: variable.shifted(best, rng), 3 if rows < _SMALL else 1)
         elif variable.blank and rows * states < _SMALL:
             self.race.shake(move, min(3 * states - 6, 12))
         elif variable.blank and not self.race.agreed:
