@@ -171,6 +171,17 @@ class HiddenVariable:
                 moved[p.key] = _with_table(cpds[p.key], np.moveaxis(stays + exits, -2, axis))
         return moved
 
+    def slowed(self, cpds: Mapping[str, CPD], steps: float) -> dict[str, CPD]:
+        """With each state of a chain expected to last at least so many steps."""
+        moved, diagonal = dict(cpds), np.eye(self.states)
+        for p, axis in self.transitions:
+            if isinstance(cpd := without_covariates(cpds[p.key]), Table):
+                exits = np.moveaxis(cpd.table, axis, -2) * (1 - diagonal)
+                exits /= np.maximum(steps * exits.sum(axis=-1, keepdims=True), 1)
+                rows = exits + diagonal * (1 - exits.sum(axis=-1, keepdims=True))
+                moved[p.key] = _with_table(cpds[p.key], np.moveaxis(rows, -2, axis))
+        return moved
+
     def shifted(self, point: Point, rng: np.random.Generator) -> dict[str, CPD]:
         """Split-and-merge for a left-to-right chain: those between the two places move along by one."""
         cases, states = self.occupancy(point) + 1e-9, np.arange(self.states)

@@ -257,8 +257,12 @@ class Search:
 
         def move(best: em.Point, flags: Mapping[str, Flags], idle: int) -> dict[str, CPD]:
             if variable.transitions and not flags and idle % 3 == 1:
-                return variable.rewired(best.cpds, rng)
-            return variable.split_and_merged(best.cpds, flags, rng)
+                cpds = variable.rewired(best.cpds, rng)
+            else:
+                cpds = variable.split_and_merged(best.cpds, flags, rng)
+            # As in a start, a state must last through the steps that the data skips.
+            steps = self.sample.steps_between
+            return variable.slowed(cpds, 3 * steps) if steps > 1 else cpds
 
         if states <= 2:
             if self._is_simple and variable.blank and self.data.observations < _SHORT:

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.cpds.regression import without_covariates
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.lowering.covariates import covariates_of
 from pgm_engine.lowering.givens import with_static_inputs
+from pgm_engine.lowering.relevance import is_seen
 from pgm_engine.model import Model
 from pgm_engine.model.node import FIRST
 from pgm_engine.model.parameter_sets import ParameterSet
@@ -47,17 +48,24 @@ def rows_of(data: Dataset, rows: Ints) -> Dataset:
     return taken
 
 
+def _spread(count: int) -> Ints:
+    """Up to `_ROWS` of so many rows, at no fixed stride, which a periodic series would fall in with."""
+    if count <= _ROWS:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, _ROWS, replace=False, shuffle=False))
+
+
 class Sample:
     """`data` is all of the rows, or what stands for them on a cluster."""
 
     def __init__(self, sets: list[ParameterSet], data: Dataset) -> None:
         self.sets, self.everything, self._ties = sets, data, dict[str, list[Floats]]()
         self.data = data
-        if len(data) > _ROWS:  # at no fixed stride, which a periodic series would fall in with
-            rows = np.random.default_rng(0).choice(len(data), _ROWS, replace=False, shuffle=False)
-            self.data = rows_of(data, np.sort(rows))
-        elif data.bounds is not None:
-            self.data = rows_of(data, np.arange(len(data)))
+        if len(data) > _ROWS or data.bounds is not None:
+            self.data = rows_of(data, _spread(len(data)))
+        if len(data) > _ROWS and data.bounds is not None and self.steps_between > 1:
+            seen = np.flatnonzero(self._has_value(data))  # or the sample would be mostly of skipped steps
+            self.data = rows_of(data, seen[_spread(len(seen))])
 
     @cached_property
     def latent(self) -> set[str]:
@@ -79,9 +87,15 @@ class Sample:
     @cached_property
     def steps_between(self) -> float:
         """About how many steps there are to each row that has a value, if most have none, and otherwise 1."""
-        data = replace(self.data, values={k: x for k, x in self.data.values.items() if k != PLACE})
-        ratio = len(data) / max(int(data.observed_rows().sum()), 1)
+        ratio = len(self.data) / max(int(self._has_value(self.data).sum()), 1)
         return ratio if ratio > 2 else 1.0
+
+    def _has_value(self, data: Dataset) -> Flags:
+        """(rows,) inputs and covariates do not count, as a static one is known at every step."""
+        seen = np.zeros(len(data), dtype=bool)
+        for name in filter(data.has, {name for p in self.sets for name in p.variables}):
+            seen |= is_seen(data, name)
+        return seen
 
     def latent_places(self, p: ParameterSet) -> tuple[int, ...]:
         """Which of a set's parents are latent."""
