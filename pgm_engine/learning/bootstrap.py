@@ -18,7 +18,7 @@ from pgm_engine.cpds.parametrisation import BOUNDARY, FIXED, Notes
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.evidence import read_findings
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.errors import PGMError, TooLargeError, whole_number
+from pgm_engine.errors import ModelError, PGMError, TooLargeError, whole_number
 from pgm_engine.inference.sampling.inputs import redrawn
 from pgm_engine.inference.sampling.runs import draw_sequences
 from pgm_engine.inference.simulation import needs_simulation
@@ -48,7 +48,7 @@ class Bootstrap:
         summary: As `Fit.summary`, with the deviation and the percentiles of the draws.
         draws: (refits, rows of `summary`) each sound refit's numbers. One that it had no data for is NaN.
         parametric: Whether the data was simulated from the fit, and not resampled.
-        failed: How many refits were left out because EM could not go on.
+        failed: How many refits were left out because EM could not go on, or the simulation exploded.
         degenerate: How many were left out because a state collapsed.
         unconverged: How many of the draws are from refits that reached `max_iter`.
     """
@@ -126,7 +126,14 @@ class Refits:
         start = {key: p.given if p.fixed else p.given.opened() for key, p in sets.items()}
 
         def refit() -> None:
-            step = e_step(optimum.model, self._drawn(memory_limit), settings.engine, memory_limit)
+            try:
+                drawn = self._drawn(memory_limit)
+            except ModelError:  # a count that feeds on its own past explodes in some runs
+                self.outcomes["failed"] += 1
+                if self.outcomes["failed"] == self.resamples:
+                    raise
+                return
+            step = e_step(optimum.model, drawn, settings.engine, memory_limit)
             run = em.Run(em.evaluate(problem := optimum.problem(step), start))
             if possible := run.point.objective > -np.inf:
                 em.advance(problem, run, settings.max_iter)

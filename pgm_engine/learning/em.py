@@ -131,6 +131,11 @@ class Step(NamedTuple):
     weights: Floats
     """The root of the information in each coordinate."""
 
+    @property
+    def gain(self) -> float:
+        """About what it adds to the objective."""
+        return float(np.square(self.weights * self.change).sum())
+
 
 def advance(problem: Problem, run: Run, goal: int, enough: Callable[[Run], bool] | None = None) -> None:
     """Update a run until it has converged, made `goal` updates or gone far `enough`.
@@ -187,9 +192,9 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
                 return after
         after = evaluate(problem, unmoved)
         # To stand still where a step promised more than a nat is a fault, and not convergence.
-        if after.objective <= point.objective and np.square(step.weights * step.change).sum() > 1:
+        if after.objective <= point.objective and step.gain > 1:
             # Unless it does no harm, as on a flat likelihood, and what fell was another set's rounding.
-            large = {key: refit[key] for key in rough if _promise(point, refit, key) > 1 / len(rough)}
+            large = {key: refit[key] for key in rough if _step(point, refit, [key]).gain > 1 / len(rough)}
             if (after := evaluate(problem, after.cpds | large)).objective < least:
                 return None
     # Values far from 0 add rounding of their own, which is no fault while it is within the tolerance.
@@ -198,11 +203,6 @@ def _ascend(problem: Problem, update: Update) -> Point | None:
         return after
     # An ill-conditioned covariance loses more. If its rounding explains the fall, the run stays where it is.
     return point if fall <= 1e-15 * np.square(update.step.weights * update.step.end).sum() else None
-
-
-def _promise(point: Point, refit: Mapping[str, CPD], key: str) -> float:
-    step = _step(point, refit, [key])
-    return float(np.square(step.weights * step.change).sum())
 
 
 def _step(point: Point, refit: Mapping[str, CPD], keys: list[str]) -> Step:
@@ -236,9 +236,7 @@ def _near_optimum(problem: Problem, trace: list[float], step: Step) -> bool:
     steps never get so short, and there the gains of two stretches are extrapolated (Aitken).
     """
     scale = max(problem.weight_scale * problem.observations, _MOST_OBSERVATIONS)
-    if np.square(step.weights * step.change).sum() <= max(
-        problem.margin / scale, 1e-20 * problem.observations
-    ):
+    if step.gain <= max(problem.margin / scale, 1e-20 * problem.observations):
         return True
     if len(trace) <= 2 * _WINDOW or not problem.tol:
         return False

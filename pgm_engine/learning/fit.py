@@ -11,11 +11,7 @@ from pgm_engine.data.reader import ExperimentReading, Reader, Reading
 from pgm_engine.data.source import is_dask
 from pgm_engine.inference.sizes import beside_data
 from pgm_engine.learning.priors import Priors
-from pgm_engine.learning.procedure import (
-    Settings,
-    fit_coded,
-    with_states,
-)
+from pgm_engine.learning.procedure import Settings, fit_coded, with_states
 from pgm_engine.learning.result import Fit, Interrupted
 from pgm_engine.model import Model
 from pgm_engine.model.diagram import chance_network, with_chance_nodes

@@ -23,16 +23,16 @@ _WIDER = 1000
 
 
 class HiddenChains:
-    """It does nothing for a model that has none."""
+    """The starts and restrictions of those Gaussians. It does nothing for a model that has none."""
 
     def __init__(self, model: Model, sample: Sample) -> None:
-        self.nodes, self.sample, values = model.nodes, sample, sample.everything.values
+        self.nodes, self.sample = model.nodes, sample
         self.sets = {key: p for p in sample.sets for key in p.cpd_keys}
         parents = model.derived(gaussian_parents)
         self.children = {
             name: [(v, p) for v, n in self.nodes.items() for p in n.numeric_parents if p.name == name != v]
             for name in self.nodes
-            if name in parents and (name not in values or np.isnan(values[name]).all())
+            if name in parents and sample.never_seen(name)
         }
         """Of each hidden Gaussian, with the arcs that reach them."""
         near = {

@@ -24,7 +24,7 @@ class Loadings:
             for p in sample.sets
             if isinstance(p.given, Gaussian | LinearGaussian) and not p.is_initial
             for name in p.variables
-            if name not in sample.everything.values or np.isnan(sample.everything.values[name]).all()
+            if sample.never_seen(name)
         }
         for p in sample.sets if self.hidden else ():
             for parent in p.given.coefficients if isinstance(p.given, LinearGaussian) else ():

@@ -53,9 +53,9 @@ DEFAULT_STARTS = 16
 _MOST_STARTS = 32
 """If every run ends degenerate, more are made, up to this many."""
 _SMALL = 5000
-"""With fewer rows times states than this, optima are many and updates cheap, so more moves are tried."""
+"""With fewer rows, optima are many and updates cheap, so more moves are tried."""
 _SHORT = 300
-"""With fewer observations, even two states often have a better optimum that few starts lead to."""
+"""With fewer rows, even two states often have a better optimum that few starts lead to."""
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,7 @@ class Search:
         self.hidden = hidden_variables(self.unseen, sets)
 
     def climb(self) -> None:
-        """Race the starts. By default, go on to more if all collapse, and to split-and-merge moves."""
+        """Race the starts. By default, go on to more if all collapse, and to moves from the best."""
         settings, problem, race = self.settings, self.problem, self.race
         first = self._start(0, set())
         require_independent(problem, first)
@@ -253,7 +253,8 @@ class Search:
         return best
 
     def _shake(self, variable: HiddenVariable) -> None:
-        rows, states, rng = len(self.data.sample), variable.states, self.rng
+        """Try the moves that suit a variable: more of them on small data, and where the starts disagree."""
+        rows, states, rng, race = len(self.data.sample), variable.states, self.rng, self.race
 
         def move(best: em.Point, flags: Mapping[str, Flags], idle: int) -> dict[str, CPD]:
             if variable.transitions and not flags and idle % 3 == 1:
@@ -264,16 +265,17 @@ class Search:
             steps = self.sample.steps_between
             return variable.slowed(cpds, 3 * steps) if steps > 1 else cpds
 
-        if states <= 2:
-            if self._is_simple and variable.blank and self.data.observations < _SHORT:
-                self.race.shake(lambda best, *_: variable.perturbed(best.cpds, rng), 1)
-        elif variable.name in self.starts.left_to_right:
-            if variable.blank_children and not self.race.agreed:
-                self.race.shake(lambda best, *_: variable.shifted(best, rng), 3 if rows < _SMALL else 1)
-        elif variable.blank and rows * states < _SMALL:
-            self.race.shake(move, min(3 * states - 6, 12))
-        elif variable.blank and not self.race.agreed:
-            self.race.shake(move, 1)
+        if states > 2 and variable.name in self.starts.left_to_right:
+            if variable.blank_children and not race.agreed:
+                race.shake(lambda best, *_: variable.shifted(best, rng), 3 if rows < _SMALL else 1)
+        elif not variable.blank:
+            return
+        elif states > 2 and rows * states < _SMALL:
+            race.shake(move, min(3 * states - 6, 12))
+        elif states > 2 and not race.agreed:
+            race.shake(move, 1)
+        elif rows < _SMALL if states > 2 else self._is_simple and rows < _SHORT:
+            race.shake(lambda best, *_: variable.perturbed(best.cpds, rng), 1)
 
     @property
     def _is_simple(self) -> bool:
@@ -338,13 +340,8 @@ def _result(search: Search, best: em.Run) -> Fit:
     collapsed, data = race.degenerate(point), search.data.sample
     # A numeric parent is seen wherever it matters, unless it and its child are Gaussian.
     unseen = unseen_gaussians(model, data, sampled=search.data.remote and not search.data.complete)
-    whole, soft = (
-        (frozenset(data.columns) - data.gappy).union(
-            n.name for n in model.derived(given_nodes) if n.role == "input" or not n.discrete
-        )
-        - unseen,
-        frozenset(search.sample.data.soft),
-    )
+    givens = {n.name for n in model.derived(given_nodes) if n.role == "input" or not n.discrete}
+    whole = (frozenset(data.columns) - data.gappy | givens) - unseen
     return Fit(
         model=model,
         log_likelihood=point.log_likelihood,
@@ -369,7 +366,7 @@ def _result(search: Search, best: em.Run) -> Fit:
             collapsed,
             problem.weight_scale,
             whole,
-            soft,
+            frozenset(search.sample.data.soft),
             search.source,
         ),
     )

@@ -57,12 +57,12 @@ class Fit(Displayed):
     Attributes:
         model: The model, with the learned parameters.
         log_likelihood: Of the data under `model`.
-        trace: The log-likelihood plus the prior's term, after each update of the best start.
+        trace: (iterations + 1,) the log-likelihood plus the prior's term, along the best start.
         converged: Whether EM met its tolerance.
         free_parameters: The number that `bic` and `aic` count.
         observations: The rows or steps that have a value, weighted.
-        posterior: Each learned parameter's prior, updated by its expected statistics.
-        cases: The expected number of cases behind each row of each parameter.
+        posterior: Each learned parameter's prior, updated by its statistics. It can be the next fit's prior.
+        cases: (*parents) the expected number of cases behind each row of each parameter.
         starts: The objective that each start had reached when it ended or was dropped.
         blanked: How many cells each marker of a missing value stood in.
         degenerate: The nodes with a state that has shrunk onto a few values.
@@ -73,17 +73,12 @@ class Fit(Displayed):
 
     model: Any
     log_likelihood: float
-    """Of the data under `model`."""
     trace: Floats
-    """(iterations + 1,) the log-likelihood plus the prior's term, after each update of the best start."""
     converged: bool
     free_parameters: int
     observations: float
-    """The rows or steps that have a value, weighted."""
     posterior: Mapping[str, Prior]
-    """Each learned parameter's prior, updated by its expected statistics. It can be the next fit's prior."""
     cases: Mapping[str, Floats]
-    """(*parents) the expected number of cases behind each row."""
     axes: Mapping[str, tuple[Axis, ...]]
     """The names and labels of each parameter's axes: its parents, and then its own."""
     priors: Mapping[str, Any] = field(repr=False)
@@ -91,15 +86,10 @@ class Fit(Displayed):
     optimum: Optimum = field(repr=False)
     """What the standard errors are made from. It holds the coded data, which a pickle leaves out."""
     starts: tuple[float, ...] = ()
-    """The objective that each start had reached when it ended or was dropped."""
     blanked: Mapping[str, int] = field(default_factory=dict)
-    """How many cells each marker of a missing value, such as `NA`, stood in."""
     degenerate: tuple[str, ...] = ()
-    """The nodes with a state that has shrunk onto a few values, so that the likelihood means nothing."""
     fell: bool = False
-    """Whether EM stopped short because an update would have lowered the objective."""
     separated: tuple[str, ...] = ()
-    """The nodes whose numeric parents separate their outcomes, so that no coefficient is too large."""
     weight_scale: float = field(default=1.0, repr=False)
     """What turns the weights into cases. It is above 1 only if they are shares."""
     maximum: float | None = field(default=None, repr=False)

@@ -97,6 +97,10 @@ class Sample:
             seen |= is_seen(data, name)
         return seen
 
+    def never_seen(self, name: str) -> bool:
+        """Whether a numeric variable has no value in any row."""
+        return name not in self.everything.values or bool(np.isnan(self.everything.values[name]).all())
+
     def latent_places(self, p: ParameterSet) -> tuple[int, ...]:
         """Which of a set's parents are latent."""
         return tuple(k for k, arc in enumerate(p.arcs) if arc.name in self.latent)

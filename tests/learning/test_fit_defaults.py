@@ -370,7 +370,7 @@ def test_a_large_fit_makes_no_moves_once_its_starts_agree(rng, monkeypatch):
     evaluations, evaluate = [], em.evaluate
     monkeypatch.setattr(em, "evaluate", lambda *given: evaluations.append(1) or evaluate(*given))
     net = pgm.Network({"k": table(states=3, hidden=True), "x": gaussian("k")})
-    rows = {"x": rng.normal(9 * rng.integers(3, size=3000))}
+    rows = {"x": rng.normal(9 * rng.integers(3, size=5000))}
     pgm.fit(net, rows)
     by_default = len(evaluations)
     pgm.fit(net, rows, restarts=16)
