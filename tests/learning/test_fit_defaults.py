@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import pgm_engine as pgm
-from pgm_engine.learning import em
+from pgm_engine.learning import em, procedure, race
 
 FORMAT_1 = Path(__file__).parents[1] / "files" / "format1"
 ENGINES = ["hmm", "junction_tree"]
@@ -115,7 +115,28 @@ def test_a_falling_objective_is_not_convergence(monkeypatch):
     assert fit.fell and not fit.converged and "fell" in repr(fit) and fit.model == net
 
 
+def test_a_step_that_overshoots_is_shortened_beside_one_that_goes_far():
+    """The regression's first step is too long, and the beta's concentration rightly grows 200-fold."""
+    angle = {"mean": -2.87, "concentration": 0.5, "coefficients": {"x": 0.3}}
+    nodes = {"x": {"input": True}, "angle": {"type": "von_mises", "parents": ["x"], **angle}}
+    net = pgm.Network(nodes | {"share": {"type": "beta", "mean": 0.44, "concentration": 6.5}})
+    rows = {"x": [0.851, 0.619, 0.646, 0.212], "angle": [-2.919, 2.933, 2.949, 0.492]}
+    fit = pgm.fit(net, rows | {"share": [None, 0.619, 0.646, None]})
+    assert fit.converged and fit.model.cpds["share"].mean == pytest.approx(0.6325, abs=1e-3)
+
+
 # Variances
+
+
+def test_a_tied_mean_converges_under_covariances_that_are_nearly_singular():
+    """Mixing the columns changes the maximum only by the determinant, and leaves few digits."""
+    rng = np.random.default_rng(1)
+    k, mixing = np.arange(300) % 2, rng.normal(size=(3, 3)) * [1, 1, 2e-5]
+    z = rng.normal(size=(300, 3)) * np.where(k[:, None], [1, 2, 3], 1)
+    net = pgm.Network({"k": table(), "v": gaussian("k", columns=list("abc"), tied=["mean"])})
+    plain, mixed = (pgm.fit(net, dict(zip("abc", x, strict=True), k=k)) for x in (z.T, mixing @ z.T))
+    expected = plain.log_likelihood - 300 * np.linalg.slogdet(mixing)[1]
+    assert mixed.converged and mixed.log_likelihood == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize("hidden", [False, True])
@@ -364,6 +385,65 @@ def test_moves_find_an_optimum_that_the_starts_miss():
     truth = pgm.hmm(np.eye(4)[0], 0.8 * np.eye(4) + 0.05, {"rate": [10, 14, 20, 30]})
     y, blank = pgm.sample(truth, 120, seed=6)["y"].to_numpy(), pgm.blank_hmm(4, "poisson")
     assert pgm.fit(blank, y).log_likelihood > pgm.fit(blank, y, restarts=16).log_likelihood + 0.1
+
+
+def test_two_states_on_a_short_series_get_past_an_optimum_that_the_starts_agree_on():
+    moves = [[0.94, 0.03, 0.03], [0.04, 0.91, 0.05], [0, 0.19, 0.81]]
+    y = pgm.sample(pgm.hmm([1, 0, 0], moves, {"rate": [13, 20, 30]}), 100, seed=23)["y"].to_numpy()
+    blank = pgm.blank_hmm(2, "gaussian")
+    assert pgm.fit(blank, y).log_likelihood > pgm.fit(blank, y, restarts=16).log_likelihood + 1
+
+
+def test_a_large_left_to_right_fit_makes_moves_while_its_starts_disagree(monkeypatch):
+    monkeypatch.setattr(procedure, "_SMALL", 0)
+    rng = np.random.default_rng(4)
+    means, stays = 4.0 * rng.permutation(10), 1 + rng.multinomial(90, rng.dirichlet(np.full(10, 2), 5))
+    y = rng.normal(np.repeat(np.tile(means, 5), stays.ravel())).reshape(5, 100, 1)
+    blank = pgm.left_to_right_hmm(10, "gaussian")
+    assert pgm.fit(blank, y).log_likelihood > pgm.fit(blank, y, restarts=16).log_likelihood + 10
+
+
+def visits(rng, patients, states):
+    """Visits are months apart, but for two on successive days, which make a step one day."""
+    days = rng.integers(60, 180, (patients, 6))
+    days[0, 1] = 1
+    stage = np.cumsum(rng.random(days.shape) < 0.2, axis=1) + np.arange(patients)[:, None]
+    ids = np.repeat(range(patients), 6)
+    return pd.DataFrame({"id": ids, "day": days.cumsum(axis=1).ravel(), "stage": stage.ravel() % states})
+
+
+def test_a_chain_that_is_seen_once_in_many_steps_ends_where_a_direct_search_does(rng):
+    rows = visits(rng, 30, 2)
+    days, stages = (rows[name].to_numpy().reshape(30, 6) for name in ("day", "stage"))
+
+    def loss(logits):
+        a, b = expit(logits)  # the powers of a 2 x 2 matrix have a closed form
+        moved = np.where(stages[:, :-1], b, a) / (a + b) * (1 - (1 - a - b) ** np.diff(days))
+        return -np.log(np.where(np.diff(stages), moved, 1 - moved)).sum()
+
+    best = minimize(loss, [-6, -6], method="Nelder-Mead")
+    fit = pgm.fit(pgm.DynamicNetwork({"stage": table("stage@t-1")}), rows, sequence="id", time="day")
+    firsts = np.bincount(stages[:, 0])
+    assert fit.log_likelihood == pytest.approx(firsts @ np.log(firsts / 30) - best.fun, abs=1e-3)
+
+
+def test_starts_and_moves_suit_a_chain_that_is_seen_once_in_many_steps(rng, monkeypatch):
+    rows = visits(rng, 30, 3).assign(age=np.repeat(rng.normal(size=30), 6))
+    rows["y"] = rng.normal(9 * rows.pop("stage"))
+    nodes = {"age": {"input": True, "static": True}, "s": table("s@t-1", states=3, hidden=True)}
+    model = pgm.DynamicNetwork(nodes | {"y": gaussian("s", "age")})
+    tables = []
+
+    def shake(self, move, rounds):
+        tables.extend(move(self.best.point, {}, idle)["s"].table for idle in range(2))
+
+    monkeypatch.setattr(race.Race, "shake", shake)
+    monkeypatch.setattr(race.Race, "agreed", False)
+    monkeypatch.setattr(procedure, "DEFAULT_STARTS", 2)
+    start = pgm.fit(model, rows, sequence="id", time="day", restarts=1, max_iter=0).model.cpds
+    pgm.fit(model, rows, sequence="id", time="day")
+    assert len(tables) == 2 and min(x.diagonal().min() for x in [*tables, start["s"].table]) > 0.99
+    assert_allclose(start["y"].mean, [0, 9, 18], atol=1)
 
 
 def test_a_large_fit_makes_no_moves_once_its_starts_agree(rng, monkeypatch):

@@ -417,6 +417,17 @@ def test_a_bootstrap_agrees_with_the_information_and_repeats(sequences):
     assert np.array_equal(fitted.bootstrap(2).draws, found.draws[:2])
 
 
+def test_a_bootstrap_counts_a_simulation_that_explodes_and_refuses_if_all_do():
+    """Once a count passes about 11, each one raises the next rate by more than itself."""
+    counts = [3, 2, 4, 1, 3, 5, 2, 3, 4, 2] * 2
+    node = {"type": "poisson", "parents": ["y@t-1"], "initial": {}, "fixed": ["coefficients"]}
+    mild, wild = (pgm.DynamicNetwork({"y": node | {"coefficients": {"y@t-1": x}}}) for x in (0.25, 3))
+    found = pgm.fit(mild, counts).bootstrap(40)
+    assert 0 < found.failed < 40 and len(found.draws) == 40 - found.failed
+    with pytest.raises(pgm.ModelError, match="explosive"):
+        pgm.fit(wild.with_node("y", rate=3, fixed=["rate", "coefficients"]), counts).bootstrap(3)
+
+
 def test_a_bootstrap_resamples_cases_and_counts_collapses():
     weighted = pgm.fit(pgm.Network({"u": {}}), {"u": TWO}, weights=[300, 100]).bootstrap(100)
     assert_allclose(weighted.summary["standard_error"], np.sqrt(0.75 * 0.25 / 400), rtol=0.2)
