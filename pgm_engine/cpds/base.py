@@ -44,9 +44,7 @@ class Parameter:
     domain: Domain
     description: str = ""
     given: bool = False
-    """Whether the model must give it, as `fit` never changes it."""
     most: float = math.inf
-    """The most that `fit` makes it, where the likelihood can rise for ever."""
 
     def __get__(self, cpd: object, family: type) -> Floats:
         return None  # type: ignore[return-value]
@@ -104,10 +102,12 @@ class CPD(ABC, Displayed):
 
     def __init__(self, *arrays: object, **fields: object) -> None:
         """From parameters, in declared order or by name, and from settings such as `tied`."""
-        fields.update(zip(self.declared, arrays, strict=False))
-        known = {name: frozen(x) for name in self.declared if (x := fields.get(name)) is not None}
-        fields = {name: value for name, value in fields.items() if value is not None} | known
-        vars(self).update(fields, parameters=known, _fields=fields)
+        known = {}
+        for i, name in enumerate(self.declared):
+            if (values := arrays[i] if i < len(arrays) else fields.get(name)) is not None:
+                known[name] = fields[name] = frozen(values)
+        fields = {name: value for name, value in fields.items() if value is not None}
+        object.__setattr__(self, "__dict__", {**fields, "parameters": known, "_fields": fields})
 
     def replace(self, **changes: object) -> Self:
         """A copy with some parameters or settings changed. None removes one."""
@@ -157,14 +157,13 @@ class CPD(ABC, Displayed):
     @classmethod
     def read(cls, fields: Mapping[str, Entry], parents: Axes, own: tuple[str, ...]) -> Self:
         """The CPD that a node's fields give. `own` is a table's states, or a vector's columns."""
-        return cls(**{k: cls.read_parameter(k, fields[k], parents) for k in cls.declared if k in fields})
-
-    @classmethod
-    def read_parameter(cls, name: str, entry: Entry, parents: Axes, own: Axes = ()) -> Floats:
-        values, domain = read_nested(entry, parents, own), cls.declared[name].domain
-        if (outside := domain.excludes(values)).any():
-            refuse_first(outside, entry, parents, f"takes {domain.wording}, not {values[outside].flat[0]:g}")
-        return values
+        return cls(
+            **{
+                k: read_parameter(fields[k], p.domain, parents)
+                for k, p in cls.declared.items()
+                if k in fields
+            }
+        )
 
     def write(self, parents: Axes | None) -> dict[str, object]:
         """The fields that `read` takes: keyed by the parents' labels, or as arrays if `parents` is None."""
@@ -392,6 +391,14 @@ def mixed_moments(values: Floats, means: Floats, variances: Floats, weights: Flo
 
 Summary = Callable[[Any], tuple[float, Floats]]
 """From a CPD to the weighted log-likelihood of some cases under it, and their statistics."""
+
+
+def read_parameter(entry: Entry, domain: Domain, parents: Axes, own: Axes = ()) -> Floats:
+    """The array (*parents, *own) that an entry describes, whose numbers must lie in the domain."""
+    values = read_nested(entry, parents, own)
+    if np.count_nonzero(outside := domain.excludes(values)):
+        refuse_first(outside, entry, parents, f"takes {domain.wording}, not {values[outside].flat[0]:g}")
+    return values
 
 
 def stack(cpds: Sequence[CPD], join: Callable[[list[Any]], Any] = np.concatenate) -> Any:

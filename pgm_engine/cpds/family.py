@@ -24,7 +24,7 @@ from pgm_engine.documents.nesting import Axes, Axis
 from pgm_engine.errors import ModelError
 from pgm_engine.kernels.emissions import tally
 
-_INFLATION = "zero_inflation"
+ZERO_INFLATION = "zero_inflation"
 _START_CASES = 300
 
 
@@ -65,11 +65,11 @@ class Family(Numerical):
             check_definition(cls, Family)
         super().__init_subclass__()
         if "type" in vars(cls) and not (cls.domain.whole or cls.domain == POSITIVE):
-            cls.declared.pop(_INFLATION, None)
+            cls.declared.pop(ZERO_INFLATION, None)
 
     def __init__(self, *arrays: object, **fields: object) -> None:
         super().__init__(*arrays, **fields)
-        if _INFLATION in self.parameters:
+        if ZERO_INFLATION in self.parameters:
             self._fields["inflated"] = vars(self)["inflated"] = True
         vars(self)["domain"] = NON_NEGATIVE if self.inflated and not self.domain.whole else self.own_domain()
 
@@ -94,24 +94,24 @@ class Family(Numerical):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(name for name in self.declared if self.inflated or name != _INFLATION)
+        return tuple(name for name in self.declared if self.inflated or name != ZERO_INFLATION)
 
     @cached_property
     def moving(self) -> list[str]:
-        return [name for name in self.free if name != _INFLATION]
+        return [name for name in self.free if name != ZERO_INFLATION]
 
     @classmethod
     def read(cls, fields: Mapping[str, Entry], parents: Axes, own: tuple[str, ...]) -> Self:
-        if _INFLATION in fields:
+        if ZERO_INFLATION in fields:
             with suppress(ModelError):
-                inflated = fields[_INFLATION].flag()
-                fields = {name: entry for name, entry in fields.items() if name != _INFLATION}
+                inflated = fields[ZERO_INFLATION].flag()
+                fields = {name: entry for name, entry in fields.items() if name != ZERO_INFLATION}
                 return super().read(fields, parents, own).replace(inflated=inflated)
         return super().read(fields, parents, own)
 
     def write(self, parents: Axes | None) -> dict[str, object]:
         blank = self.inflated and self.zero_inflation is None
-        return ({_INFLATION: True} if blank else {}) | super().write(parents)
+        return ({ZERO_INFLATION: True} if blank else {}) | super().write(parents)
 
     # Inference
 
@@ -146,7 +146,7 @@ class Family(Numerical):
         return np.where(np.isnan(values), peaks[places, None], values)
 
     def sample(self, values: Floats, configurations: Ints, rng: np.random.Generator) -> Floats:
-        view = self.view({name: array.ravel()[configurations] for name, array in self.parameters.items()})
+        view = self.view_of(configurations)
         drawn = type(self).domain.inside(view.checked("draw", rng))
         # `draws` catches a `draw` that gives all cases the same value.
         _ = (self if self.levels().size < 100 else self.take(self.levels().ndim, np.arange(1))).draws
@@ -188,7 +188,7 @@ class Family(Numerical):
         weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         weights = weights / weights.sum(axis=1, keepdims=True) + 0.01 / len(rows)
         zero = (x == 0) & self.inflated
-        guessed = {_INFLATION: (zero @ weights + 0.1) / (weights.sum(axis=0) + 1) / (1 + domain.whole)}
+        guessed = {ZERO_INFLATION: (zero @ weights + 0.1) / (weights.sum(axis=0) + 1) / (1 + domain.whole)}
         plain = type(self)(**dict(zip(given, rows.T[2:], strict=True)), fixed=tuple(given))
         if plain.moving:
             kept = ~zero | domain.whole
@@ -243,7 +243,7 @@ class Family(Numerical):
         if self.moving:
             live = ~self._narrow(prior)[:, 0]
             cpd = self.maximise(np.maximum(cases - zeros, 0) * live, sums * live[:, None], prior)
-        return cpd.estimate(_INFLATION, zeros, cases) if self.inflated else cpd
+        return cpd.estimate(ZERO_INFLATION, zeros, cases) if self.inflated else cpd
 
     def collapsed(self, statistics: Floats, prior: Any) -> Flags:
         return self._narrow(prior) & (statistics[:, :1] > 0)
@@ -254,14 +254,14 @@ class Family(Numerical):
     def coordinates(self) -> Floats:
         """The line, and then any zero inflation. An angle is a point of the circle, which has no seam."""
         circle = self.line[:, self._angles]
-        inflation = PROBABILITY.to_line(self.zero_inflation) if _INFLATION in self.free else np.empty(0)
+        inflation = PROBABILITY.to_line(self.zero_inflation) if ZERO_INFLATION in self.free else np.empty(0)
         parts = self.line[:, ~self._angles], np.cos(circle), np.sin(circle)
         return np.append(np.hstack(parts), inflation)
 
     def information(self, cases: Floats) -> Floats:
         own = cases.reshape(-1, 1) / self.at_most(self.units, 1) ** 2 if self.moving else self.line
         parts = own[:, ~self._angles], own[:, self._angles], own[:, self._angles]
-        return np.append(np.hstack(parts), 4 * cases if _INFLATION in self.free else [])
+        return np.append(np.hstack(parts), 4 * cases if ZERO_INFLATION in self.free else [])
 
     def moved(self, step: Floats, prior: Any) -> Self:
         cpd, line, angles = self, self.line.copy(), self._angles
@@ -271,9 +271,9 @@ class Family(Numerical):
             line[:, ~angles] += np.clip(plain, *np.multiply.outer([-2, 2], self._reach[:, ~angles]))
             line[:, angles] = np.angle(np.exp(1j * line[:, angles]) + cos + 1j * sin)
             cpd = self.at(line)
-        if _INFLATION in self.free:
+        if ZERO_INFLATION in self.free:
             inflation = PROBABILITY.from_line(PROBABILITY.to_line(self.zero_inflation.ravel()) + rest)
-            cpd = cpd.replace(zero_inflation=self.bounded(_INFLATION, inflation))
+            cpd = cpd.replace(zero_inflation=self.bounded(ZERO_INFLATION, inflation))
         return cpd
 
     def free_parameters(self, prior: Any) -> int:

@@ -14,10 +14,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats
+from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.cpds.base import Continuous, ratio
 from pgm_engine.cpds.domains import PROBABILITY
 from pgm_engine.cpds.newton import differences, newton_step, stencil
+from pgm_engine.cpds.parametrisation import pooled
 from pgm_engine.errors import ModelError
 
 _LEAST = 1e-300
@@ -88,6 +89,10 @@ class Numerical(Continuous):
         vars(view).update({name: values[..., None] for name, values in arrays.items()})
         return view
 
+    def view_of(self, configurations: Ints) -> Self:
+        """The `view` with a row for each of some configurations."""
+        return self.view({name: values.ravel()[configurations] for name, values in self.parameters.items()})
+
     def checked(self, method: str, argument: Floats | np.random.Generator) -> Floats:
         """On a `view`, what `log_density` or `draw` returns, with a clear error for the usual mistakes."""
         shapes = [array.shape for array in vars(self).values()]
@@ -142,16 +147,20 @@ class Numerical(Continuous):
 
     def newton(self, gradient: Floats, information: Floats) -> Floats:
         """A step on the line, given the gradient (k, p) and the information (k, p, p) there."""
-        tied = np.array([name in self.tied for name in self.moving])
         live = ~self.stuck(gradient) & np.isfinite(information).all(axis=2) & np.isfinite(gradient)
         information = np.where(live[:, :, None] & live[:, None, :], information, 0)
-        return newton_step(np.where(live, gradient, 0), information, self.at_most(3 * self.units, 2), tied)
+        return newton_step(
+            np.where(live, gradient, 0), information, self.at_most(3 * self.units, 2), self._tied
+        )
 
     def stuck(self, gradient: Floats) -> Flags:
         """(k, p) where a parameter is at its `most`, and the gradient (k, p) would take it further."""
         at_most = np.array([self.parameters[k].ravel() >= self.declared[k].most for k in self.moving]).T
-        tied = np.array([name in self.tied for name in self.moving])
-        return np.asarray(at_most & (np.where(tied, gradient.sum(axis=0), gradient) > 0))
+        return np.asarray(at_most & (pooled(gradient, self._tied) > 0))
+
+    @property
+    def _tied(self) -> Flags:
+        return np.array([name in self.tied for name in self.moving])
 
     def ascend(self, objective: Callable[[Self], Floats], cases: Floats, rounds: int) -> Self:
         """Newton's method with a line search, for a function from a `view` to (..., configurations)."""

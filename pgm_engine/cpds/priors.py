@@ -322,6 +322,6 @@ def check_estimate(estimate: object) -> None:
 
 
 def _tails(level: float) -> tuple[float, float]:
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise PGMError(f"a credible level lies between 0 and 1, not {level!r}")
     return (1 - level) / 2, (1 + level) / 2

@@ -38,8 +38,8 @@ class StationaryTable(Table):
         a, pi, counts = self._moves, self.initial, self._past_last(moves)
         ratios = np.divide(starts, pi, out=np.zeros(pi.shape), where=pi > 0)
         system = (1 + 1e-14) * np.eye(a.shape[-1]) - a + pi[..., None, :]
-        pulls = pi[..., None] * np.linalg.solve(system, ratios[..., None]).mT
-        counts = counts + a * (pulls - (a * pulls).sum(axis=-1, keepdims=True))
+        gradient = pi[..., None] * np.linalg.solve(system, ratios[..., None]).mT
+        counts = counts + a * (gradient - (a * gradient).sum(axis=-1, keepdims=True))
         # Adding a multiple of a row changes no gradient, and keeps its counts above 0.
         least = np.divide(counts, a, out=np.zeros(a.shape), where=a > 0).min(axis=-1, keepdims=True)
         if least.min() < 0:

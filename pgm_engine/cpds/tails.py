@@ -33,7 +33,7 @@ def log_tails(cpd: Family, x: Floats, configurations: Ints, far: bool) -> Floats
     tails = log(np.array([above, ~above], dtype=np.float64))
     cases = np.flatnonzero(~below & ~above)
     if hasattr(cpd, "cdf"):
-        view, at = _view(cpd, configurations[cases]), x[cases, None]
+        view, at = cpd.view_of(configurations[cases]), x[cases, None]
         lower = view.checked("cdf", at)
         upper = view.checked("sf", at) if hasattr(cpd, "sf") else np.where(lower > 0.9999, np.nan, 1 - lower)
         tails[:, cases] = log(np.hstack([lower, upper]).T)
@@ -48,10 +48,6 @@ def log_tails(cpd: Family, x: Floats, configurations: Ints, far: bool) -> Floats
         tails += log(1 - zero)
         tails = np.logaddexp(tails, log(zero * np.array([x >= 0, x < 0])))
     return tails
-
-
-def _view(cpd: Family, configurations: Ints) -> Family:
-    return cpd.view({name: x.ravel()[configurations] for name, x in cpd.parameters.items()})
 
 
 def _integrated(cpd: Family, domain: Domain, x: Floats, configurations: Ints) -> Floats:
@@ -69,7 +65,7 @@ def _integrated(cpd: Family, domain: Domain, x: Floats, configurations: Ints) ->
             t = line.to_line(x)[:, None] + np.where(lower[:, None], -scale, scale) * _DISTANCES
             points, widths = line.inside(line.from_line(t)), scale * _WIDTHS * line.slope(t)
             widths[(np.abs(t) > 690) & (domain.low > -np.inf)] = 0
-        terms = _view(cpd, configurations).checked("log_density", points) + np.log(widths)
+        terms = cpd.view_of(configurations).checked("log_density", points) + np.log(widths)
         small = np.minimum(log_sum(np.where(terms < np.inf, terms, -np.inf)), 0)
         both = np.array([small, np.log1p(-np.exp(small))])
     return np.where(lower, both, both[::-1])

@@ -38,11 +38,11 @@ class Entry(NamedTuple):
 
     @property
     def is_mapping(self) -> bool:
-        return isinstance(self.value, dict | Mapping)
+        return isinstance(self.value, (dict, Mapping))
 
     @property
     def is_list(self) -> bool:
-        return isinstance(self.value, list | tuple | range) or getattr(self.value, "ndim", 0) > 0
+        return isinstance(self.value, (list, tuple, range)) or getattr(self.value, "ndim", 0) > 0
 
     def mapping(self, valid: Collection[str] | None = None, what: str = "key") -> dict[str, Entry]:
         """The entries under each key. Nothing at all counts as an empty mapping."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -40,7 +39,7 @@ def check_size(subject: str, shape: Sequence[int]) -> None:
 
 def read_nested(entry: Entry, parents: Axes, own: Axes = ()) -> Floats:
     """The array of shape (*parents, *own) that an entry describes. It may be a read-only view."""
-    shape = tuple(len(axis.labels) for axis in (*parents, *own))
+    shape = tuple([len(axis.labels) for axis in (*parents, *own)])
     check_size(entry.subject, shape)
     entry = entry.by_label()
     array = _as_block(entry, shape, len(own))
@@ -99,18 +98,17 @@ def _as_block(entry: Entry, shape: tuple[int, ...], own: int) -> Floats | None:
         return None
     if type(entry.value) is list and entry.value and hasattr(entry.value[0], "iloc"):
         return None
-    with suppress(TypeError, ValueError, OverflowError):
+    try:
         array = np.asarray(entry.value, dtype=np.float64)
-        given, parents = array.ndim - own, len(shape) - own
-        if (
-            0 <= given <= parents
-            and array.shape == shape[:given] + shape[parents:]
-            and np.isfinite(array).all()
-        ):
-            if given == parents:
-                return array
-            return np.broadcast_to(np.expand_dims(array, tuple(range(given, parents))), shape)
-    return None
+    except (TypeError, ValueError, OverflowError):
+        return None
+    given, parents = array.ndim - own, len(shape) - own
+    fits = 0 <= given <= parents and array.shape == shape[:given] + shape[parents:]
+    if not fits or np.count_nonzero(np.isfinite(array)) < array.size:
+        return None
+    if given == parents:
+        return array
+    return np.broadcast_to(np.expand_dims(array, tuple(range(given, parents))), shape)
 
 
 def _fill(array: Floats, entry: Entry, parents: Axes, own: Axes) -> None:

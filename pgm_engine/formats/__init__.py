@@ -11,6 +11,7 @@ from typing import Any
 from pgm_engine.errors import ModelError, unknown
 from pgm_engine.formats.files import read_bytes, write_text
 from pgm_engine.model import Model
+from pgm_engine.resources import collector_paused
 
 _MODULES = {
     ".yaml": "yaml_file",
@@ -46,7 +47,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         OSError: The file cannot be read.
     """
     path = Path(path)
-    return format_of(path).read(read_bytes(path), str(path))
+    with collector_paused():
+        return format_of(path).read(read_bytes(path), str(path))
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

@@ -37,7 +37,8 @@ def without_properties(body: str) -> tuple[str, list[str]]:
 
 def between_commas(tokens: Tokens, text: str) -> list[str]:
     """Names that may have spaces in them and no quotes, so that only commas tell them apart."""
-    return [tokens.strings.get(word, word) for word in map(str.strip, text.split(","))]
+    words = list(map(str.strip, text.split(",")))
+    return [tokens.strings.get(word, word) for word in words] if '"' in text else words
 
 
 def read_family(draft: Draft, tokens: Tokens, title: str, at: int) -> tuple[str, list[str]]:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from graphlib import CycleError
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds import Table
 from pgm_engine.documents.nesting import MAX_PARENTS, MAX_TABLE_CELLS, Axis, check_size
 from pgm_engine.errors import ModelError, TooLargeError, unknown
 from pgm_engine.formats import layout
@@ -31,6 +31,16 @@ RESIDUE = 1e-5
 """A probability this little below 0 is what single precision leaves of 1 minus the others."""
 
 
+class _Unchecked(NamedTuple):
+    """A table whose rows are still to be checked, and what a refusal would say of it."""
+
+    rows: Floats
+    weights: bool
+    source: Source
+    at: int
+    subject: Callable[[int], str]
+
+
 class Draft:
     """A model being read: `declare` every variable, then `define` each one's table, then `finish`."""
 
@@ -45,6 +55,7 @@ class Draft:
         self._axes: dict[str, Axis] = {}
         self._settings: dict[str, Any] = {}
         self._tables: dict[tuple[str, Axes], Floats] = {}
+        self._unchecked: list[_Unchecked] = []
         self._cells = 0
 
     def declare(
@@ -141,7 +152,7 @@ class Draft:
     def axes(self, name: str, parents: Sequence[str], at: int) -> Axes:
         """The labels along each axis of a node's table, its own last. A table too large is refused."""
         axes = (*[self.states[parent] for parent in self.check_parents(name, parents, at)], self.states[name])
-        sizes = [len(labels) for labels in axes if labels]
+        sizes = list(filter(None, map(len, axes)))
         cells = math.prod(sizes) if len(sizes) <= MAX_PARENTS + 1 else 2 ** (len(sizes) - 1)
         if self._cells + cells > MAX_TABLE_CELLS:
             self.check_size(f"with node {name!r}, the model", self._cells + cells, at)
@@ -154,17 +165,48 @@ class Draft:
             raise TooLargeError(f"{self.source.where(at)}: ", error) from None
 
     def table(
-        self, name: str, parents: Sequence[str], numbers: Floats, at: int, weights: bool = False
+        self,
+        name: str,
+        parents: Sequence[str],
+        numbers: Floats,
+        at: int,
+        weights: bool = False,
+        axes: Axes = (),
     ) -> Floats:
-        """The checked table (*parents, states) of row-major numbers. `weights` need not sum to 1."""
-        axes = self.axes(name, parents, at)
-        shape = [len(labels) for labels in axes]
+        """The table (*parents, states) of row-major numbers, whose rows wait for `check_rows`.
+
+        `weights` need not sum to 1. A caller that has the node's `axes` may pass them.
+        """
+        axes = axes or self.axes(name, parents, at)
+        shape = list(map(len, axes))
         if numbers.size != math.prod(shape):
+            self.check_rows()  # a parent that lacks a state shows it first in its own table
             needed = f"{math.prod(shape)} ({' by '.join(map(str, shape))})" if parents else shape[0]
             self.source.refuse(at, f"node {name!r}: its table has {numbers.size} numbers, and needs {needed}")
-        rows = numbers.reshape(-1, shape[-1])
-        rows = self.rows(rows, at, lambda i: f"node {name!r}: {row_name(parents, axes, i)}", weights)
+        rows = numbers.copy().reshape(-1, shape[-1])
+        subject = partial(_row_of, name, tuple(parents), axes)
+        self._unchecked.append(_Unchecked(rows, weights, self.source, at, subject))
         return rows.reshape(shape)
+
+    def check_rows(self) -> None:
+        """Check the rows of the tables made so far, and normalise them in place.
+
+        `finish` does this, and so must a reader before it computes with a table. Rows of one length are
+        checked together, as NumPy's overhead for each table would outweigh the work.
+        """
+        tables, self._unchecked, alike = self._unchecked, [], defaultdict(list)
+        for table in tables:
+            alike[table.rows.shape[1], table.weights].append(table.rows)
+        try:
+            for (_, weights), parts in alike.items():
+                rows, end = np.concatenate(parts), 0
+                if (normalised := self.rows(rows, 0, str, weights)) is not rows:
+                    for part in parts:
+                        part[:] = normalised[end : (end := end + len(part))]
+        except ModelError:  # one at a time, to find the first fault and its line
+            for table in tables:
+                self.source = table.source
+                self.rows(table.rows, table.at, table.subject, table.weights)
 
     def parsed(
         self,
@@ -181,25 +223,32 @@ class Draft:
         """
         key = text, self.axes(name, parents, at)
         if (table := self._tables.get(key)) is None:
-            table = self._tables[key] = self.table(name, parents, parse(), at, weights)
+            table = self._tables[key] = self.table(name, parents, parse(), at, weights, key[1])
         return table
 
     def rows(self, rows: Floats, at: int, subject: Callable[[int], str], weights: bool = False) -> Floats:
         """Rows (n, states) made into distributions. `subject` names one of them, for a refusal."""
         with np.errstate(all="ignore"):
             sums = rows.sum(axis=1)
-        errors = np.abs(sums - 1)
-        if errors.max() <= 1e-12 and rows.min() >= 0:
+        errors, least = np.abs(sums - 1), rows.min()
+        if errors.max() <= 1e-12 and least >= 0:
             return rows
-        if (residues := (rows < 0) & (rows >= -RESIDUE)).any():
+        if least < 0 and (residues := (rows < 0) & (rows >= -RESIDUE)).any():
             return self.rows(np.where(residues, 0, rows), at, subject, weights)
         fit = (sums > 0) & (sums < np.inf) if weights else errors <= ROW_TOLERANCE + 1e-12
-        if not (fit.all() and rows.min() >= 0):
+        if not (fit.all() and least >= 0):
             row = int(np.argmin(fit & (rows >= 0).all(axis=1)))
             fault = "has a negative probability" if rows[row].min() < 0 else f"sums to {sums[row]:.6g}, not 1"
             self.source.refuse(at, f"{subject(row)} {fault}")
         sums[errors <= 1e-12] = 1
         return np.asarray(rows / sums[:, None])
+
+    def depends_on_order(self, table: Floats) -> bool:
+        """Whether a table (*parents, states) would differ if its numbers had the first parent fastest."""
+        self.check_rows()
+        *parents, own = range(table.ndim)
+        reverse = [*reversed(parents), own]
+        return not np.array_equal(table.reshape([table.shape[i] for i in reverse]).transpose(reverse), table)
 
     def function(self, name: str, parents: Sequence[str], results: Sequence[str], at: int) -> Floats:
         """The table of a deterministic node, from the state that it takes for each row."""
@@ -217,14 +266,15 @@ class Draft:
     def define(
         self, name: str, parents: Sequence[str], table: Floats | None, at: int, initial: Floats | None = None
     ) -> None:
-        """Give a node its parents and a table that `table` has checked, and in a dynamic network step 0's.
+        """Give a node its parents and a table from `table`, and in a dynamic network step 0's.
 
         A decision has None for its table, and so has a node of any other kind that has no numbers yet.
         """
         if table is None:
             self.define_fields(name, parents, {}, at)
             return
-        self._add(name, parents, Table(table, first=None if initial is None else Table(initial)), at)
+        self._add(name, parents, table, at)
+        self.variables[name].initial = initial
         self._cells += table.size
 
     def define_utility(self, name: str, parents: Sequence[str], numbers: Floats, at: int) -> None:
@@ -242,7 +292,7 @@ class Draft:
         self.check_parents(name, parents, at)
         self._add(name, parents, numbers, at)
 
-    def _add(self, name: str, parents: Sequence[str], numbers: Table | dict[str, Any], at: int) -> None:
+    def _add(self, name: str, parents: Sequence[str], numbers: Floats | dict[str, Any], at: int) -> None:
         if (variable := self.variables[name]).numbers is not None:
             self.source.refuse(at, f"node {name!r} is given a second table")
         if recalled := variable.kind == "decision" and variable.settings.get("recalled"):
@@ -264,12 +314,13 @@ class Draft:
         """The model, with its nodes in declared order. One that was never defined is left to learn."""
         if not self.states:
             raise ModelError(f"{self.source.file}:1: the file declares no nodes")
+        self.check_rows()
         self._forget_layout()
         variables: dict[str, Variable] = {}
         for variable in self.variables.values():
             if variables.setdefault(variable.name, variable) is not variable:
                 variable.refuse(f"node {variable.name!r} is declared twice")
-        nodes = {name: v.node(tuple([self.axis(p) for p in v.parents])) for name, v in variables.items()}
+        nodes = {name: v.node(tuple(map(self.axis, v.parents))) for name, v in variables.items()}
         changes = {name: fields for name, v in variables.items() if v.settings and (fields := v.changes())}
         title = restored(self._settings, "name", self.name or "")
         description = restored(self._settings, "description", self.description.strip())
@@ -323,16 +374,13 @@ def _close(one: Any, other: Any) -> bool:
     )
 
 
-def depends_on_order(table: Floats) -> bool:
-    """Whether a table (*parents, states) would differ if its numbers had the first parent fastest."""
-    *parents, own = range(table.ndim)
-    reverse = [*reversed(parents), own]
-    return not np.array_equal(table.reshape([table.shape[i] for i in reverse]).transpose(reverse), table)
-
-
 def intervals(bounds: Sequence[str]) -> list[str]:
     """Labels for the unnamed states between consecutive bounds."""
     return [f"{low} to {high}" for low, high in pairwise(bounds)]
+
+
+def _row_of(name: str, parents: Sequence[str], axes: Axes, row: int) -> str:
+    return f"node {name!r}: {row_name(parents, axes, row)}"
 
 
 def row_name(parents: Sequence[str], axes: Axes, row: int) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.errors import ModelError
-from pgm_engine.formats.draft import Draft, depends_on_order, intervals
+from pgm_engine.formats.draft import Draft, intervals
 from pgm_engine.formats.hugin_classes import Block, Library, Potential, Scope
 from pgm_engine.formats.hugin_expressions import Values, evaluate, state_values
 from pgm_engine.formats.hugin_normal import read_rows
@@ -100,15 +100,16 @@ class _Reader:
                 draft.source.refuse(at, f"node {name!r} {fault}")
             initial = {"initial": initial_gaussian(numbers, self.starts)} if started else {}
             draft.define_fields(name, parents, numbers | initial, at)
-        elif self.doubtful and depends_on_order(numbers):
+        elif self.doubtful and draft.depends_on_order(numbers):
             conflict = "the file's comments and Hugin's rule put the rows in different orders"
             draft.source.refuse(at, f"node {name!r}: {conflict}; save it again with a newer aGrUM")
         elif clones and not started:
             draft.define_fields(name, parents, {"table": numbers}, at)
+        elif clones:
+            draft.check_rows()
+            draft.define(name, parents, numbers, at, initial_table(numbers, parents, self.starts))
         else:
-            draft.define(
-                name, parents, numbers, at, initial_table(numbers, parents, self.starts) if started else None
-            )
+            draft.define(name, parents, numbers, at)
 
     def _numbers(self, potential: Potential, name: str) -> Any:
         """A table, utilities or a Gaussian's fields, or None if there are none."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -103,4 +104,4 @@ def mirror(heights: Sequence[float]) -> float:
 
 def checksum(places: Iterable[tuple[float, ...]]) -> int:
     """A number that changes when a node is moved."""
-    return zlib.crc32(np.array(sorted(places), "<i8").tobytes())
+    return zlib.crc32(np.fromiter(chain.from_iterable(sorted(places)), "<i8").tobytes())

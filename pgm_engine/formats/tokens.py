@@ -19,7 +19,7 @@ from pgm_engine.formats.source import Source, number_rows
 ESCAPED_STRING = r'"(?P<string>(?:[^"\\]++|\\(?s:.))*+)(?:"|(?P<open_string>))'
 C_COMMENT = r"//.*|/\*(?:(?s:.*?)\*/|(?P<open_comment>))"
 
-_PUNCTUATION = re.compile(r"[{};]")
+_HEAD = re.compile(r"\s*+([^{};]*+)(.?)")
 _STRING_TOKEN = re.compile(r'"\d+"')
 
 
@@ -90,15 +90,16 @@ class Tokens(Source):
     def statements(self, span: tuple[int, int] | None = None) -> Iterator[Statement]:
         """The statements of a body, or of the whole text. The last needs no semicolon."""
         at, end = span or (0, len(self.text))
-        while at < end:
-            mark = _PUNCTUATION.search(self.text, at, end)
-            stop = mark.start() if mark else end
-            head = self.text[at:stop].lstrip()
-            at, body = stop - len(head), None
-            if mark and mark[0] == "}":
+        text = self.text
+        while at < end and (match := _HEAD.match(text, at, end)):
+            (head, mark), (at, stop), body = match.groups(), match.span(1), None
+            if mark == "{":
+                closing = text.find("}", stop)
+                if closing < 0 or text.find("{", stop + 1, closing) > 0:
+                    closing = self._closing(stop, head)
+                body, stop = (stop + 1, closing), closing
+            elif mark == "}":
                 self.refuse(stop, "this '}' closes nothing")
-            if mark and mark[0] == "{":
-                body = stop + 1, (stop := self._closing(stop, head))
             if head or body:
                 yield Statement(head.rstrip(), at, body)
             at = stop + 1

@@ -21,7 +21,6 @@ from pgm_engine.formats.files import read_bytes
 from pgm_engine.formats.source import WORD, Source
 from pgm_engine.formats.tokens import Syntax, Tokens
 from pgm_engine.model import MarkovNetwork, Model
-from pgm_engine.resources import collector_paused
 
 MAX_IDLE_STATES = 1_000_000
 """By how many a file's states may outnumber its numbers, as they do when variables are in no table."""
@@ -49,19 +48,20 @@ class _Numbers(Source):
         return self.values[self.at - count : self.at]
 
     def whole(self, count: int, what: str, least: int = 0, most: int = 2**53) -> list[int]:
-        numbers = self.take(count, what).tolist()
-        for at, number in enumerate(numbers, self.at - count):
+        numbers = []
+        for number in self.take(count, what).tolist():
             if not (least <= number <= most and number.is_integer()):
                 bounds = f"from {least} to {most}" if most < 2**53 else f"of {least} or more"
+                at = self.at - count + len(numbers)
                 self.refuse(at, f"{what} needs a whole number {bounds}, not {number:.15g}")
-        return list(map(int, numbers))
+            numbers.append(int(number))
+        return numbers
 
     def finish(self, what: str) -> None:
         if self.at < self.values.size:
             self.refuse(self.at, f"{self.values.size - self.at} more numbers follow {what}")
 
 
-@collector_paused()
 def read(content: bytes, file: str) -> Model:
     tokens = Tokens(content, file, _SYNTAX)
     header = WORD.search(tokens.text)
@@ -107,18 +107,17 @@ class _Factor(NamedTuple):
 
 
 def _bayes(draft: Draft, factors: list[_Factor]) -> Model:
+    advice = ". A table in a BAYES file gives its last variable's distribution"
     for scope, numbers, scope_at, table_at in factors:
         if not scope:
             draft.source.refuse(scope_at, "a table of a BAYES file needs a variable")
         *parents, name = scope
-        draft.axes(name, parents, scope_at)
-        try:
-            table = draft.table(name, parents, numbers, table_at)
-        except ModelError as error:
-            raise ModelError(
-                error, ". A table in a BAYES file gives its last variable's distribution"
-            ) from None
-        draft.define(name, parents, table, scope_at)
+        axes = draft.axes(name, parents, scope_at)
+        draft.define(name, parents, draft.table(name, parents, numbers, table_at, axes=axes), scope_at)
+    try:
+        draft.check_rows()
+    except ModelError as error:
+        raise ModelError(error, advice) from None
     for name in draft.undefined():  # the format has no way to leave one out, so the scopes are at fault
         draft.source.refuse(1 + int(name), f"node {name!r} has no table")
     return draft.finish()
@@ -169,8 +168,8 @@ def write(model: Model) -> str:
     number = {name: str(i) for i, name in enumerate(model.nodes)}
     sizes = " ".join(str(len(states)) for states in model.states.values())
     lines = [kind, str(len(number)), sizes, str(len(factors))]
-    lines += [" ".join([str(len(scope)), *(number[name] for name in scope)]) for scope, _ in factors]
+    lines += [" ".join([str(len(scope)), *map(number.__getitem__, scope)]) for scope, _ in factors]
     printer = Printer()
     for _, table in factors:
-        lines += ["", str(table.size), *printer.rows(table)]
+        lines += ["", str(table.size), printer.table(table, lambda rows, _: "\n".join(rows))]
     return "\n".join(lines) + "\n"

@@ -10,6 +10,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from pgm_engine.arrays import Floats
 from pgm_engine.cpds import Table
 from pgm_engine.documents.nesting import Axis
 from pgm_engine.errors import ModelError
@@ -17,6 +18,7 @@ from pgm_engine.formats.settings import restored
 from pgm_engine.formats.source import Source
 from pgm_engine.model import Node
 from pgm_engine.model.cuts import misplaced_label
+from pgm_engine.model.node import BLANK_NODE
 
 Kind = Literal["chance", "decision", "utility"]
 
@@ -35,8 +37,10 @@ class Variable:
     static: bool
     settings: dict[str, Any] = field(default_factory=dict)
     parents: Sequence[str] = ()
-    numbers: Table | dict[str, Any] | None = None
-    """A checked table, or the fields that a document would have. It is None until the node is defined."""
+    numbers: Floats | dict[str, Any] | None = None
+    """A table, or the fields that a document would have. It is None until the node is defined."""
+    initial: Floats | None = None
+    """Beside a table, that of step 0."""
 
     def refuse(self, fault: str | ModelError) -> NoReturn:
         self.source.refuse(self.at, fault)
@@ -53,6 +57,8 @@ class Variable:
     def node(self, axes: tuple[Axis, ...]) -> Node | dict[str, Any]:
         """A `Node`, which is quicker, or its fields in a document. `axes` has one for each parent."""
         fields: dict[str, Any] = {
+            "states": self.states,
+            "parents": tuple([axis.name for axis in axes]),
             "label": self.label if self.label and self.label != self.name else None,
             "description": self.description or None,
             "position": self.position,
@@ -63,20 +69,20 @@ class Variable:
             low, *cuts, high = map(float, self.levels)
             bounded = math.isfinite(low) or math.isfinite(high)
             fields |= {"cuts": tuple(cuts), "bounds": (low, high) if bounded else ()}
-        parents: tuple[Any, ...] = tuple([axis.name for axis in axes])
-        if isinstance(self.numbers, Table):
-            return Node(self.name, self.states, parents, self.numbers, axes=axes, **fields)
+        if isinstance(self.numbers, np.ndarray):
+            cpd = Table(self.numbers, first=None if self.initial is None else Table(self.initial))
+            return BLANK_NODE.replace(name=self.name, cpd=cpd, axes=axes, **fields)
         fields["type"] = self.kind if self.kind != "chance" else None if self.states else "gaussian"
-        fields |= {"states": self.states, "parents": parents}
         return {key: value for key, value in fields.items() if value} | (self.numbers or {})
 
     def changes(self) -> dict[str, Any]:
         """Its settings for learning, and None for numbers that only filled a place and still do."""
         changes = {key: value for key, value in self.settings.items() if key not in ("blank", "recalled")}
         blank, numbers = self.settings.get("blank", ()), self.numbers
-        if isinstance(numbers, Table):
-            for part, key in ("later", "table"), ("first", "initial"):
-                if part in blank and np.ptp(getattr(numbers, key)) < 1e-6:
+        if isinstance(numbers, np.ndarray):
+            first = numbers if self.initial is None else self.initial
+            for part, key, table in ("later", "table", numbers), ("first", "initial", first):
+                if part in blank and np.ptp(table) < 1e-6:
                     changes[key] = None
         elif blank and numbers and not np.any(numbers.get("utility", 1)):
             changes["utility"] = None

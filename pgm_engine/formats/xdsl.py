@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds.causes import full_table
-from pgm_engine.formats.draft import Draft, depends_on_order, intervals, point
+from pgm_engine.formats.draft import Draft, intervals, point
 from pgm_engine.formats.markup import Element, Markup
 from pgm_engine.formats.settings import PROPERTY
 from pgm_engine.formats.variable import Kind
@@ -50,7 +50,7 @@ def read(content: bytes, file: str) -> Model:
     temporal = _temporal(xml, {_id(node) for node in nodes if "dynamic" in node.attributes})
     for node in nodes:
         name, parents = _id(node), _parents(node)
-        if lagged := [parent for parent in parents if Parent.parse(parent).lag]:
+        if lagged := [parent for parent in parents if "@" in parent and Parent.parse(parent).lag]:
             xml.refuse(node.line, f"node {name!r}: {lagged[0]!r} is not a node's id")
         if node.tag == "decision" or (
             node.tag in ("cpt", "utility")
@@ -68,7 +68,7 @@ def read(content: bytes, file: str) -> Model:
             define_noisy(draft, xml, node, parents)
             continue
         table = _table(draft, xml, node, parents)
-        if by_agrum and depends_on_order(table):
+        if by_agrum and draft.depends_on_order(table):
             conflict = "aGrUM writes XDSL with the first parent fastest, and GeNIe with the last"
             xml.refuse(
                 node.line, f"node {name!r} is ambiguous: {conflict}; save it from aGrUM as BIF instead"

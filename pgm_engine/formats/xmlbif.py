@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.formats.draft import ROW_TOLERANCE, Draft, depends_on_order
+from pgm_engine.formats.draft import ROW_TOLERANCE, Draft
 from pgm_engine.formats.export import Export, Format, Printer
 from pgm_engine.formats.markup import DECLARATION, Element, Markup, plain_text
 from pgm_engine.formats.settings import PROPERTY
@@ -99,12 +99,10 @@ def _define(draft: Draft, xml: Markup, definition: Element, by_javabayes: bool) 
             return numbers
         # Version 0.2 has the node's own states slowest.
         rows = numbers.reshape(width, -1).T if early else numbers.reshape(-1, width)
-        with np.errstate(all="ignore"):
-            in_percent = rows[0].max() > 1 and np.allclose(rows.sum(axis=1), 100, ROW_TOLERANCE)
-        return rows / 100 if in_percent else rows
+        return rows / 100 if max(rows[0].tolist()) > 1 and _in_percent(rows) else rows
 
     table = draft.parsed(name, parents, definition.tag + element.content, element.line, parse)
-    if early and not by_javabayes and depends_on_order(table):
+    if early and not by_javabayes and draft.depends_on_order(table):
         xml.refuse(
             element.line,
             f"{subject}: this XMLBIF 0.2 table is ambiguous, because tools differ on whether the first or "
@@ -113,10 +111,15 @@ def _define(draft: Draft, xml: Markup, definition: Element, by_javabayes: bool) 
     draft.define(name, parents, table, definition.line)
 
 
+@np.errstate(all="ignore")
+def _in_percent(rows: Floats) -> bool:
+    return np.allclose(rows.sum(axis=1), 100, ROW_TOLERANCE)
+
+
 def write(model: Model) -> str:
     export, printer = Export(model, _FORMAT), Printer()
     items = [export.item(node, recall=True) for node in export.network.nodes.values()]
-    lines = ['<BIF VERSION="0.3">', "<NETWORK>", _tag("NAME", export.name)]
+    lines = [DECLARATION + '<BIF VERSION="0.3">', "<NETWORK>", _tag("NAME", export.name)]
     lines += _property(PROPERTY, export.settings())
     names, outcomes = {}, dict[tuple[str, ...], str]()
     for node, name, states, _, label, _, settings in items:
@@ -134,12 +137,16 @@ def write(model: Model) -> str:
         ]
     for item in items:
         lines.append(f"  <DEFINITION>\n    <FOR>{names[item.name]}</FOR>")
-        lines += [f"    <GIVEN>{names[parent]}</GIVEN>" for parent in item.parents]
+        for parent in item.parents:
+            lines.append(f"    <GIVEN>{names[parent]}</GIVEN>")
         if item.node.role != "decision":
-            rows = printer.table(export.numbers(item.node), lambda rows, _: "\n      ".join(rows))
-            lines.append(f"    <TABLE>\n      {rows}\n    </TABLE>")
+            lines.append(printer.table(export.numbers(item.node), _table))
         lines.append("  </DEFINITION>")
-    return DECLARATION + "\n".join([*lines, "</NETWORK>", "</BIF>\n"])
+    return "\n".join([*lines, "</NETWORK>", "</BIF>\n"])
+
+
+def _table(rows: list[str], _: tuple[int, ...]) -> str:
+    return "\n      ".join(["    <TABLE>", *rows]) + "\n    </TABLE>"
 
 
 def _tag(tag: str, text: str) -> str:

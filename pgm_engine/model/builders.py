@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
@@ -81,10 +81,13 @@ def hmm(
     elif isinstance(emission, Mapping) and emission.keys() & {"rate", "mean"}:
         leaf = _continuous(dict(emission), columns, observed)
     elif len(_shape(emission, "emission")) == 2:
-        leaf = {"states": _labels(_own_labels(emission) if symbols is None else symbols), "table": emission}
+        leaf = {
+            "states": _labels(_own_labels(emission, "emission") if symbols is None else symbols),
+            "table": emission,
+        }
     else:
         raise ModelError("emission is a (states, symbols) table, or a mapping with a 'rate' or a 'mean'")
-    chain = _chain(STATE, _own_labels(start) if states is None else states)
+    chain = _chain(STATE, _own_labels(start, "start") if states is None else states)
     count, shape = len(chain["states"]), _shape(transition, "transition")
     if not isinstance(transition, Mapping) and shape != (count, count):
         raise ModelError(f"transition has shape {shape}, and {count} states need {(count, count)}")
@@ -267,6 +270,8 @@ def _start(chain: dict[str, Any], initial: str | None) -> dict[str, Any]:
 def _with_leaf(
     hidden: dict[str, Any], observed: str, leaf: dict[str, Any], inputs: dict[str, Any] | None = None
 ) -> DynamicNetwork:
+    if not isinstance(observed, Hashable):
+        raise ModelError(f"observed is the emission's name, not {observed!r}")
     for name in inputs or ():
         if name == observed or name in hidden:
             raise ModelError(f"an input cannot be named {name!r}, as another node is")
@@ -275,9 +280,9 @@ def _with_leaf(
     return DynamicNetwork(hidden | {observed: leaf} | (inputs or {}))
 
 
-def _own_labels(numbers: Any) -> Labels:
+def _own_labels(numbers: Any, name: str) -> Labels:
     """Those of the last axis: a mapping's keys, a pandas object's labels, or else how many there are."""
-    return list(numbers.keys()) if hasattr(numbers, "keys") else np.shape(np.atleast_1d(numbers))[-1]
+    return list(numbers.keys()) if hasattr(numbers, "keys") else _shape(numbers, name)[-1]
 
 
 def _labels(given: Labels) -> list[object]:

@@ -33,17 +33,19 @@ def with_coefficients(
         key_of(name): read_nested(entry, parents, [*own, *columns[name]])
         for name, entry in by_key[COEFFICIENTS].items()
     }
+    if not by_key[ORIGIN]:
+        return regress(base, covariates, **numbers)
     origins = [
         read_nested(by_key[ORIGIN][name], (), columns[name])
         if name in by_key[ORIGIN]
         else np.zeros(len(labels) or 1)
         for name, labels in covariates
     ]
-    return regress(base, covariates).replace(**numbers, origin=np.hstack(origins))
+    return regress(base, covariates, **numbers, origin=np.hstack(origins))
 
 
 def _by_parent(entry: Entry, numeric: Mapping[str, object], discrete: Axes) -> dict[str, Entry]:
-    for name, item in entry.mapping().items():
+    for name, item in entry.mapping().items() if discrete else ():
         if any(name == axis.name for axis in discrete):
             item.refuse(
                 f"the parent {name!r} has states, so the numbers nest by it, and it has no coefficient"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -86,7 +85,7 @@ def relabelled(node: Node, changes: Mapping[str, object]) -> Node:
     if node.cuts and changes.get("cuts") is not None and changes.get("states", ()) is None:
         entry = Entry(changes["cuts"], ("nodes", node.name, "cuts")).about(f"node {node.name!r}")
         if len(labels := read_cuts(entry, ())[1]) == len(node.states):
-            return replace(node, states=labels)
+            return node.replace(states=labels)
     return node
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from pgm_engine.errors import DataError, Verb
 from pgm_engine.model.base import Model, require_model
@@ -37,7 +36,7 @@ def _chance_network(model: Model) -> Network | bool:
         return False
     nodes = {name: node for name, node in model.nodes.items() if node.role != "utility"}
     for name in with_role(model, "decision"):
-        nodes[name] = replace(GivenDecision(**vars(nodes[name])), role="input", parents=())
+        nodes[name] = GivenDecision(**vars(nodes[name])).replace(role="input", parents=())
     return Network.unchecked(nodes, (name for name in model.order if name in nodes))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +16,7 @@ from pgm_engine.model.network import DirectedModel, Network
 from pgm_engine.model.node import Node, Parent
 from pgm_engine.resources import require_memory
 
-_BYTES_PER_NODE = 2000
+_BYTES_PER_NODE, _BYTES_PER_REGRESSION, _BYTES_PER_COLUMN = 2000, 2000, 150
 
 
 class DynamicNetwork(DirectedModel):
@@ -74,11 +73,15 @@ def unroll(model: Model, steps: int) -> Network:
         advice = "to_dbn makes one" if model.sequential else ""
         raise wrong_kind("unroll", "a dynamic network", model.kind, advice)
     steps = whole_number(steps, "steps", 1)
-    require_memory(steps * len(model.nodes) * _BYTES_PER_NODE, None, f"unrolling {steps:,} steps")
+    require_memory(
+        steps * sum(map(_bytes_per_step, model.nodes.values())), None, f"unrolling {steps:,} steps"
+    )
 
     def at(name: str, step: int) -> str:
         return name if model.nodes[name].static else f"{name}@{step}"
 
+    # All the early steps share one CPD, and all the later ones another.
+    versions = {v: (_at_step(node, 0), _at_step(node, node.lag)) for v, node in model.nodes.items()}
     nodes: dict[str, Node] = {}
     for step in range(steps):
         for node in model.nodes.values():
@@ -87,13 +90,12 @@ def unroll(model: Model, steps: int) -> Network:
             name = at(node.name, step)
             if name in nodes:
                 raise ModelError(f"unrolling would make two nodes named {name!r}")
-            own = _at_step(node, step)
+            own = versions[node.name][step >= node.lag]
             parents = {p: Parent(at(p.name, step - p.lag)) for p in own.parents}
             numeric = {
                 p: Axis(parents[p], _columns(model.nodes[p.name], step - p.lag)) for p in own.numeric_parents
             }
-            nodes[name] = replace(
-                own,
+            nodes[name] = own.replace(
                 name=name,
                 parents=tuple(parents.values()),
                 numeric_parents=tuple(parents[p] for p in numeric),
@@ -109,18 +111,26 @@ def unroll(model: Model, steps: int) -> Network:
     return Network(nodes, name=model.name, description=model.description)
 
 
+def _bytes_per_step(node: Node) -> int:
+    """Each step has its own names for columns, and its own copy of any coefficients."""
+    size = _BYTES_PER_NODE + _BYTES_PER_COLUMN * len(node.columns)
+    if isinstance(cpd := node.cpd, Regression):
+        size += _BYTES_PER_REGRESSION + _BYTES_PER_COLUMN * len(cpd.origin)
+        size += sum(x.nbytes for x in cpd.coefficients.values() if x is not None)
+    return size
+
+
 def _at_step(node: Node, step: int) -> Node:
     """The node with just the parents and the CPD that it has at one step."""
     cpd = node.cpd.plain() if isinstance(node.cpd, StationaryTable) else node.cpd
     if step >= node.lag:
-        return replace(node, cpd=cpd.replace(first=None) if cpd.first else cpd)
+        return node.replace(cpd=cpd.replace(first=None) if cpd.first else cpd)
     if cpd.first is None:
         blank = Table() if node.discrete else Gaussian.read({}, (), node.columns)
-        notes: dict[str, Any] = {"description": node.description, "cuts": node.cuts}
+        notes: dict[str, Any] = {"description": node.description, "cuts": node.cuts, "bounds": node.bounds}
         return Node(node.name, node.states, (), blank, node.columns, role="input", **notes)
     numeric = tuple(p for p in node.numeric_parents if not p.lag and isinstance(cpd.first, Regression))
-    return replace(
-        node,
+    return node.replace(
         parents=tuple(
             p for p in node.parents if not p.lag and (p in numeric or p not in node.numeric_parents)
         ),

@@ -56,7 +56,7 @@ def read_observations(section: Entry) -> dict[str, Node]:
             if not lists[name]["fixed"].is_list:
                 lists[name]["fixed"].refuse("here 'fixed' lists parameters; 'fixed: true' is for a machine")
             fixed = listed_parameters(lists[name], "fixed", node.cpd.names)
-            nodes[name] = replace(node, cpd=node.cpd.replace(fixed=fixed))
+            nodes[name] = node.replace(cpd=node.cpd.replace(fixed=fixed))
     for name, node in nodes.items():
         if taken := [column for column in node.columns if re.fullmatch(_VARIABLES, column)]:
             section.child(name, None).refuse(f"the column name {taken[0]!r} is one of the model's own")
@@ -119,4 +119,4 @@ def with_common_form(node: Node, machines: dict[str, Machine], entries: Mapping[
         if not cpd.complete:
             emissions = {**machines[key].emissions, node.name: cpd.replace(form=form)}
             machines[key] = replace(machines[key], emissions=MappingProxyType(emissions))
-    return replace(node, cpd=node.cpd.replace(form=form))
+    return node.replace(cpd=node.cpd.replace(form=form))

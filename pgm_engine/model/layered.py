@@ -7,7 +7,6 @@ finished itself.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def layered_network(model: HierarchicalHMM) -> DynamicNetwork:
     rows = emitter_rows(model, model.levels[-1])
     for name in model.observations:
         every = stack([machine.emissions[name] for machine in model.machines.values() if machine.emitters])
-        nodes[name] = replace(nodes[name], cpd=every.take(1, np.array(rows)))
+        nodes[name] = nodes[name].replace(cpd=every.take(1, np.array(rows)))
     return DynamicNetwork(nodes, name=model.name, description=model.description)
 
 
@@ -82,7 +81,7 @@ def layered_outline(model: HierarchicalHMM) -> dict[str, Any]:
         }
     bottom, rows = (Parent(f"level{len(model.levels)}"),), np.zeros(len(model.levels[-1]), dtype=np.int64)
     return nodes | {  # a given parameter, such as `trials`, needs the new parent's axis
-        name: replace(node, parents=bottom, cpd=node.cpd.take(0, rows))
+        name: node.replace(parents=bottom, cpd=node.cpd.take(0, rows))
         for name, node in model.observations.items()
     }
 

@@ -8,6 +8,8 @@ from itertools import combinations
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from pgm_engine.arrays import Floats, frozen
 from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import MAX_PARENTS, Axis, check_size, read_nested
@@ -107,6 +109,6 @@ def _read_factor(entry: Entry, nodes: Mapping[str, Node]) -> Factor:
     if len(scope) > MAX_PARENTS:
         check_size(entry.subject, [2] * len(scope))
     table = read_nested(fields["table"], [Axis(name, nodes[name].states) for name in scope])
-    if table.min() < 0:
+    if np.count_nonzero(table < 0):
         fields["table"].refuse("'table' has a negative entry")
     return Factor(scope, frozen(table))

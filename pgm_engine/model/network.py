@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import graphlib
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +14,7 @@ from pgm_engine.cpds.regression import without_covariates
 from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import Axis, check_size
 from pgm_engine.errors import ModelError, listing, unknown
-from pgm_engine.model.arcs import parent_axes
+from pgm_engine.model.arcs import parent_axes, topological_order
 from pgm_engine.model.base import Model
 from pgm_engine.model.cuts import relabelled, with_new_cuts
 from pgm_engine.model.node import FIRST, Node
@@ -61,10 +59,8 @@ class DirectedModel(Model):
     ) -> Self:
         """A model of nodes that are known to be valid, and that no document need describe."""
         model = cls.__new__(cls)
-        if order is None:
-            now = {v: [p.name for p in node.parents if not p.lag] for v, node in nodes.items()}
-            order = graphlib.TopologicalSorter(now).static_order()
-        Model.__init__(model, name, description, nodes=MappingProxyType(nodes), order=tuple(order))
+        order = topological_order(nodes) if order is None else tuple(order)
+        Model.__init__(model, name, description, nodes=MappingProxyType(nodes), order=order)
         return model
 
     @cached_property
@@ -100,6 +96,8 @@ class DirectedModel(Model):
 
     def with_nodes(self, changes: Mapping[str, Mapping[str, Any]]) -> Self:
         """As `with_node`, for several nodes whose changes must be made together."""
+        if not (isinstance(changes, Mapping) and all(isinstance(x, Mapping) for x in changes.values())):
+            raise ModelError(f"with_nodes takes a mapping from names to fields, not {repr(changes)[:60]}")
         reshaped = {name for name, fields in changes.items() if fields.keys() & _KINDS}
         changes = {name: with_new_cuts(self.nodes.get(name), fields) for name, fields in changes.items()}
         specs: dict[str, Any] = dict(self.nodes)
@@ -118,7 +116,7 @@ class DirectedModel(Model):
             )
             by_name = old is not None and isinstance(old.cpd, NoisyMax)  # its causes name their parents
             stale = numbers - fields.keys() if "parents" in fields and not by_name else ()
-            if old and stale and tuple(fields["parents"] or ()) != old.parents:
+            if old and stale and _as_tuple(fields["parents"]) != old.parents:
                 raise ModelError(
                     f"node {name!r}: new parents need a new {listing(stale)}, or None to learn it"
                 )
@@ -171,7 +169,7 @@ class DirectedModel(Model):
         for name, node in self.nodes.items():
             if not node.same_as and node.role == "chance":
                 cpd = cpds[name].replace(first=cpds[name + FIRST]) if node.cpd.first else cpds[name]
-                nodes[name] = replace(node, cpd=cpd)
+                nodes[name] = node.replace(cpd=cpd)
         return type(self)(nodes, name=self.name, description=self.description)
 
     def require_parameters(self) -> None:
@@ -223,6 +221,11 @@ class Network(DirectedModel):
     kind = "network"
 
 
+def _as_tuple(parents: Any) -> tuple[object, ...]:
+    """A node's `parents`, of which a lone one needs no list."""
+    return tuple(parents) if Entry(parents).is_list else (parents,) if parents else ()
+
+
 def _reordered(node: Node, states: Any) -> Node:
     """If `states` are the node's own in another order, the node with its numbers moved to match."""
     labels = [str(label) for label in states] if Entry(states).is_list else []
@@ -237,4 +240,4 @@ def _reordered(node: Node, states: Any) -> Node:
         return cpd.replace(**arrays, first=cpd.first and moved(cpd.first))
 
     prior = node.prior if node.prior is None or isinstance(node.prior, float) else node.prior[..., order]
-    return replace(node, cpd=moved(node.cpd), prior=prior)
+    return node.replace(cpd=moved(node.cpd), prior=prior)

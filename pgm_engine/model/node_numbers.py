@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.cpds import CPD, Gaussian, Table
+from pgm_engine.cpds.family import ZERO_INFLATION
 from pgm_engine.cpds.regression import COEFFICIENTS, Regression, without_covariates
 from pgm_engine.cpds.stationary import STATIONARY, StationaryTable
 from pgm_engine.documents.entry import Entry
@@ -118,7 +119,7 @@ def says_more(part: CPD, whole: CPD) -> bool:
 
 def check_values(part: CPD, whole: CPD, entry: Entry, owner: str) -> None:
     """Data is checked against a node's CPD, so step 0's or a state's must suit the same values."""
-    if (inflated := "zero_inflation" in part.names) != ("zero_inflation" in whole.names):
+    if (inflated := ZERO_INFLATION in part.names) != (ZERO_INFLATION in whole.names):
         entry.refuse(
             f"to give it a zero inflation, add 'zero_inflation: true' to {owner}"
             if inflated

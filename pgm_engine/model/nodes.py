@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import graphlib
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,23 @@ from pgm_engine.cpds.regression import Regression, without_covariates
 from pgm_engine.cpds.regression.base import ORIGIN
 from pgm_engine.cpds.stationary import STATIONARY, StationaryTable
 from pgm_engine.documents.entry import Entry
-from pgm_engine.documents.nesting import Axis, check_size, write_nested
+from pgm_engine.documents.nesting import Axes, Axis, check_size, write_nested
 from pgm_engine.errors import listing, unknown
-from pgm_engine.model.arcs import check_parents, covariate_axes, parent_axes, stationary, with_blank_cpd
+from pgm_engine.model.arcs import (
+    check_parents,
+    covariate_axes,
+    parent_axes,
+    stationary,
+    topological_order,
+    with_blank_cpd,
+)
 from pgm_engine.model.coefficients import KEYS as COEFFICIENT_KEYS
 from pgm_engine.model.cuts import read_bounds, read_cuts
 from pgm_engine.model.decisions import BLANKS, check_fields, role_in
-from pgm_engine.model.node import Node, Parent
+from pgm_engine.model.node import BLANK_NODE, Node, Parent
 from pgm_engine.model.node_numbers import INITIAL, INITIAL_SUPPORT, Signature, read_cpd, write_cpd
 from pgm_engine.model.reuse import check_order, check_shapes
+from pgm_engine.resources import collector_paused
 
 _FLAGS = ("hidden", "static", "fixed")
 _INITIAL_KEYS = (INITIAL, INITIAL_SUPPORT)
@@ -44,6 +52,7 @@ _COMMON_KEYS = (
 _INPUT_KEYS = ("input", "type", "states", "columns", "static", "cuts", *_NOTES)
 
 
+@collector_paused()
 def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[str, ...]]:
     """The nodes in declared order, and their names with same-step parents before children."""
     entries = {name: entry.about(f"node {name!r}") for name, entry in section.mapping(what="node").items()}
@@ -63,7 +72,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
     }
     for name, source in sources.items():
         labelled = nodes[name if nodes[name].states else source]
-        nodes[name] = replace(nodes[name], same_as=source, states=labelled.states, cuts=labelled.cuts)
+        nodes[name] = nodes[name].replace(same_as=source, states=labelled.states, cuts=labelled.cuts)
     owners: dict[str, str] = {}
     for name, node in nodes.items():
         numeric = check_parents(node, nodes, at(name, "parents"), dynamic)
@@ -75,7 +84,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
         elif numeric or (dynamic and node.lagged):
             keys = fields[node.same_as or name].keys()
             nodes[name] = with_blank_cpd(
-                replace(node, numeric_parents=numeric), nodes, bool(keys & _INITIAL_KEYS)
+                node.replace(numeric_parents=numeric), nodes, bool(keys & _INITIAL_KEYS)
             )
         for column in node.columns:
             if owners.setdefault(column, name) != name or (column != name and column in nodes):
@@ -83,8 +92,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
     if len(enders := [name for name, node in nodes.items() if node.ends]) > 1:
         at(enders[1], "ends").refuse(f"only one node can end a sequence, and {enders[0]!r} already does")
     try:
-        now = {name: [p.name for p in node.parents if not p.lag] for name, node in nodes.items()}
-        order = tuple(graphlib.TopologicalSorter(now).static_order())
+        order = topological_order(nodes)
     except graphlib.CycleError as error:
         cycle = error.args[1]
         shown = cycle if len(cycle) < 20 else [*cycle[:15], "...", cycle[-1]]
@@ -105,7 +113,7 @@ def read_nodes(section: Entry, dynamic: bool) -> tuple[dict[str, Node], tuple[st
             check_size(f"with node {name!r}, the model", [cells])
             nodes[name] = _with_numbers(node, nodes, fields[name], name in linked)
     for name, source in sources.items():
-        nodes[name] = _tied(nodes[name], nodes[source], nodes, at(name, "same_as"))
+        nodes[name] = _same_as(nodes[name], nodes[source], nodes, at(name, "same_as"))
     for name, node in nodes.items():
         if node.fixed and not node.cpd.complete_at_every_step:
             at(name, "fixed").refuse("a fixed node needs all its parameters")
@@ -203,13 +211,18 @@ def read_outline(name: str, fields: Mapping[str, Entry], dynamic: bool) -> Node:
         fields["ends"].refuse("'ends' names one of the node's listed states, and the node cannot be static")
     if role := role_in(fields):
         settings["role"] = role
-    cpd = BLANKS[role] if role else family_of(fields.get("type")).read({}, (), settings.get("columns", ()))
+    cpd = BLANKS[role] if role else _blank(family_of(fields.get("type")), settings.get("columns", ()))
     if "cuts" in fields and cpd.domain is not CATEGORY:
         fields["cuts"].refuse(f"cuts part numbers into states, and a {cpd.type} node has none")
     settings["parents"] = tuple([Parent.parse(text, dynamic) for text in settings.get("parents", ())])
     if "input" in fields and fields["input"].flag():
         settings["role"] = "input"
-    return Node(name, cpd=cpd, **settings)
+    return BLANK_NODE.replace(name=name, cpd=cpd, **settings)
+
+
+@functools.lru_cache
+def _blank(family: type[CPD], columns: tuple[str, ...]) -> CPD:
+    return family.read({}, (), columns)
 
 
 def write_node(node: Node, nodes: Mapping[str, Node], keyed: bool = True) -> dict[str, Any]:
@@ -266,7 +279,6 @@ def _check_effect(node: Node, fields: Mapping[str, Entry], entry: Entry) -> None
 def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, Entry], linked: bool) -> Node:
     axes, own, declared = parent_axes(node, nodes), node.states or node.columns, node.cpd.declared
     stateless = [name for name, labels in axes if not labels] + [node.name] * node.lacks_states
-    shapeless = {"prior", *(name for name, parameter in declared.items() if parameter.given)}
     is_stationary = (
         INITIAL in fields and isinstance(fields[INITIAL].value, str) and fields[INITIAL].value == STATIONARY
     )
@@ -274,31 +286,33 @@ def _with_numbers(node: Node, nodes: Mapping[str, Node], fields: Mapping[str, En
         entry = fields[key]
         if key == INITIAL and (is_stationary or (entry.is_mapping and not entry.value)):
             continue
+        shapeless = key == "prior" or (key in declared and declared[key].given)
         # A word, such as `diagonal` or `true`, has no shape either.
         if (
             entry.is_list
             or entry.is_mapping
-            or not (key in shapeless or (key in declared and entry.text().isalpha()))
+            or not (shapeless or (key in declared and entry.text().isalpha()))
         ):
             entry.refuse(f"{key!r} needs the states of {stateless[0]!r} to be listed")
     for key in () if node.cpd.first else _INITIAL_KEYS:
         if key in fields:
             fields[key].refuse(f"{key!r} is for a node with a @t-1 parent; this one is alike at every step")
-    # One label stands in for those that the data will give.
-    axes, first = (
-        [Axis(v, labels or ("",)) for v, labels in parent_axes(node, nodes, f)] for f in (False, True)
-    )
-    later, early = (
-        Signature(axes, covariate_axes(node, nodes), linked),
-        Signature(first, covariate_axes(node, nodes, True), linked),
-    )
-    family = type(without_covariates(node.cpd))
-    cpd = read_cpd(family, fields, own, later, early if node.cpd.first and not is_stationary else None)
+    axes, early = _labelled(axes), None
+    later = Signature(axes, covariate_axes(node, nodes), linked)
+    if node.cpd.first and not is_stationary:
+        first = _labelled(parent_axes(node, nodes, first=True))
+        early = Signature(first, covariate_axes(node, nodes, first=True), linked)
+    cpd = read_cpd(type(without_covariates(node.cpd)), fields, own, later, early)
     if is_stationary:
         cpd = stationary(cpd, node, axes, fields[INITIAL], fields.get("table"))
     prior = read_alpha(fields["prior"], axes, Axis("state", own)) if "prior" in fields else None
     prior = prior if prior is None or isinstance(prior, float) else frozen(prior)
-    return replace(node, cpd=cpd, prior=prior, axes=tuple(axes))
+    return node.replace(cpd=cpd, prior=prior, axes=tuple(axes))
+
+
+def _labelled(axes: Axes) -> list[Axis]:
+    """One label stands in for those that the data will give."""
+    return [axis if axis.labels else Axis(axis.name, ("",)) for axis in axes]
 
 
 def _reused(node: Node, name: str, entry: Entry, dynamic: bool) -> Node:
@@ -306,8 +320,8 @@ def _reused(node: Node, name: str, entry: Entry, dynamic: bool) -> Node:
     if not dynamic and (node.static or node.ends):
         entry.refuse(f"{'static' if node.static else 'ends'!r} needs a dynamic network")
     if all(type(p) is Parent and (dynamic or not p.lag) for p in node.parents):
-        return node if node.name == name else replace(node, name=name)
-    return replace(node, name=name, parents=tuple(Parent.parse(p, dynamic) for p in node.parents))
+        return node if node.name == name else node.replace(name=name)
+    return node.replace(name=name, parents=tuple(Parent.parse(p, dynamic) for p in node.parents))
 
 
 def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Node:
@@ -324,14 +338,14 @@ def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Nod
             return node
     axes = tuple(parent_axes(node, nodes))
     if isinstance(node.cpd, NoisyMax):
-        axes = tuple([Axis(name, labels or ("",)) for name, labels in axes])
+        axes = tuple(_labelled(axes))
         if [*node.cpd.sizes, len(node.cpd.states)] != [
             *(len(labels) for _, labels in axes),
             len(node.states),
         ]:
             entry.refuse("its causes are for other parents or states than it has here")
         check_order(node.axes, axes, entry)
-        return replace(node, cpd=node.cpd.replace(parents=axes, states=node.states), axes=axes)
+        return node.replace(cpd=node.cpd.replace(parents=axes, states=node.states), axes=axes)
     check_shapes(node.cpd, axes, node, entry)
     if isinstance(node.cpd, Regression) and node.cpd.covariates != tuple(covariate_axes(node, nodes)):
         entry.refuse("its coefficients are for other parents or columns than it has here")
@@ -346,7 +360,7 @@ def _checked_numbers(node: Node, nodes: Mapping[str, Node], entry: Entry) -> Nod
     if axes == node.axes or not (node.cpd.parameters or isinstance(node.prior, np.ndarray)):
         return node
     check_order(node.axes, axes, entry)
-    return replace(node, axes=axes)
+    return node.replace(axes=axes)
 
 
 def _source(name: str, nodes: Mapping[str, Node], entry: Entry) -> str:
@@ -361,7 +375,8 @@ def _source(name: str, nodes: Mapping[str, Node], entry: Entry) -> str:
     return name
 
 
-def _tied(node: Node, source: Node, nodes: Mapping[str, Node], entry: Entry) -> Node:
+def _same_as(node: Node, source: Node, nodes: Mapping[str, Node], entry: Entry) -> Node:
+    """The node with the CPD of its `source`, if that suits it."""
     for first in (False, True):
         mine, theirs = _shape(node, nodes, first), _shape(source, nodes, first)
         if node.cpd.type != source.cpd.type or mine != theirs:
@@ -369,11 +384,10 @@ def _tied(node: Node, source: Node, nodes: Mapping[str, Node], entry: Entry) -> 
                 f"it is a {node.cpd.type} of shape {mine}, so it cannot be the same as "
                 f"{source.name!r}, a {source.cpd.type} of shape {theirs}"
             )
-    mine, theirs = (
-        [2 * len(a.labels) + (n.numeric_parents[k].lag > 0) for k, a in enumerate(covariate_axes(n, nodes))]
-        for n in (node, source)
-    )
-    if mine != theirs or source.role != "chance":
+    covariates = [
+        [(len(nodes[p.name].columns), p.lag > 0) for p in n.numeric_parents] for n in (node, source)
+    ]
+    if covariates[0] != covariates[1] or source.role != "chance":
         entry.refuse(
             f"it cannot be the same as {source.name!r}, which is an input or a decision, or has other "
             "numeric parents"
@@ -382,4 +396,4 @@ def _tied(node: Node, source: Node, nodes: Mapping[str, Node], entry: Entry) -> 
         entry.refuse(f"{source.name!r} starts from its stationary distribution, and this is no such chain")
     if node.states != source.states and sorted(node.states) == sorted(source.states):
         entry.refuse(f"it lists the states of {source.name!r} in another order")
-    return replace(node, cpd=source.cpd, axes=tuple(parent_axes(node, nodes)))
+    return node.replace(cpd=source.cpd, axes=tuple(parent_axes(node, nodes)))

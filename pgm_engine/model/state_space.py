@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats
 from pgm_engine.cpds.regression.base import key_of
-from pgm_engine.errors import ModelError, unknown, whole_number
+from pgm_engine.errors import ModelError, listing, unknown, whole_number
 from pgm_engine.model.dynamic import DynamicNetwork
 from pgm_engine.model.hierarchical import STATE
 from pgm_engine.model.node import Parent
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _INPUT = "u"
+_FORMS = ("full", "diagonal", "spherical")
 _AXES = {
     "transition": "xx",
     "observation": "yx",
@@ -93,7 +94,13 @@ def state_space(
     controlled = inputs is not None or control is not None or feedthrough is not None
     labels["u"] = _labels("u", "inputs", inputs, _INPUT, numbers) if controlled else []
     given |= {key: _shaped(key, x, labels) for key, x in numbers.items()}
-    kept, fixed = {"transition_offset"} - given.keys(), [fixed] if isinstance(fixed, str) else fixed
+    for key, word in given.items():
+        if isinstance(word, str) and key.endswith("covariance") and word not in _FORMS:
+            raise ModelError(f"{key} is numbers, or one of {listing(_FORMS)}, not {word!r}")
+    fixed = (
+        fixed if isinstance(fixed, Collection) and not isinstance(fixed, str) else [fixed] if fixed else []
+    )
+    kept = {"transition_offset"} - given.keys()
     kept |= {"observation_offset"} - given.keys() if "observation" in given else set()
     given |= {key: _shaped(key, np.zeros(()), labels) for key in kept}
     valid = [*(key for key in _AXES if not key.startswith("initial")), "initial"]

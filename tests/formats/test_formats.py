@@ -333,3 +333,8 @@ def test_a_broken_archive_and_an_unknown_extension(tmp_path):
         pgm.load(path)
     with pytest.raises(pgm.ModelError, match=r"Did you mean '\.xdsl'"):
         pgm.load("model.xsdl")
+
+
+def test_of_two_bad_rows_the_earlier_is_refused_whatever_their_lengths(edited):
+    with pytest.raises(pgm.ModelError, match=r"lawn.net:25: node 'hose': the row for rain=no has a negative"):
+        edited("lawn.net", "0.5 0.3 0.2", "0.5 -0.3 0.2", "(0.4 0.6)", "(0 0)")

@@ -156,3 +156,17 @@ def test_bic_finds_the_number_of_states():
     assert compared.table["free_parameters"].tolist() == [1, 5, 11]
     alone = stats.poisson.logpmf(counts["y"], counts["y"].mean()).sum()
     assert compared.table.loc[1, "bic"] == pytest.approx(-2 * alone + np.log(400))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: pgm.hmm([[1], [1, 2]], MOVES, MOVES), "rows of 'start' differ in length"),
+        (lambda: pgm.blank_hmm(2, observed=["y"]), "observed is the emission's name"),
+        (lambda: pgm.state_space(1, 1, "ful"), "transition_covariance is numbers, or one of"),
+        (lambda: pgm.state_space(1, 1, fixed=3), "unknown argument 3"),
+    ],
+)
+def test_a_builder_names_a_malformed_argument(build, message):
+    with pytest.raises(pgm.ModelError, match=message):
+        build()

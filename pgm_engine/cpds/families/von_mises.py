@@ -46,8 +46,8 @@ class VonMises(ExponentialFamily):
         """With the best mean. Facing away from the data, Newton's method would settle on no concentration."""
         resultant, mean, kappa = features @ [1, 1j], self.mean.ravel(), self.concentration.ravel()
         if "mean" in self.free:
-            pull = resultant @ kappa if "mean" in self.tied else resultant
-            mean = np.where(pull != 0, np.angle(pull), mean)
+            weighted = resultant @ kappa if "mean" in self.tied else resultant
+            mean = np.where(weighted != 0, np.angle(weighted), mean)
         if "concentration" in self.free:  # the best is at least twice the mean cosine
             cosines = (resultant * np.exp(-1j * mean)).real
             kappa = np.maximum(kappa, ratio(cosines, cases, kappa, "concentration" in self.tied))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pgm_engine.arrays import Floats
 from pgm_engine.cpds.base import CPD
 from pgm_engine.cpds.families.gaussian import Gaussian
 from pgm_engine.cpds.families.table import Table
@@ -14,12 +15,12 @@ from pgm_engine.documents.nesting import Axes
 __all__ = ["COEFFICIENTS", "LinearGaussian", "Regression", "Softmax", "regress", "without_covariates"]
 
 
-def regress(base: CPD, covariates: Axes) -> CPD:
-    """`base` with some numeric parents, each given with its columns, and no coefficients yet."""
+def regress(base: CPD, covariates: Axes, **numbers: Floats) -> CPD:
+    """`base` with some numeric parents, each given with its columns, and any coefficients and origin."""
     if not covariates:
         return base
     kind = Softmax if isinstance(base, Table) else LinearGaussian if isinstance(base, Gaussian) else None
-    return (kind or GeneralisedLinear)(base=base, covariates=tuple(covariates))
+    return (kind or GeneralisedLinear)(base=base, covariates=tuple(covariates), **numbers)
 
 
 def without_covariates(cpd: CPD) -> CPD:

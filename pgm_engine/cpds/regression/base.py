@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pgm_engine.arrays import Flags, Floats, Ints, frozen, slices
+from pgm_engine.arrays import Flags, Floats, Ints, frozen
 from pgm_engine.cpds.base import CPD, Average, Parameter
 from pgm_engine.cpds.domains import REAL
 from pgm_engine.cpds.frames import Block
@@ -68,19 +68,22 @@ class Regression(CPD):
 
     def __init__(self, **fields: Any) -> None:
         given = {name: value for name, value in fields.items() if value is not None}
-        base, covariates = fields["base"], fields["covariates"]
-        sizes = [len(axis.labels) or 1 for axis in covariates]
-        spans = {key_of(axis.name): span for axis, span in zip(covariates, slices(sizes), strict=True)}
+        base, spans, size = fields["base"], {}, 0
+        for name, columns in fields["covariates"]:
+            spans[key_of(name)] = slice(size, size := size + (len(columns) or 1))
         own = {key: frozen(given[key]) for key in spans if key in given}
-        vars(self).update(
-            {ORIGIN: np.zeros(sum(sizes)), "units": np.ones(sum(sizes))} | given,
-            type=base.type,
-            domain=base.domain,
-            declared=base.declared | dict.fromkeys(spans, _COEFFICIENT),
-            parameters=base.parameters | own,
-            spans=spans,
-            _fields=given | own,
-        )
+        attributes = {
+            ORIGIN: np.zeros(size),
+            "units": np.ones(size),
+            **given,
+            "type": base.type,
+            "domain": base.domain,
+            "declared": base.declared | dict.fromkeys(spans, _COEFFICIENT),
+            "parameters": base.parameters | own,
+            "spans": spans,
+            "_fields": given | own,
+        }
+        object.__setattr__(self, "__dict__", attributes)
 
     def __getattr__(self, name: str) -> Any:
         if name != "base" and name in self.base.declared:
@@ -387,5 +390,6 @@ class Regression(CPD):
 def _labels(covariate: Axis, rows: Sequence[str]) -> tuple[str, ...]:
     """A coefficient's label is its parent's name or column, and then any state or column of its own."""
     name, columns = covariate
-    parents = [name.replace(name.partition("@")[0], column, 1) for column in columns] or [str(name)]
+    lag = name.removeprefix(getattr(name, "name", name))  # only a model's own parents know their lags
+    parents = [column + lag for column in columns] or [str(name)]
     return tuple(f"{parent}: {row}" if row else parent for row in rows for parent in parents)

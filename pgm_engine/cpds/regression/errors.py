@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats
+from pgm_engine.cpds.family import ZERO_INFLATION
 from pgm_engine.cpds.parametrisation import (
     BOUNDARY,
     FIXED,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from pgm_engine.cpds.regression.softmax import Softmax
 
 REFERENCE, SEPARATED = "reference", "separated"
-_INFLATION = "zero_inflation"
 
 
 class LinearSteps(Parametrisation):
@@ -138,11 +138,11 @@ class GeneralisedSteps(PointSteps):
         super().__init__(cpd, statistics, prior, weight_scale)
         self.notes = cpd.slope_notes(np.where(self.separated, SEPARATED, ""))
         self.notes[cpd.target] = self._intercept_notes(self.weak[..., 0] & cpd.bounded_link)
-        self.inflated = _INFLATION in cpd.free
+        self.inflated = ZERO_INFLATION in cpd.free
         if self.inflated:
             share, tied, ones = (
                 cpd.zero_inflation.reshape(-1, 1),
-                _INFLATION in cpd.tied,
+                ZERO_INFLATION in cpd.tied,
                 np.ones(self.empty.shape),
             )
             information = pooled(statistics[:, :1] * share * (1 - share), tied)
@@ -156,7 +156,7 @@ class GeneralisedSteps(PointSteps):
                 np.hstack([self.steps, steps_for(ones, ones)]),
             )
         for name, column in zip(
-            [*cpd.others, *[_INFLATION] * self.inflated],
+            [*cpd.others, *[ZERO_INFLATION] * self.inflated],
             self.information.T[cpd.theta.shape[2] :],
             strict=True,
         ):

@@ -12,7 +12,7 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.cpds.domains import Domain
-from pgm_engine.cpds.family import Family, mixed
+from pgm_engine.cpds.family import ZERO_INFLATION, Family, mixed
 from pgm_engine.cpds.newton import differences, stencil
 from pgm_engine.cpds.numerical import stretches
 from pgm_engine.cpds.parametrisation import link
@@ -176,10 +176,6 @@ class GeneralisedLinear(NumericRegression, Iterative):
     def _angular(self) -> bool:
         return self.declared[self.target].domain.periodic
 
-    def gram(self, statistics: Floats) -> Floats:
-        size = 1 + len(self.origin)
-        return statistics[:, : size**2].reshape(-1, size, size)
-
     def zeros(self, statistics: Floats) -> Floats:
         """(k,) the cases that the mass at 0 gave."""
         return statistics[:, (1 + len(self.origin)) ** 2]
@@ -219,7 +215,7 @@ class GeneralisedLinear(NumericRegression, Iterative):
         cpd = super().refit(statistics * ~self.collapsed(statistics, prior), prior)
         if not self.base.inflated:
             return cpd
-        return cpd.replace(base=cpd.base.estimate("zero_inflation", self.zeros(statistics), statistics[:, 0]))
+        return cpd.replace(base=cpd.base.estimate(ZERO_INFLATION, self.zeros(statistics), statistics[:, 0]))
 
     def collapsed(self, statistics: Floats, prior: RegressionPrior) -> Flags:
         return self.base.collapsed(statistics, prior.base)

@@ -45,6 +45,11 @@ class Iterative(Regression):
         """Whether a predictor is a logarithm, and so has no unit."""
         return True
 
+    def gram(self, statistics: Floats) -> Floats:
+        """Each row of the statistics starts with it."""
+        size = 1 + len(self.origin)
+        return statistics[:, : size**2].reshape(-1, size, size)
+
     def freedom(self, gradient: Floats) -> tuple[Flags, Flags, Floats]:
         """Which coordinates may move (k, n), which are tied (n,), and the longest step of each (k, n)."""
         count, own, size = self.theta.shape

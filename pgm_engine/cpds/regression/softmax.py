@@ -83,10 +83,6 @@ class Softmax(Iterative):
             [part.reshape(count, -1) for part in (gram, gradient, -bends.swapaxes(2, 3))], axis=1
         )
 
-    def gram(self, statistics: Floats) -> Floats:
-        size = 1 + len(self.origin)
-        return statistics[:, : size**2].reshape(-1, size, size)
-
     def derivatives(self, statistics: Floats, prior: RegressionPrior) -> tuple[Floats, Floats]:
         """A Dirichlet's pseudo-counts are cases at the origin."""
         if not prior.base.is_flat:

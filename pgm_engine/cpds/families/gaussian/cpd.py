@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.cpds.base import Average, Clusters, Continuous, Parameter, Summary
+from pgm_engine.cpds.base import Average, Clusters, Continuous, Parameter, Summary, read_parameter
 from pgm_engine.cpds.domains import NON_NEGATIVE, POSITIVE, REAL
 from pgm_engine.cpds.families.gaussian import estimation
 from pgm_engine.cpds.families.gaussian.cholesky import Cholesky
@@ -23,7 +23,7 @@ from pgm_engine.cpds.floor import variance_floor
 from pgm_engine.cpds.parametrisation import Estimates
 from pgm_engine.cpds.priors import Normal, Prior
 from pgm_engine.documents.entry import Entry
-from pgm_engine.documents.nesting import Axes, Axis, read_nested, refuse_first
+from pgm_engine.documents.nesting import Axes, Axis
 from pgm_engine.errors import PGMError
 from pgm_engine.kernels.densities import gaussian_log_density, gaussian_sums, strided
 
@@ -93,18 +93,12 @@ class Gaussian(Continuous):
     ) -> Self:
         """One that is `linked` to numeric parents or children may have variances of 0."""
         columns = [Axis("column", own)] if own else []
-        given = {
-            k: cls.read_parameter(k, fields[k], parents, columns)
-            for k in fields.keys() & ({"mean"} if linked else {"mean", "variance"})
-        }
+        domains = {"mean": REAL, "variance": NON_NEGATIVE if linked else POSITIVE}
+        given = {k: read_parameter(fields[k], domains[k], parents, columns) for k in domains if k in fields}
         form, covariance = read_spread(fields, parents, own, linked)
         singular = linked and covariance is not None and is_singular(covariance)
-        if linked and "variance" in fields:
-            given["variance"] = variance = read_nested(fields["variance"], parents, columns)
-            if (outside := NON_NEGATIVE.excludes(variance)).any():
-                fault = f"takes {NON_NEGATIVE.wording}, not {variance[outside].flat[0]:g}"
-                refuse_first(outside, fields["variance"], parents, fault)
-            singular = not variance.all()
+        if "variance" in given:
+            singular = np.count_nonzero(given["variance"]) < given["variance"].size
         if (spherical := form == "spherical") and "variance" in given and np.ptp(given["variance"], -1).any():
             fields["variance"].refuse("the covariance is spherical, so all the columns have one variance")
         form = "diagonal" if spherical else form
