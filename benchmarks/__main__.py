@@ -30,6 +30,7 @@ SUITES = [
     "explore",
     "shell",
     "growth",
+    "threads",
     "cluster",
 ]
 HEADLINES = [
