@@ -64,5 +64,5 @@ def configuration_index(rows: int, axes: Iterable[tuple[Ints | int, int]]) -> In
 def frozen(values: Any) -> Floats:
     """A read-only, row-major copy."""
     array = np.array(values, dtype=np.float64, order="C")
-    array.setflags(False)  # write=False, which takes twice as long by name
+    array.flags.writeable = False
     return array

@@ -10,7 +10,7 @@ ENCODINGS = ("utf_8", "utf_16", "cp1252")
 
 def decode(content: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
     """The text in the first of the encodings that fits, without byte-order marks, or else a NUL."""
-    if encodings[0] == "utf_8" and content.isascii():  # as most are, and the library costs 10 ns a byte
+    if encodings[0] == "utf_8" and content.isascii():  # as most files are, which leaves nothing to detect
         return content.decode()
     import charset_normalizer
 

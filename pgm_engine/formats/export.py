@@ -17,7 +17,7 @@ from pgm_engine.cpds.stationary import StationaryTable
 from pgm_engine.documents.nesting import check_size
 from pgm_engine.errors import ModelError
 from pgm_engine.formats import layout
-from pgm_engine.formats.settings import has_settings, write_settings
+from pgm_engine.formats.settings import write_settings
 from pgm_engine.formats.spelling import Spelling
 from pgm_engine.model import Model, Node
 from pgm_engine.model.network import DirectedModel
@@ -46,8 +46,6 @@ def directed(model: Model, form: Format) -> DirectedModel:
     if not isinstance(model, DirectedModel) or (model.kind == "dynamic" and "dynamic" not in form.holds):
         raise refuse(f"a {model.kind} model")
     for name, node in model.nodes.items():
-        if _is_plain(node):
-            continue
         if node.role != "chance":
             if node.role not in form.holds:
                 raise refuse(f"the {node.role} {name!r}")
@@ -74,12 +72,6 @@ def directed(model: Model, form: Format) -> DirectedModel:
                     f"{form.title} has no noisy nodes, and with {name!r} as a table the model", [cells]
                 )
     return model
-
-
-def _is_plain(node: Node) -> bool:
-    """Whether it is a table with its numbers and no settings, as most nodes are, which every format holds."""
-    cpd = node.cpd
-    return type(cpd) is Table and node.role == "chance" and cpd.table is not None and not has_settings(node)
 
 
 class Item(NamedTuple):
@@ -143,8 +135,6 @@ class Export:
                 kept["original_states"] = changed
         if node.cuts and "levels" not in self.form.holds:
             kept["levels"] = levels(node)
-        if not kept and _is_plain(node):
-            return Item(node, name, states, parents, label, description, "")
         if node.role == "decision" and recall:
             if recalled := [self.names[v] for v in self._knows(node.name) if v not in node.parents]:
                 kept["recalled"], parents = recalled, parents + recalled
@@ -183,8 +173,8 @@ class Export:
     def numbers(self, node: Node, first: bool = False) -> Floats:
         """Its table, or its utilities. Without any, those that other tools give a new node."""
         cpd: Any = (node.cpd.first or node.cpd) if first else node.cpd
-        if (numbers := cpd.utility if node.role == "utility" else cpd.table) is not None:
-            return np.asarray(numbers)
+        if cpd.complete:
+            return np.asarray(cpd.utility if node.role == "utility" else cpd.table)
         shape = [len(self.network.states[p.name]) for p in node.parents if not (first and p.lag)]
         self._cells += math.prod(shape) * (len(node.states) or 1)
         check_size(f"with node {node.name!r}, the model", [self._cells])

@@ -39,7 +39,7 @@ _PAIR = re.compile(r"([^&:=]*)[:=]([^&]*)")
 
 def write_settings(node: Node | None, kept: Mapping[str, object]) -> str:
     """The property's text for a node's settings and for more, which is empty if there is nothing to keep."""
-    if not (kept or (node and has_settings(node))):
+    if not (kept or (node and _has_settings(node))):
         return ""
     fields: dict[str, Any] = vars(node) if node else {}
     if node and not node.same_as and node.cpd.has_settings:
@@ -50,7 +50,7 @@ def write_settings(node: Node | None, kept: Mapping[str, object]) -> str:
     return "&".join([f"{key}:{_quoted(value)}" for key, value in (*pairs, *kept.items())])
 
 
-def has_settings(node: Node) -> bool:
+def _has_settings(node: Node) -> bool:
     return bool(node.hidden or node.fixed or node.same_as or node.prior is not None or node.cpd.has_settings)
 
 

@@ -48,7 +48,7 @@ class _Numbers(Source):
         return self.values[self.at - count : self.at]
 
     def whole(self, count: int, what: str, least: int = 0, most: int = 2**53) -> list[int]:
-        numbers = []
+        numbers: list[int] = []
         for number in self.take(count, what).tolist():
             if not (least <= number <= most and number.is_integer()):
                 bounds = f"from {least} to {most}" if most < 2**53 else f"of {least} or more"
@@ -107,7 +107,6 @@ class _Factor(NamedTuple):
 
 
 def _bayes(draft: Draft, factors: list[_Factor]) -> Model:
-    advice = ". A table in a BAYES file gives its last variable's distribution"
     for scope, numbers, scope_at, table_at in factors:
         if not scope:
             draft.source.refuse(scope_at, "a table of a BAYES file needs a variable")
@@ -117,7 +116,7 @@ def _bayes(draft: Draft, factors: list[_Factor]) -> Model:
     try:
         draft.check_rows()
     except ModelError as error:
-        raise ModelError(error, advice) from None
+        raise ModelError(error, ". A table in a BAYES file gives its last variable's distribution") from None
     for name in draft.undefined():  # the format has no way to leave one out, so the scopes are at fault
         draft.source.refuse(1 + int(name), f"node {name!r} has no table")
     return draft.finish()

@@ -89,9 +89,10 @@ class Node(Displayed):
     """The parents' labels that its numbers were made for."""
 
     def replace(self, **changes: object) -> Self:
-        """A copy with some fields changed, in a tenth of the time that `dataclasses.replace` takes."""
+        """A copy with some fields changed, which is many times quicker than `dataclasses.replace`."""
         copy = object.__new__(type(self))
-        object.__setattr__(copy, "__dict__", {**vars(self), **changes})  # quicker to read than one updated
+        # Python reads attributes from a new dictionary three times as fast as from one that was updated.
+        object.__setattr__(copy, "__dict__", {**vars(self), **changes})
         return copy
 
     @property
@@ -181,4 +182,4 @@ class Node(Displayed):
 
 
 BLANK_NODE = Node("")
-"""For readers, since to replace its fields takes a third as long as to make a node."""
+"""Readers `replace` its fields, which is several times quicker than making a node."""

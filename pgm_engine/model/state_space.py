@@ -97,9 +97,8 @@ def state_space(
     for key, word in given.items():
         if isinstance(word, str) and key.endswith("covariance") and word not in _FORMS:
             raise ModelError(f"{key} is numbers, or one of {listing(_FORMS)}, not {word!r}")
-    fixed = (
-        fixed if isinstance(fixed, Collection) and not isinstance(fixed, str) else [fixed] if fixed else []
-    )
+    if isinstance(fixed, str) or not isinstance(fixed, Collection):
+        fixed = [fixed] if fixed else []
     kept = {"transition_offset"} - given.keys()
     kept |= {"observation_offset"} - given.keys() if "observation" in given else set()
     given |= {key: _shaped(key, np.zeros(()), labels) for key in kept}

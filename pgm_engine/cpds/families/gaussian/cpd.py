@@ -98,7 +98,7 @@ class Gaussian(Continuous):
         form, covariance = read_spread(fields, parents, own, linked)
         singular = linked and covariance is not None and is_singular(covariance)
         if "variance" in given:
-            singular = np.count_nonzero(given["variance"]) < given["variance"].size
+            singular = not given["variance"].all()
         if (spherical := form == "spherical") and "variance" in given and np.ptp(given["variance"], -1).any():
             fields["variance"].refuse("the covariance is spherical, so all the columns have one variance")
         form = "diagonal" if spherical else form
