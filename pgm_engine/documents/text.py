@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import charset_normalizer
+
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
 
 
 def decode(content: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
     """The text in the first of the encodings that fits, without byte-order marks, or else a NUL."""
-    if encodings[0] == "utf_8" and content.isascii():  # as most files are, which leaves nothing to detect
-        return content.decode()
-    import charset_normalizer
-
     # These files are no prose, so no reading is dropped or preferred for how it looks.
     readings = charset_normalizer.from_bytes(
         content, cp_isolation=list(encodings), threshold=math.inf, preemptive_behaviour=False

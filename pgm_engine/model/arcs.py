@@ -73,28 +73,9 @@ def check_parents(node: Node, nodes: Mapping[str, Node], entry: Entry, dynamic: 
 
 
 def topological_order(nodes: Mapping[str, Node]) -> tuple[str, ...]:
-    """The names, each after its parents in the same step. A cycle raises `graphlib.CycleError`.
-
-    This is Kahn's algorithm, with the result that `graphlib` gives in three times as long.
-    """
-    children: dict[str, list[str]] = {}
-    waiting = dict.fromkeys(nodes, 0)
-    for name, node in nodes.items():
-        children.setdefault(name, [])
-        for parent in node.parents:
-            if not parent.lag:
-                children.setdefault(parent.name, []).append(name)
-                waiting[name] += 1
-    order = [name for name in children if not waiting.get(name)]
-    for name in order:
-        for child in children[name]:
-            waiting[child] -= 1
-            if not waiting[child]:
-                order.append(child)
-    if len(order) < len(children):
-        arcs = {name: [p.name for p in node.parents if not p.lag] for name, node in nodes.items()}
-        graphlib.TopologicalSorter(arcs).prepare()
-    return tuple(order)
+    """The names, each after its parents in the same step. A cycle raises `graphlib.CycleError`."""
+    now = {name: [p.name for p in node.parents if not p.lag] for name, node in nodes.items()}
+    return tuple(graphlib.TopologicalSorter(now).static_order())
 
 
 def with_blank_cpd(node: Node, nodes: Mapping[str, Node], has_initial: bool) -> Node:

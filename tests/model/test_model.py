@@ -1,7 +1,6 @@
 """Building, checking, copying and saving models."""
 
 import copy
-import graphlib
 import os
 import pickle
 
@@ -190,14 +189,6 @@ def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
     with replacing(link) as draft:
         draft.write_text("new")
     assert (path.read_text(), path.stat().st_mode & 0o777, link.is_symlink()) == ("new", 0o600, True)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_order_of_the_nodes_is_the_standard_librarys(seed):
-    rng = np.random.default_rng(seed)
-    parents = {f"x{k}": [f"x{j}" for j in rng.permutation(k)[: rng.integers(4)]] for k in rng.permutation(30)}
-    net = pgm.Network({name: {"parents": own} for name, own in parents.items()})
-    assert net.order == tuple(graphlib.TopologicalSorter(parents).static_order())
 
 
 def test_changes_to_nodes_may_name_a_lone_parent_and_must_be_mappings():
