@@ -11,13 +11,20 @@ from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
-
 import pgm_engine as pgm
-from benchmarks.growth import banded
+from benchmarks.decisions import maintenance
+from benchmarks.growth import banded, chain, gaussian_node, noisy_node, table_node, weather, with_gaps
 from benchmarks.harness import Table, duration, ratio, seconds
 
 MODELS = Path(__file__).parent.parent / "models"
+SERIES = {
+    "regimes": ["return"],
+    "phrases": ["sound"],
+    "tracking": ["east", "north"],
+    "demand": ["temperature", "demand"],
+}
+SIZES = {"Small": (20, 200, 1), "Usual size": (200, 20_000, 2), "Ten times that": (2000, 200_000, 1)}
+"""Nodes, rows or steps, and runs. Of the two runs, the first may have to compile."""
 
 
 def process(*command: object, cache: str | None = None, repeat: bool = True) -> float:
@@ -30,55 +37,83 @@ def process(*command: object, cache: str | None = None, repeat: bool = True) -> 
     )
 
 
-def every_command(folder: Path, scale: int) -> dict[str, str]:
-    """A line for each command, on 200 nodes, 20,000 rows or 20,000 steps, times `scale`."""
-    size, count = 200 * scale, 20_000 * scale
-    pgm.save(pgm.from_dict(banded(size)), folder / "large.yaml")
-    pgm.save(net := pgm.from_dict(banded(20)), folder / "small.yaml")
-    rows = pgm.sample(net, count, seed=0)
-    rows.mask(np.random.default_rng(0).random(rows.shape) < 0.1).to_csv(folder / "gaps.csv", index=False)
-    rows.to_csv(folder / "whole.csv", index=False)
-    for name, column in (("regimes", "return"), ("phrases", "sound")):
-        pgm.save(pgm.example(name), folder / f"{name}.yaml")
-        pgm.sample(pgm.example(name), count, seed=0)[[column]].to_csv(folder / f"{name}.csv", index=False)
+def write_inputs(size: int, count: int) -> None:
+    """In the current folder: models of `size` nodes, and tables of `count` rows or steps."""
+    nodes = {"large": table_node, "gaussian": gaussian_node, "noisy": noisy_node}
+    models = {name: pgm.from_dict(banded(size, node)) for name, node in nodes.items()}
+    models |= {
+        "small": pgm.from_dict(banded(20)),
+        "diagram": maintenance(size // 4),
+        "chain": chain(size // 10),
+    }
+    rows = pgm.sample(models["small"], count, seed=0)
+    tables = {"whole": rows, "gaps": with_gaps(rows, 0.1), "narrow": rows.iloc[:, :10]}
+    for name, columns in SERIES.items():
+        models[name], inputs = pgm.example(name), weather(count) if name == "demand" else None
+        tables[name] = pgm.sample(models[name], count, inputs=inputs, seed=0)[columns]
+    for name, model in models.items():
+        pgm.save(model, f"{name}.yaml")
+    for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+
+
+def every_command(size: int, count: int) -> dict[str, str]:
+    """The words that each row's title leaves out. A remark follows the title's comma."""
     seen, table, series = f"-e n{size - 1}=a -e n9=b", "small.yaml gaps.csv", "regimes.yaml regimes.csv"
     return {
         "check": "large.yaml",
+        "show": "large.yaml",
         "convert": "large.yaml out.bif",
         "draw": "large.yaml -o out.dot",
         "query": f"large.yaml {seen}",
-        "joint": f"large.yaml n1 n50 {seen}",
+        "query --method loopy": f"large.yaml {seen}",
+        "query --method sampling": f"large.yaml {seen} --samples 10000",
+        "query, Gaussian network": f"gaussian.yaml -e n{size - 1}=1 -e n9=0",
+        "query, noisy-MAX": f"noisy.yaml {seen}",
+        "joint": f"large.yaml n1 n{size // 4} {seen}",
         "mpe": f"large.yaml {seen}",
         "top-explanations": f"large.yaml 5 {seen}",
-        "marginal-map": f"large.yaml n1 n50 {seen}",
+        "marginal-map": f"large.yaml n1 n{size // 4} {seen}",
         "explain": f"large.yaml n7 {seen}",
         "value-of-information": f"large.yaml n7 {seen}",
         "sensitivity": f"large.yaml n7 a {seen}",
+        "decide": "diagram.yaml",
         "score": f"{table} -o out.csv",
         "predict": f"{table} n7 -o out.csv",
         "impute": f"{table} -o out.csv",
         "sample": f"small.yaml {count} -o out.csv",
         "fit": f"{table} -o out.yaml",
+        "fit --summary": f"{series} -o out.yaml",
+        "fit --bootstrap 10": "small.yaml whole.csv -o out.yaml",
+        "effect --resamples 10": "small.yaml n3 n9 whole.csv",
         "learn-structure": "whole.csv -o out.yaml",
+        "arc-strength --resamples 10": "narrow.csv -o out.csv --model out.yaml",
         "filter": f"{series} -o out.csv",
         "smooth": f"{series} -o out.csv",
+        "smooth, Kalman model": "tracking.yaml tracking.csv -o out.csv",
+        "smooth, regression with lags": "demand.yaml demand.csv -o out.csv",
         "viterbi": f"{series} -o out.csv",
+        "viterbi --top 5": f"{series} -o out.csv",
+        "residuals": f"{series} -o out.csv",
         "forecast": f"{series} 5",
         "sample-paths": f"{series} -o out.csv",
+        "compare-states": f"{series} 1 2",
+        "stationary-distribution": "chain.yaml",
         "parse": "phrases.yaml phrases.csv",
     }
 
 
 def growth(shell: Path) -> Table:
-    table, times = Table("growth-shell", ["Command", "Usual size", "Ten times that"]), defaultdict(list)
-    for scale in (1, 10):
+    table, times = Table("growth-shell", ["Command", *SIZES]), defaultdict(list)
+    for size, count, runs in SIZES.values():
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            for name, line in every_command(Path(folder), scale).items():
-                # The first run may have to compile.
-                runs = [process(shell, name, *line.split(), repeat=False) for _ in range(2)]
-                times[name].append(duration(min(runs)))
-    for name, found in times.items():
-        table.add(f"`pgm {name}`", *found)
+            write_inputs(size, count)
+            for title, rest in every_command(size, count).items():
+                command, comma, remark = title.partition(",")
+                taken = min(process(shell, *f"{command} {rest}".split(), repeat=False) for _ in range(runs))
+                times[f"`pgm {command}`{comma}{remark}"].append(duration(taken))
+    for title, row in times.items():
+        table.add(title, *row)
     return table
 
 
