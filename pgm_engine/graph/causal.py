@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from pgm_engine.graph.moral import moralize
+
 
 class Hedge(NamedTuple):
     """What keeps an effect from being identified (Shpitser and Pearl, 2006)."""
@@ -61,6 +63,13 @@ def adjustment_set(
     forbidden = {cause, outcome}.union(*nx.bfs_layers(dag, list(causal)))
     back_door = nx.DiGraph(dag)
     back_door.remove_edges_from((cause, child) for child in causal)
-    allowed = dag.nodes - forbidden - hidden
-    blocking = nx.find_minimal_d_separator(back_door, cause, outcome, included=set(given), restricted=allowed)
-    return None if blocking is None else set(blocking).difference(given)
+    # A minimal separator in the moral graph (Tian, Paz and Pearl, 1998). networkx's takes quadratic time.
+    ancestral = set().union(*nx.bfs_layers(back_door.reverse(copy=False), [cause, outcome, *given]))
+    moral = moralize(back_door.subgraph(ancestral))
+    blocking = ancestral.difference(forbidden, hidden, given)
+    for start, other in ((cause, outcome), (outcome, cause)):
+        reached = nx.node_connected_component(nx.restricted_view(moral, {*blocking, *given}, ()), start)
+        if other in reached:
+            return None
+        blocking &= nx.node_boundary(moral, reached)
+    return blocking
