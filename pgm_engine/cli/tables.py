@@ -271,7 +271,7 @@ def write_table(frame: pd.DataFrame, output: Path | None, model: Model | None = 
 
     In text, a `model`'s states keep its spelling, such as TRUE. Parquet also takes an Arrow table.
     """
-    from pgm_engine.data.csv_file import write_csv
+    from pgm_engine.data.csv_writing import write_csv
     from pgm_engine.data.foreign import needing
     from pgm_engine.data.source import is_parquet
 

@@ -1,4 +1,4 @@
-"""CSV files as people save them, and as spreadsheets can safely open them."""
+"""Reading CSV files as people save them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from gzip import BadGzipFile
 from itertools import chain, islice
@@ -24,7 +24,7 @@ from pgm_engine.arrays import Flags, Ints
 from pgm_engine.data.decimals import marks
 from pgm_engine.data.foreign import needing, objects
 from pgm_engine.data.header import HEAD_ROWS, extent, find_header
-from pgm_engine.data.labels import Matcher, as_text, fold, guarded, is_missing
+from pgm_engine.data.labels import Matcher, fold, guarded, is_missing
 from pgm_engine.data.markers import Markers, Missing
 from pgm_engine.documents.text import decode
 from pgm_engine.errors import DataError
@@ -37,8 +37,6 @@ _FIRST_ROWS = 6
 _EXACT = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 """Older parsers may miss the last digit, and so put a number on the wrong side of a cut."""
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
-_NEEDS_QUOTES = re.compile(r"^ | $|[;\t\r]")
-"""What would be read back as padding or as a separator, and yet the csv module leaves bare."""
 
 
 class CsvFile:
@@ -231,33 +229,6 @@ class CsvFile:
             raise DataError(
                 f"{self.path}:{line}: this row has {len(cells)} cells, and the header has {width}. {advice}"
             )
-
-
-def write_csv(
-    frame: pd.DataFrame, target: Any, separator: str = ",", escape: Callable[[str], str] = str
-) -> None:
-    """Write a frame without its index, so that no text in it can run as a formula."""
-    quoting: Any = csv.QUOTE_MINIMAL
-
-    def safe(value: object) -> Any:
-        nonlocal quoting
-        if not isinstance(value, str | bytes):
-            return value
-        value = escape(as_text(value))
-        if _NEEDS_QUOTES.search(value):
-            quoting = csv.QUOTE_NONNUMERIC
-        return guarded(value)
-
-    def cells(column: pd.Series) -> Any:
-        if isinstance(column.dtype, pd.CategoricalDtype):  # as objects, or 1 beside a gap would become 1.0
-            return objects([*map(safe, column.cat.categories), None])[column.array.codes]
-        return objects(map(safe, column.tolist())) if column.dtype.kind in "OSU" else column.array
-
-    columns = {k: cells(column) for k, (_, column) in enumerate(frame.items())}
-    header = [safe(name) for name in frame.columns]
-    pd.DataFrame(columns).to_csv(
-        target, sep=separator, header=header, index=False, lineterminator="\n", quoting=quoting
-    )
 
 
 def _file_text(path: Path) -> str:

@@ -30,7 +30,7 @@ def case_csv(case: Case) -> Json:
     """A row of the model's columns, or a row for each step. No verb may take an intervention as observed."""
     import pandas as pd
 
-    from pgm_engine.data.csv_file import write_csv
+    from pgm_engine.data.csv_writing import write_csv
 
     states = case.network.derived(Vocabulary).states
     codes = case.findings.hard | case.findings.do

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import pgm_engine as pgm
-from pgm_engine.data.csv_file import write_csv
+from pgm_engine.data.csv_writing import write_csv
 
 LABELS = ["rosé", "NA", "a rather long label, number 1", "a rather long label, number 2"]
 NET = pgm.Network(
