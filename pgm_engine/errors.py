@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
@@ -130,6 +131,15 @@ def wrong_kind(verb: str, wanted: str, kind: str, advice: str = "") -> ModelErro
     """The error for a model of a kind that a verb does not take."""
     message = f"{verb} takes {wanted}, and this model's kind is {kind!r}"
     return ModelError(f"{message}; {advice}" if advice else message)
+
+
+@contextmanager
+def needing(package: str, extra: str, job: str) -> Iterator[None]:
+    """Name the extra to install, if the block cannot import its package."""
+    try:
+        yield
+    except ImportError:
+        raise ImportError(f"{job} needs {package}: pip install 'pgm_engine[{extra}]'") from None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -10,6 +10,7 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
+from pgm_engine.cli.outputs import check_outputs
 from pgm_engine.cli.queries import PLANNING, Targets, print_explanation, read_case
 from pgm_engine.cli.terminal import bar, note, plain, print_json, print_table, probability
 from pgm_engine.errors import DataError, ModelError
@@ -205,7 +206,7 @@ def sensitivity(
 
     Example: pgm sensitivity asia.yaml lung yes -e xray=yes --plot tornado.svg
     """
-    opt.protect_inputs(plot, False, model_file)
+    check_outputs(False, model_file, plot=plot)
     model = pgm.load(model_file)
     names, given = read_case(model, words, evidence, likelihood, do, evidence_file)
     with working(PLANNING):

@@ -22,10 +22,9 @@ from pgm_engine.cli.files import (
     reading,
 )
 from pgm_engine.cli.learning import Estimate, Prior, Restarts, read_prior, write_fit
-from pgm_engine.cli.models import write_model
+from pgm_engine.cli.outputs import check_outputs, write_model
 from pgm_engine.cli.terminal import print_table
 from pgm_engine.errors import PGMError
-from pgm_engine.formats import format_of
 from pgm_engine.model.builders import Options
 
 
@@ -130,9 +129,7 @@ def compare_states(
 
     Example: pgm compare-states blank.yaml series.csv 1 2 3 4 -o best.yaml
     """
-    opt.protect_inputs(output, force, model_file, data)
-    if output:
-        format_of(output)
+    check_outputs(force, model_file, data, model=output)
     with noting_omissions():
         comparison = pgm.compare_states(
             pgm.load(model_file),

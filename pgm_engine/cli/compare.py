@@ -17,7 +17,7 @@ from pgm_engine.cli.files import (
     noting_omissions,
     reading,
 )
-from pgm_engine.cli.tables import write_table
+from pgm_engine.cli.outputs import check_outputs, write_table
 from pgm_engine.cli.terminal import note, plain, print_json, print_table
 from pgm_engine.errors import PGMError, listing
 from pgm_engine.status import working
@@ -58,14 +58,7 @@ def compare(
 
     Example: pgm compare votes.csv --target party -c naive-bayes -c tree --plot curves.svg
     """
-    from pgm_engine.drawing.plots import require_plotting
-
-    for path in (output, plot):
-        opt.protect_inputs(path, force, data)
-    if plot and output and plot.resolve() == output.resolve():
-        raise PGMError(f"the table and the plot cannot both be written to {plot}")
-    if plot:
-        require_plotting(plot)
+    check_outputs(force, data, table=output, plot=plot)
     if sizes is not None and not all(size.strip().isdecimal() for size in sizes.split(",")):
         raise PGMError(f"--sizes is whole numbers with commas between them, not {sizes!r}")
     names = [name.strip() for word in classifier or ["naive-bayes,logistic"] for name in word.split(",")]

@@ -10,7 +10,7 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.models import write_model
+from pgm_engine.cli.outputs import check_outputs, write_model
 from pgm_engine.cli.queries import PLANNING, read_case
 from pgm_engine.cli.terminal import print_json, print_table
 from pgm_engine.errors import DataError, listing
@@ -32,12 +32,13 @@ def decide(
     ] = None,
     memory_limit: opt.MemoryLimit = None,
     as_json: opt.Json = False,
+    force: opt.Force = False,
 ) -> None:
     """Print the best expected utility, the value of each option now, and each decision's policy.
 
     Example: pgm decide test_or_treat.yaml -e pain=mild
     """
-    opt.protect_inputs(output, False, model_file)
+    check_outputs(force, model_file, evidence_file, model=output)
     model = pgm.load(model_file)
     names, given = read_case(model, words, evidence, likelihood, do, evidence_file)
     if names:

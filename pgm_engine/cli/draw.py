@@ -1,8 +1,7 @@
-"""The command that draws a model, and the `--plot` option of others."""
+"""The command that draws a model."""
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,10 +9,7 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note
-from pgm_engine.errors import PGMError
 from pgm_engine.status import working
-
-PlotFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also plot it: .svg, .png or .pdf.")]
 
 
 def draw(
@@ -67,20 +63,3 @@ def draw(
         note(f"wrote {output}")
     else:
         print(picture.to_string(), end="")
-
-
-def check_plot(plot: Path | None, output: Path | None, force: bool, *inputs: Path) -> None:
-    """Refuse a `--plot` that would fail, before the work that it shows is done."""
-    if plot:
-        from pgm_engine.drawing.plots import require_plotting
-
-        opt.protect_inputs(plot, force, *inputs)
-        if output and plot.resolve() == output.resolve():
-            raise PGMError(f"the result and the plot cannot both be written to {plot}")
-        require_plotting(plot)
-
-
-def write_plot(result: object, plot: Path | None, targets: list[str] | None = None) -> None:
-    if plot:
-        pgm.plot(result, plot, targets)
-        note(f"wrote {plot}")

@@ -42,7 +42,7 @@ def effect(
     method: Annotated[
         str, typer.Option(metavar="exact|sampling", help="Sampling estimates what is beyond exact reach.")
     ] = "exact",
-    samples: Annotated[int | None, typer.Option(help="How many to draw; 100,000 by default.")] = None,
+    samples: opt.Samples = None,
     interventions: Interventions = None,
     ignore: Ignore = None,
     missing: Missing = None,

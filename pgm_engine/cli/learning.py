@@ -13,7 +13,6 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
 from pgm_engine.cli.files import (
     DataFiles,
     Decimal,
@@ -31,11 +30,9 @@ from pgm_engine.cli.files import (
     opened,
     reading,
 )
-from pgm_engine.cli.models import write_model
-from pgm_engine.cli.tables import Engine, write_table
+from pgm_engine.cli.outputs import check_outputs, write_model, write_plot, write_table
 from pgm_engine.cli.terminal import note, print_table
 from pgm_engine.errors import PGMError, listing
-from pgm_engine.formats import format_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +54,7 @@ def fit(
     model_file: opt.ModelFile,
     data: DataFiles,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     summary: Annotated[
         bool | None,
         typer.Option("--summary/--no-summary", help="Print standard errors; by default, for a small model."),
@@ -86,7 +83,7 @@ def fit(
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
     interventions: Interventions = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     seed: opt.Seed = 0,
     scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
@@ -97,15 +94,9 @@ def fit(
     Example: pgm fit structure.yaml cases.csv --prior 2 -o fitted.yaml
     """
     files = expand(data)
-    opt.protect_inputs(output, force, model_file, *files)
-    opt.protect_inputs(summary_file, force, model_file, *files)
-    if summary_file and summary_file.resolve() in (path.resolve() for path in (output, plot) if path):
-        raise PGMError(f"{summary_file} is named for two outputs")
+    check_outputs(force, model_file, *files, model=output, table=summary_file, plot=plot)
     if bootstrap and scheduler:
         raise PGMError("--bootstrap needs the data on this machine, so it cannot go with --scheduler")
-    check_plot(plot, output, force, model_file, *files)
-    if output:
-        format_of(output)  # a name that cannot be saved is better refused before a long fit than after it
     model = pgm.load(model_file)
     options: dict[str, Any] = {"estimate": estimate, "max_iter": max_iter, "tol": tol, "restarts": restarts}
     options |= {"fresh": fresh, "weights": weights, "engine": engine, **reading(locals())}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +10,6 @@ import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note, print_table
 from pgm_engine.errors import PGMError, TooLargeError, listing
-from pgm_engine.formats import yaml_file
 from pgm_engine.formats.examples import example_text
 from pgm_engine.formats.files import write_text
 from pgm_engine.model.diagram import with_role
@@ -62,15 +60,6 @@ def check(model_file: opt.ModelFile, memory_limit: opt.MemoryLimit = None) -> No
     except TooLargeError as error:
         rows.append(["memory", str(error)])
     print_table(rows)
-
-
-def write_model(model: Model, output: Path | None) -> None:
-    """To a file, or as YAML to standard output."""
-    if output:
-        pgm.save(model, output)
-        note(f"wrote {output}")
-    else:
-        print(yaml_file.write(model), end="")
 
 
 def _hierarchy_size(model: HierarchicalHMM) -> list[list[str]]:

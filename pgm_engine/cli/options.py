@@ -11,7 +11,7 @@ import typer
 
 from pgm_engine.data.decimals import marks
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.errors import DataError, PGMError
+from pgm_engine.errors import DataError, PGMError, needing
 from pgm_engine.model import Model
 from pgm_engine.resources import time_limit
 
@@ -19,7 +19,7 @@ _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def _bytes(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*(?:e\d+)?) ?([kmgt]?)(i?)b?", text.strip().lower())
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\d\d?)?) ?([kmgt]?)(i?)b?", text.strip().lower())
     if not match:
         raise typer.BadParameter("write a size such as 500MB or 2GB")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
@@ -37,10 +37,8 @@ def _connect(context: typer.Context, scheduler: str | None) -> None:
 
 def connect(scheduler: str) -> Any:
     """A Dask client, which is the current one until it is closed."""
-    try:
+    with needing("Dask", "cluster", "--scheduler"):
         from distributed import Client
-    except ImportError:
-        raise ImportError("--scheduler needs Dask: pip install 'pgm_engine[cluster]'") from None
     try:
         return Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
@@ -73,9 +71,12 @@ Workers = Annotated[
         callback=_connect, metavar="ADDRESS", help="Run a wide model's slices on this Dask cluster."
     ),
 ]
+Engine = Annotated[str, typer.Option(metavar="NAME", help="For sequences: auto, hmm, junction_tree, kalman.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the random numbers repeatable.")]
+Samples = Annotated[int | None, typer.Option(help="How many to draw; 100,000 by default.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
+PlotFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also plot it: .svg, .png or .pdf.")]
 Force = Annotated[bool, typer.Option("--force", help="Let the output replace an input file.")]
 Replace = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 

@@ -38,7 +38,7 @@ def query(
             help="Sampling and loopy belief propagation approximate what is beyond exact reach.",
         ),
     ] = "exact",
-    samples: Annotated[int | None, typer.Option(help="How many to draw; 100,000 by default.")] = None,
+    samples: opt.Samples = None,
     seed: opt.Seed = None,
     memory_limit: opt.MemoryLimit = None,
     time_limit: opt.TimeLimit = None,

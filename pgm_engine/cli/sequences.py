@@ -9,7 +9,6 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.draw import PlotFile, check_plot, write_plot
 from pgm_engine.cli.files import (
     DataFile,
     Decimal,
@@ -24,8 +23,7 @@ from pgm_engine.cli.files import (
     noting_omissions,
     reading,
 )
-from pgm_engine.cli.models import write_model
-from pgm_engine.cli.tables import Engine, write_table
+from pgm_engine.cli.outputs import check_outputs, write_model, write_plot, write_table
 from pgm_engine.cli.terminal import note, plain
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import listing
@@ -48,11 +46,10 @@ class _Run:
     def __init__(self, given: dict[str, Any]) -> None:
         from pgm_engine.data.source import open_table
 
-        opt.protect_inputs(given.get("output"), given.get("force", False), given["model_file"], given["data"])
-        check_plot(given.get("plot"), given.get("output"), given["force"], given["model_file"], given["data"])
+        self.output, inputs = given["output"], (given["model_file"], given["data"], given.get("inputs"))
+        check_outputs(given["force"], *inputs, table=self.output, plot=given.get("plot"))
         self.model = pgm.load(given["model_file"])
         self.source = open_table(given["data"], self.model.nodes, reading(given))
-        self.output = given.get("output")
         kept = [*(given["sequence"] or ()), *[given["time"]] * bool(given["time"])]
         self.kept = {name: self.source.position(name) for name in kept}
         self.targets = self.model.derived(Vocabulary).targets(given.get("targets") or ())
@@ -94,7 +91,7 @@ def filter(
     data: DataFile,
     targets: Targets = None,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     log_likelihoods: Annotated[
         bool, typer.Option("--log-likelihoods", help="Add each step's log-likelihood, given those before it.")
     ] = False,
@@ -106,7 +103,7 @@ def filter(
     unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -127,7 +124,7 @@ def smooth(
     data: DataFile,
     targets: Targets = None,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     sequence: Sequence = None,
     time: Time = None,
     step: Step = None,
@@ -136,7 +133,7 @@ def smooth(
     unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -157,7 +154,7 @@ def forecast(
         list[str] | None, typer.Argument(metavar="TARGET", help="Variables to report.")
     ] = None,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     inputs: Inputs = None,
     quantiles: Annotated[
         str | None, typer.Option(metavar="LEVELS", help="Add these quantiles of numbers, such as 0.05,0.95.")
@@ -175,7 +172,7 @@ def forecast(
     unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -186,7 +183,6 @@ def forecast(
     run = _Run(locals())
     import pandas as pd
 
-    opt.protect_inputs(output, force, *[inputs] if inputs else [])
     ahead = run(pgm.forecast, steps, inputs=inputs, method=method, samples=samples, seed=seed)
     frames, nodes = [run.posteriors(ahead, every=True)], run.model.nodes
     for name in (run.targets or nodes) if quantiles else ():
@@ -206,7 +202,7 @@ def residuals(
     model_file: opt.ModelFile,
     data: DataFile,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     sequence: Sequence = None,
     time: Time = None,
     step: Step = None,
@@ -215,7 +211,7 @@ def residuals(
     unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -232,7 +228,7 @@ def viterbi(
     model_file: opt.ModelFile,
     data: DataFile,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     top: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Write the K best paths, each with its rank.")
     ] = None,
@@ -244,7 +240,7 @@ def viterbi(
     unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -277,7 +273,7 @@ def sample_paths(
     unseen: Unseen = None,
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
 ) -> None:
@@ -293,7 +289,7 @@ def parse(
     model_file: opt.ModelFile,
     data: DataFile,
     output: opt.Output = None,
-    plot: PlotFile = None,
+    plot: opt.PlotFile = None,
     depth: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Give only this many levels, from the top.")
     ] = None,

@@ -12,8 +12,8 @@ from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note, plain, print_table
 from pgm_engine.data.labels import Matcher
 from pgm_engine.documents.nesting import Axis
+from pgm_engine.drawing.cpd_tables import Tables, cpd_cells, factor_tables, node_tables
 from pgm_engine.drawing.style import counted
-from pgm_engine.drawing.tables import Tables, cpd_cells, factor_tables, node_tables
 from pgm_engine.model import Node
 
 _MOST_ROWS = 400

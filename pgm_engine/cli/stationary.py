@@ -8,7 +8,7 @@ import typer
 
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
-from pgm_engine.cli.tables import write_table
+from pgm_engine.cli.outputs import write_table
 
 
 def stationary_distribution(

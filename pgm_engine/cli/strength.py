@@ -12,9 +12,8 @@ from pgm_engine.cli import files
 from pgm_engine.cli import options as opt
 from pgm_engine.cli import structure as search
 from pgm_engine.cli.learning import Prior
-from pgm_engine.cli.tables import write_table
+from pgm_engine.cli.outputs import check_outputs, write_table
 from pgm_engine.cli.terminal import note
-from pgm_engine.errors import PGMError
 
 
 def arc_strength(
@@ -56,15 +55,7 @@ def arc_strength(
 
     Example: pgm arc-strength patients.csv --picture links.svg --model averaged.yaml -o strengths.csv
     """
-    from pgm_engine.drawing.files import file_type
-
-    outputs = [path for path in (output, picture, model) if path]
-    for path in outputs:
-        opt.protect_inputs(path, force, data, start)
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise PGMError("--output, --picture and --model each need a file of their own")
-    if picture:
-        file_type(picture, "picture")
+    check_outputs(force, data, start, table=output, model=model, picture=picture)
     options = search.search_options(locals())
     with files.noting_omissions():
         strengths = pgm.arc_strength(data, resamples, restarts=restarts, **options)

@@ -23,6 +23,7 @@ from pgm_engine.cli.files import (
     reading,
 )
 from pgm_engine.cli.learning import Prior, read_prior, write_fit
+from pgm_engine.cli.outputs import check_outputs
 from pgm_engine.cli.terminal import note
 from pgm_engine.errors import PGMError
 from pgm_engine.status import working
@@ -91,7 +92,7 @@ def learn_structure(
 
     Example: pgm learn-structure patients.csv --require smoke,lung -o learned.yaml
     """
-    opt.protect_inputs(output, force, data, *([start] if start else []))
+    check_outputs(force, data, start, model=output)
     options = search_options(locals())
     with noting_omissions(), working("Searching for a graph"):
         fitted = pgm.learn_structure(data, restarts=restarts, **options)

@@ -1,10 +1,7 @@
-"""Commands that read or write whole tables, and what they share with the sequence commands."""
+"""Commands that read or write whole tables."""
 
 from __future__ import annotations
 
-import gzip
-import re
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -32,10 +29,10 @@ from pgm_engine.cli.files import (
     opened,
     reading,
 )
-from pgm_engine.cli.terminal import note, plain
+from pgm_engine.cli.outputs import check_outputs, write_table
+from pgm_engine.cli.terminal import note
 from pgm_engine.data.labels import Matcher, Vocabulary
 from pgm_engine.errors import PGMError
-from pgm_engine.output import replacing
 from pgm_engine.status import working
 
 if TYPE_CHECKING:
@@ -43,12 +40,9 @@ if TYPE_CHECKING:
 
     from pgm_engine.model import Model, Node
 
-Engine = Annotated[str, typer.Option(metavar="NAME", help="For sequences: auto, hmm, junction_tree, kalman.")]
 Impossible = Annotated[
     str, typer.Option(metavar="raise|blank", help="What to do with a row that the model rules out.")
 ]
-_OTHER_FORMATS = re.compile(r"\.(xlsx?|ods|json|feather|zip|bz2|xz|zst|ya?ml)", re.IGNORECASE)
-"""Extensions under which CSV text would pass for something else."""
 
 
 def score(
@@ -64,7 +58,7 @@ def score(
     decimal: Decimal = None,
     likelihood: Likelihoods = None,
     interventions: Interventions = None,
-    engine: Engine = "auto",
+    engine: opt.Engine = "auto",
     scheduler: Scheduler = None,
     memory_limit: opt.MemoryLimit = None,
     force: opt.Force = False,
@@ -80,7 +74,7 @@ def score(
     from pgm_engine.data.source import open_table
 
     files = expand(data)
-    opt.protect_inputs(output, force, model_file, *files)
+    check_outputs(force, model_file, *files, table=output)
     model = pgm.load(model_file)
     options, verb = reading(locals()), partial(pgm.score, engine=engine, memory_limit=memory_limit)
     with opened(files, scheduler) as tables, working("Scoring"):
@@ -135,7 +129,7 @@ def predict(
     if not data:
         raise PGMError("predict takes a model, a data file and then the variable to predict")
     files = expand(list(map(Path, data)))
-    opt.protect_inputs(output, force, model_file, *files)
+    check_outputs(force, model_file, *files, table=output)
     model, options, choice = pgm.load(model_file), reading(locals()), cast("Any", impossible)
     verb = partial(pgm.predict_proba, target=target, impossible=choice, memory_limit=memory_limit)
     node = model.nodes[model.derived(Vocabulary).names.name(target)]
@@ -215,7 +209,7 @@ def impute(
     from pgm_engine.data.matching import match_columns
     from pgm_engine.data.source import is_parquet, open_table
 
-    opt.protect_inputs(output, force, model_file, data)
+    check_outputs(force, model_file, data, table=output)
     model, options, choice = pgm.load(model_file), reading(locals()), cast("Any", impossible)
     to_parquet = bool(output and is_parquet(output))
     source = open_table(data, model.nodes, options, verbatim=not to_parquet)
@@ -257,45 +251,10 @@ def sample(
 
     Example: pgm sample asia.yaml 1000 --seed 1 -o patients.csv
     """
-    opt.protect_inputs(output, force, model_file, *[inputs] if inputs else [])
+    check_outputs(force, model_file, inputs, table=output)
     model = pgm.load(model_file)
     given = opt.findings(model, evidence, likelihood, do)
     given |= reading({"sequence": sequence, "time": time, "step": step}) | {"inputs": inputs}
     with working("Sampling"):
         frame = pgm.sample(model, n, **given, sequences=sequences, seed=seed, memory_limit=memory_limit)
     write_table(frame, output, model)
-
-
-def write_table(frame: pd.DataFrame, output: Path | None, model: Model | None = None) -> None:
-    """As CSV on standard output, or to a file as its extension says: CSV, TSV or Parquet.
-
-    In text, a `model`'s states keep its spelling, such as TRUE. Parquet also takes an Arrow table.
-    """
-    from pgm_engine.data.csv_writing import write_csv
-    from pgm_engine.data.foreign import needing
-    from pgm_engine.data.source import is_parquet
-
-    if model is not None and not (output and is_parquet(output)):
-        for k, (name, cells) in enumerate(frame.items()):
-            if cells.dtype == "category" and name in model.states:
-                frame.isetitem(k, cells.cat.rename_categories(model.states[name]))
-    if output is None:
-        write_csv(frame, sys.stdout, escape=plain if sys.stdout.isatty() else str)
-        return
-    suffixes = [suffix.lower() for suffix in output.suffixes]
-    if _OTHER_FORMATS.fullmatch(output.suffix):
-        raise PGMError(f"cannot write {output}: a table is written as .csv, .tsv, .csv.gz or .parquet")
-    with replacing(output) as draft:
-        if is_parquet(output):
-            with needing("pyarrow", "parquet", "writing Parquet"):
-                import pyarrow as pa
-                import pyarrow.parquet
-            table = (
-                frame if isinstance(frame, pa.Table) else pa.Table.from_pandas(frame, preserve_index=False)
-            )
-            pyarrow.parquet.write_table(table, draft)
-        else:
-            opener: Any = gzip.open if suffixes[-1:] == [".gz"] else open
-            with opener(draft, "wt", encoding="utf-8", newline="") as file:
-                write_csv(frame, file, "\t" if ".tsv" in suffixes else ",")
-    note(f"wrote {len(frame):,} rows to {output}")

@@ -22,12 +22,12 @@ from pandas.io.common import get_handle
 
 from pgm_engine.arrays import Flags, Ints
 from pgm_engine.data.decimals import marks
-from pgm_engine.data.foreign import needing, objects
+from pgm_engine.data.foreign import objects
 from pgm_engine.data.header import HEAD_ROWS, extent, find_header
 from pgm_engine.data.labels import Matcher, fold, guarded, is_missing
 from pgm_engine.data.markers import Markers, Missing
 from pgm_engine.documents.text import decode
-from pgm_engine.errors import DataError
+from pgm_engine.errors import DataError, needing
 from pgm_engine.model import Node
 
 _PREAMBLE = re.compile(r"(sep=.\n)?([ \t,;]*\n)*")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,6 @@ import pandas as pd
 def made_by(library: str, value: object) -> bool:
     """Whether a value is a library's own, found without importing that."""
     return type(value).__module__.startswith(library)
-
-
-@contextmanager
-def needing(package: str, extra: str, job: str) -> Iterator[None]:
-    """Name the extra to install, if the block cannot import its package."""
-    try:
-        yield
-    except ImportError:
-        raise ImportError(f"{job} needs {package}: pip install 'pgm_engine[{extra}]'") from None
 
 
 def objects(cells: Iterable[object]) -> Any:

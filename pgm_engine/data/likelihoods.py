@@ -13,7 +13,7 @@ from pgm_engine.cpds.domains import NON_NEGATIVE
 from pgm_engine.data.columns import to_floats
 from pgm_engine.data.labels import Matcher
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Notation, Source, is_table, open_table
+from pgm_engine.data.source import Notation, Source, is_row, is_table, open_table
 from pgm_engine.errors import DataError, listing
 from pgm_engine.model import Node
 
@@ -125,10 +125,7 @@ def open_likelihoods(given: object, nodes: Mapping[str, Node], notation: Notatio
 def _is_several(given: object) -> bool:
     if len(getattr(given, "shape", ())) == 3:
         return True
-    if not isinstance(given, list | tuple) or not given or not is_table(first := given[0]):
-        return False
-    is_row = isinstance(first, list | tuple | np.ndarray) and len(first) and not is_table(first[0])
-    return not is_row
+    return isinstance(given, list | tuple) and bool(given) and is_table(given[0]) and not is_row(given[0])
 
 
 def _is_records(table: object) -> bool:

@@ -24,7 +24,7 @@ from pgm_engine.data.likelihoods import open_likelihoods
 from pgm_engine.data.matching import code_table, match_columns, name_list, read_weights
 from pgm_engine.data.order import require_forward, require_unjoined
 from pgm_engine.data.settling import settle
-from pgm_engine.data.source import Data, Notation, Source, is_table, open_table, takes_rows
+from pgm_engine.data.source import Data, Notation, Source, is_row, is_table, open_table, takes_rows
 from pgm_engine.data.spacing import Step, is_number
 from pgm_engine.data.states import Held, find_states
 from pgm_engine.data.times import read_times
@@ -415,9 +415,7 @@ class Reader:
 def _is_list_of_tables(data: Data, nodes: Mapping[str, Node]) -> bool:
     if not isinstance(data, list | tuple) or not data or not is_table(data[0]):
         return False
-    first = data[0]
-    flat = isinstance(first, list | tuple | np.ndarray) and len(first) and not is_table(first[0])
-    return not (flat and takes_rows(nodes))
+    return not (is_row(data[0]) and takes_rows(nodes))
 
 
 def _joined(items: list[Any]) -> Any:

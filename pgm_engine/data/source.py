@@ -15,11 +15,11 @@ import pandas as pd
 
 from pgm_engine.data.columns import held_labels
 from pgm_engine.data.csv_file import CsvFile
-from pgm_engine.data.foreign import arrow_frame, from_arrow, from_polars, made_by, needing, objects
+from pgm_engine.data.foreign import arrow_frame, from_arrow, from_polars, made_by, objects
 from pgm_engine.data.labels import Matcher, as_text, is_missing, plain_label
 from pgm_engine.data.markers import Markers, Missing
 from pgm_engine.data.states import Held
-from pgm_engine.errors import DataError, listing, one_of
+from pgm_engine.errors import DataError, listing, needing, one_of
 from pgm_engine.model import Node
 
 Data: TypeAlias = Any
@@ -176,6 +176,11 @@ def is_table(data: Any) -> bool:
     if isinstance(data, Mapping):
         return bool(data) and all(map(_is_column, data.values()))
     return is_path(data) or len(getattr(data, "shape", ())) > 0 or isinstance(data, list | tuple | Source)
+
+
+def is_row(data: Any) -> bool:
+    """Whether it is a list or an array of single values, which may be one row of a table."""
+    return isinstance(data, list | tuple | np.ndarray) and len(data) > 0 and not is_table(data[0])
 
 
 def is_dask(data: Any) -> bool:

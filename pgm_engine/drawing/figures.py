@@ -8,13 +8,12 @@ from typing import Any
 
 from pgm_engine.drawing.files import File, file_type
 from pgm_engine.drawing.style import INK, LINE, one_line
+from pgm_engine.errors import needing
 from pgm_engine.output import replacing
 
-try:
+with needing("matplotlib", "plot", "a plot"):
     import matplotlib as mpl
     from matplotlib.figure import Figure
-except ImportError:
-    raise ImportError("plots need matplotlib: pip install 'pgm_engine[plot]'") from None
 
 _NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 

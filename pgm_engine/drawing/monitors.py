@@ -17,8 +17,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from pgm_engine.drawing import placement
 from pgm_engine.drawing.placement import Arc, Placement, Points
-from pgm_engine.drawing.slices import text_width
-from pgm_engine.drawing.style import BLUE, FAINT, INK, LINE, MUTED, WHITE, lines, one_line, tint
+from pgm_engine.drawing.style import BLUE, FAINT, INK, LINE, MUTED, WHITE, lines, one_line, text_width, tint
 from pgm_engine.drawing.variables import ROLES
 from pgm_engine.model import DynamicNetwork, MarkovNetwork, Network, Node
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import CPD
+from pgm_engine.drawing.cpd_tables import cpd_cells, node_caption
 from pgm_engine.drawing.files import svg_bundle
 from pgm_engine.drawing.request import longest_lag
 from pgm_engine.drawing.states import chain_node
 from pgm_engine.drawing.style import BLUE, HUES, ORANGE, counted, number, percent
-from pgm_engine.drawing.tables import MAX_ROWS, bar, cpd_cells, more, node_caption, table
+from pgm_engine.drawing.tables import MAX_ROWS, bar, more, table
 from pgm_engine.drawing.variables import FINDINGS, default_targets, finding_kinds, moment_lines
 from pgm_engine.drawing.views import draw
 from pgm_engine.inference.cases.influence import Influence

@@ -10,7 +10,7 @@ from pgm_engine.drawing.grid import arrange
 from pgm_engine.drawing.markup import MOST_BARS, small, text
 from pgm_engine.drawing.network import TEMPORAL, near_in_a_step
 from pgm_engine.drawing.request import Request
-from pgm_engine.drawing.style import lines, one_line
+from pgm_engine.drawing.style import lines, one_line, text_width
 from pgm_engine.drawing.variables import Variables
 from pgm_engine.model import DynamicNetwork, Node
 from pgm_engine.model.dynamic import unroll
@@ -99,8 +99,3 @@ def _size(node: Node, with_posterior: bool) -> tuple[float, float]:
         width = max(width + 24, max(text_width(one_line(label, 24)) for label in labels) + 100)
         height += 10 * min(len(labels), MOST_BARS)
     return (width, height) if node.discrete else (1.2 * width, (1 + 0.3 * with_posterior) * height)
-
-
-def text_width(line: str) -> float:
-    """Roughly, at 11 points."""
-    return sum(11.5 if ord(c) > 0x2E7F or c in "MWmw@" else 8 if c.isupper() else 5.7 for c in line)

@@ -76,3 +76,8 @@ def one_line(name: object, width: int = 32) -> str:
     """As `lines`, cut short instead of wrapped."""
     text = lines(name, 10_000, 1)[0]
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def text_width(line: str) -> float:
+    """Roughly, at 11 points."""
+    return sum(11.5 if ord(c) > 0x2E7F or c in "MWmw@" else 8 if c.isupper() else 5.7 for c in line)

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from pgm_engine.data.foreign import needing
 from pgm_engine.drawing.files import require_graphviz
+from pgm_engine.errors import needing
 from pgm_engine.explore.source import Source
 from pgm_engine.model import Model
 from pgm_engine.resources import memory_budget

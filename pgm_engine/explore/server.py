@@ -6,8 +6,7 @@ import errno
 import socket
 from typing import TYPE_CHECKING
 
-from pgm_engine.data.foreign import needing
-from pgm_engine.errors import Argument, PGMError
+from pgm_engine.errors import Argument, PGMError, needing
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp

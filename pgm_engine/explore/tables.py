@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 
 from pgm_engine.data.labels import Vocabulary, as_number
-from pgm_engine.drawing.tables import cpd_cells, factor_tables, node_tables
+from pgm_engine.drawing.cpd_tables import cpd_cells, factor_tables, node_tables
 from pgm_engine.explore.case import Case
 from pgm_engine.explore.version import Json, node_of
 from pgm_engine.model import MarkovNetwork

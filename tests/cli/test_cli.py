@@ -123,6 +123,10 @@ def test_no_output_replaces_an_input_unless_asked(shell):
         ("score asia.yaml typo.csv", "--ignore 'x ray'"),
         ("score asia.yaml t.csv -o no/out.csv", "there is no folder"),
         ("score asia.yaml t.csv -o out.xlsx", "is written as .csv"),
+        ("learn-structure absent.csv -o out.txt", "model file extension"),
+        ("arc-strength absent.csv --model out.txt", "model file extension"),
+        ("arc-strength absent.csv -o out.xlsx", "is written as .csv"),
+        ("arc-strength t.csv -o out.svg --picture out.svg", "named for two outputs"),
     ],
 )
 def test_a_refusal_is_one_message_in_the_shell_s_words(shell, line, message):
