@@ -174,6 +174,8 @@ def _predictions(
     variables = Matcher(column for node in model.nodes.values() for column in node.data_columns)
     parts = []
     for source in sources:
+        if source.file:
+            source.file.restore_spaces(source.columns)
         names = [str(name).strip() for name in source.names]
         # pandas and R write the rows' ids first, under no name.
         unused = [k for k, name in enumerate(names) if (name or not k) and not variables.alike(name)]

@@ -105,6 +105,18 @@ class CsvFile:
         self._refuse_totals(frame)
         return frame.set_axis(self.header, axis=1)
 
+    def restore_spaces(self, columns: list[Any]) -> None:
+        """Put the leading spaces back in the `columns` that are no variable's, unless they are padding."""
+        text, spaced = self._text, self.separator + " "
+        others = [k for k, node in enumerate(self._nodes) if node is None]
+        if not others or (spaced not in text and "\n " not in text):
+            return
+        if spaced in text[: text.find("\n")] or re.search(f'[\n{self.separator}] +"', text):
+            return  # the header or a quoted cell is padded too
+        frame = self._parse([], range(len(self.header)), padded=False)
+        for k in others:
+            columns[k] = _as_typed(frame[k].array)[slice(None) if self._kept is None else self._kept]
+
     def line(self, row: int) -> int:
         """The line on which a row of the table starts."""
         row = row if self._kept is None else int(self._kept[row])
@@ -135,7 +147,7 @@ class CsvFile:
         rows = [cells for cells in rows if len(cells) >= len(header) and cells != header]
         return [dict.fromkeys([cells[k] for cells in rows]) for k in range(len(header))]
 
-    def _parse(self, numbers: list[int], kept: range | None) -> pd.DataFrame:
+    def _parse(self, numbers: list[int], kept: range | None, padded: bool = True) -> pd.DataFrame:
         """With `kept`, cells beyond those columns are dropped. Without, they are an error."""
         width = len(self.header)
         # A last row of "?" stops pandas from reading categories such as 007 or TRUE as 7 or True.
@@ -155,7 +167,7 @@ class CsvFile:
                 keep_default_na=False,
                 na_values={k: [self._nan] for k in numbers},
                 skip_blank_lines=width > 1,
-                skipinitialspace=True,
+                skipinitialspace=padded,
                 # Joining its chunks costs more than parsing a small file.
                 low_memory=len(self._text) > 20_000_000,
                 **_EXACT if self._cut else {},

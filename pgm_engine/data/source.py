@@ -159,6 +159,8 @@ def open_table(data: Any, nodes: Mapping[str, Node], notation: Notation, verbati
         file = CsvFile(Path(data), nodes, missing, decimal)
         source, markers = read_source(file.read(verbatim)), file.markers
         source.file, source.packed = file, set(range(len(source.columns)))
+        if verbatim:
+            file.restore_spaces(source.columns)
     source.markers, source.decimal, source.verbatim = markers, decimal, verbatim
     for level, name in enumerate(() if source.given_index is None else source.given_index.names):
         if name is not None and name not in source.names:

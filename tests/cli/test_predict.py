@@ -56,3 +56,20 @@ def test_the_command_keeps_the_ids_and_names_the_class(tmp_path, capsys):
     assert found["most_probable"] == ["yes", "no", ""]
     assert list(predicted("--unseen", "missing", "--keep", "lung"))[:2] == ["lung", "yes"]
     assert "unknown column 'id'" in predicted("--unseen", "missing", "--keep", "id")
+
+
+@pytest.mark.parametrize("command", ["predict {} lung", "impute {}"])
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("id,smoke,note\n  7, yes, a\n \nid,smoke,note\n8,no,b\n", [["  7", " a"], ["8", "b"]]),
+        ("id, smoke, note\n 7, yes, a\n8, no, b\n", [["7", "a"], ["8", "b"]]),
+        ('id,smoke,note\n7, yes, "a,b"\n8, no, " c"\n', [["7", "a,b"], ["8", " c"]]),
+    ],
+)
+def test_other_columns_keep_the_leading_spaces_that_are_no_padding(saved, capsys, command, text, ids):
+    pgm.save(ASIA, model := saved("", "asia.yaml"))
+    name, *words = command.format(saved(text)).split()
+    status, out, err = run_pgm(capsys, name, model, *words)
+    assert not status, err
+    assert pd.read_csv(io.StringIO(out), dtype=str)[["id", "note"]].to_numpy().tolist() == ids
