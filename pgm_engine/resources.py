@@ -138,7 +138,7 @@ def require_time(nanoseconds: float, job: str, *advice: Part) -> None:
 
 def format_bytes(count: float) -> str:
     """A size in decimal units, such as `1.5 GB`."""
-    power = int(math.log10(max(count, 1))) // 3
+    power = int(math.log10(max(count, 1)) - math.log10(0.9995)) // 3  # 999.9 kB rounds to 1 MB
     if power > 5:
         return f"about 1e{round(math.log10(count))} bytes"
     return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"

@@ -47,7 +47,10 @@ class Guard:
         return None
 
     def _is_ours(self, name: str) -> bool:
-        """Another site can point its own name at this machine, but it cannot own this machine's address."""
+        """Another site can point its own name at this machine, but not its own IP address.
+
+        So any address passes, as it must behind a forwarded port.
+        """
         try:
             ipaddress.ip_address(name)
         except ValueError:

@@ -215,6 +215,9 @@ def test_a_request_has_a_size_limit(asia):
         ({"Host": "localhost:1"}, 200),
         ({"Host": "[::1]:1", "Origin": "http://[::1]:1"}, 200),
         ({"Host": "models.example", "Origin": "https://models.example"}, 200),
+        ({"Host": "192.0.2.1:1"}, 200),  # as behind a container's or a router's forwarded port
+        ({"Host": "127.0.0.1:1", "Origin": "http://192.0.2.1:1"}, 403),
+        ({"Host": "192.0.2.1.other.example"}, 403),
         ({"Host": "other.example"}, 403),
         ({"Host": "localhost.other.example"}, 403),
         ({"Host": ""}, 403),

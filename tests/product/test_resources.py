@@ -43,3 +43,7 @@ threading.Thread(target=lambda: (threading.main_thread().join(), print(job()))).
 """
     done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, timeout=240)
     assert (done.stdout, done.stderr) == ("100000\n", "")
+
+
+def test_a_size_that_rounds_up_takes_the_next_unit():
+    assert list(map(resources.format_bytes, (999, 999_400, 999_900))) == ["999 bytes", "999 kB", "1 MB"]
