@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.cpds import CPD
+from pgm_engine.cpds import CPD, Table
+from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.cpds.regression import Regression
 from pgm_engine.data.evidence import Given, read_findings
 from pgm_engine.data.labels import Vocabulary
@@ -33,6 +34,8 @@ def held_cpd(node: Node, nodes: Mapping[str, Node], inputs: Mapping[str, Floats]
     A numeric parent that is not given is at its origin, and a category in its first state.
     """
     cpd, parents = node.cpd, node.discrete_parents
+    if isinstance(cpd, NoisyMax):
+        cpd = Table(cpd.table)
     if first:
         assert cpd.first is not None
         cpd, parents = cpd.first, tuple(parent for parent in parents if not parent.lag)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -62,7 +63,8 @@ def stationary_distribution(
     name, given = _chain(model, node), read_inputs(model, inputs)
     chain = model
     if isinstance(model, DynamicNetwork):
-        cells = sum(n.cpd.parameters.get("table", np.empty(0)).size for n in model.ancestry([name]).values())
+        families = ([n, *n.discrete_parents] for n in model.ancestry([name]).values())
+        cells = sum(math.prod(len(model.states[v.name]) for v in family) for family in families)
         memory_limit = require_memory(32 * cells, memory_limit, f"the tables that move {name!r}")
         chain = _ancestors_at(model, name, given)
     engine = choose_engine(chain, "hmm", Load(), memory_limit)
