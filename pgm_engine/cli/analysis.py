@@ -11,7 +11,7 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.outputs import check_outputs
-from pgm_engine.cli.queries import PLANNING, Targets, print_explanation, read_case
+from pgm_engine.cli.queries import PLANNING, Targets, print_assignment, print_explanation, read_case
 from pgm_engine.cli.terminal import bar, note, plain, print_json, print_table, probability
 from pgm_engine.errors import DataError, ModelError
 from pgm_engine.status import working
@@ -57,7 +57,7 @@ def top_explanations(
         )
         share = math.exp(min(best.log_probability - log_evidence, 0))
         rows.append([str(place), probability(share), f"{best.log_probability:.6g}", changes])
-    print_table(first.items())
+    print_assignment(first)
     print()
     print_table(rows)
     print("\nP is given the evidence, and log P is joint with it")

@@ -9,7 +9,7 @@ import typer
 import pgm_engine as pgm
 from pgm_engine.cli import options as opt
 from pgm_engine.cli.terminal import note, print_table
-from pgm_engine.errors import PGMError, TooLargeError, listing
+from pgm_engine.errors import ModelError, PGMError, TooLargeError, listing
 from pgm_engine.formats.examples import example_text
 from pgm_engine.formats.files import write_text
 from pgm_engine.model.diagram import with_role
@@ -59,6 +59,8 @@ def check(model_file: opt.ModelFile, memory_limit: opt.MemoryLimit = None) -> No
             rows += _cost(model, memory_budget(memory_limit))
     except TooLargeError as error:
         rows.append(["memory", str(error)])
+    except ModelError as error:  # the model is valid, and the data may give what an engine needs
+        rows.append(["engine", str(error)])
     print_table(rows)
 
 

@@ -199,8 +199,12 @@ def print_explanation(best: Explanation, as_json: bool) -> None:
     if as_json:
         print_json({"log_probability": best.log_probability, "assignment": best.assignment})
     else:
-        print_table((v, x if isinstance(x, str) else f"{x:.6g}") for v, x in best.assignment.items())
+        print_assignment(best.assignment)
         print(f"\nlog P(explanation, evidence) = {_log(best.log_probability)}")
+
+
+def print_assignment(assignment: Mapping[str, str | float]) -> None:
+    print_table((name, x if isinstance(x, str) else f"{x:.6g}") for name, x in assignment.items())
 
 
 def _log(value: float) -> str:

@@ -208,3 +208,17 @@ def test_a_fit_reports_separation_without_its_summary(shell, capsys):
     Path("trial.csv").write_text("dose,cured\n1,no\n2,no\n3,yes\n4,yes\n")
     report = run_pgm(capsys, "fit", "blank.yaml", "trial.csv", "--no-summary")[2]
     assert "SEPARATED: no data limits the coefficients of 'cured'" in report
+
+
+def test_a_gaussian_explanation_is_printed(shell):
+    pgm.save(pgm.Network({"height": {"type": "gaussian", "mean": 170.5, "variance": 1}}), "tall.yaml")
+    assert shell("top-explanations tall.yaml 2").startswith("height  170.5\n")
+
+
+def test_a_model_that_no_engine_runs_is_still_valid(shell):
+    switch = {"states": ["a", "b"], "hidden": True, "table": [0.5, 0.5]}
+    level = {"type": "gaussian", "hidden": True, "parents": ["switch", "level@t-1"]}
+    level |= {"mean": [0, 1], "variance": [1, 1], "coefficients": {"level@t-1": [0.5, 0.9]}}
+    level["initial"] = {"mean": [0, 0], "variance": [1, 1]}
+    pgm.save(pgm.DynamicNetwork({"switch": switch, "level": level}), "switching.yaml")
+    assert "is valid" in (printed := shell("check switching.yaml")) and "'switch' is hidden" in printed
