@@ -63,8 +63,8 @@ def stationary_distribution(
     name, given = _chain(model, node), read_inputs(model, inputs)
     chain = model
     if isinstance(model, DynamicNetwork):
-        families = ([n, *n.discrete_parents] for n in model.ancestry([name]).values())
-        cells = sum(math.prod(len(model.states[v.name]) for v in family) for family in families)
+        families = ([v, *(p.name for p in n.discrete_parents)] for v, n in model.ancestry([name]).items())
+        cells = sum(math.prod(len(model.states[v]) for v in family) for family in families)
         memory_limit = require_memory(32 * cells, memory_limit, f"the tables that move {name!r}")
         chain = _ancestors_at(model, name, given)
     engine = choose_engine(chain, "hmm", Load(), memory_limit)
