@@ -88,7 +88,7 @@ def log_posteriors(network: Network, data: Dataset, target: str) -> Floats:
     logs = log(posteriors)
     for state, column in enumerate(posteriors.T):
         if len(rows := np.flatnonzero(column < _UNDERFLOW)):
-            given = data.take(rows).with_column(target, np.full(len(rows), state, code_type(state)))
+            given = data.take(rows).with_columns({target: np.full(len(rows), state, code_type(state))})
             logs[rows, state] = infer_rows(network, given, None, None)[0] - log_evidence[rows]
     return logs
 

@@ -152,11 +152,6 @@ class Dataset:
             return np.zeros(len(self), dtype=np.intp)
         return np.asarray(np.arange(len(self)) - np.repeat(self.bounds[:-1], np.diff(self.bounds)))
 
-    def with_column(self, name: str, codes: Ints) -> Dataset:
-        return replace(
-            self, columns=self.columns | {name: len(self.codes)}, codes=np.vstack([self.codes, codes])
-        )
-
 
 def blank_rows(count: int) -> Dataset:
     """Independent rows in which nothing is seen."""

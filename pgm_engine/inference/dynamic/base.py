@@ -97,7 +97,7 @@ def closed(model: Model, data: Dataset) -> Dataset:
     codes, bounds = data.column(ending.name).astype(np.int32), sequence_bounds(data)
     last = bounds[1:][np.diff(bounds) > 0] - 1
     codes[last] = np.where(codes[last] < 0, ending.states.index(ending.ends), codes[last])
-    return data.with_column(ending.name, codes)
+    return data.with_columns({ending.name: codes})
 
 
 def sequence_bounds(data: Dataset) -> Ints:

@@ -181,7 +181,7 @@ class LayeredEngine(SequenceEngine):
 
     def _layered(self, data: Dataset, whole: bool) -> Dataset:
         if STATE in data.columns:
-            data = data.with_column(STATE, np.append(self.cells, MISSING)[data.column(STATE)])
+            data = data.with_columns({STATE: np.append(self.cells, MISSING)[data.column(STATE)]})
         if STATE in data.soft:
             weights = np.full((len(data), math.prod(self.shape)), -np.inf)
             weights[:, self.cells] = data.soft[STATE]

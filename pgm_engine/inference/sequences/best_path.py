@@ -60,7 +60,7 @@ def as_ordinary_leaves(model: Model, data: Dataset) -> tuple[Model, Dataset, dic
     for name in static_leaves(model):
         seen, column = np.maximum.reduceat(data.column(name), bounds[:-1]), np.full(len(data), MISSING)
         column[bounds[:-1]], codes[name] = seen, np.repeat(seen, np.diff(bounds))[None]
-        data = data.with_column(name, column)
+        data = data.with_columns({name: column})
         if name in data.soft:
             logs = np.zeros(data.soft[name].shape)
             logs[bounds[:-1]] = np.add.reduceat(data.soft[name], bounds[:-1])
