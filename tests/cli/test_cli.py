@@ -220,5 +220,6 @@ def test_a_model_that_no_engine_runs_is_still_valid(shell):
     level = {"type": "gaussian", "hidden": True, "parents": ["switch", "level@t-1"]}
     level |= {"mean": [0, 1], "variance": [1, 1], "coefficients": {"level@t-1": [0.5, 0.9]}}
     level["initial"] = {"mean": [0, 0], "variance": [1, 1]}
-    pgm.save(pgm.DynamicNetwork({"switch": switch, "level": level}), "switching.yaml")
+    seen = {"type": "gaussian", "parents": ["level"], "mean": 0, "variance": 1, "coefficients": {"level": 1}}
+    pgm.save(pgm.DynamicNetwork({"switch": switch, "level": level, "seen": seen}), "switching.yaml")
     assert "is valid" in (printed := shell("check switching.yaml")) and "'switch' is hidden" in printed
