@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -72,13 +72,19 @@ def check_parents(node: Node, nodes: Mapping[str, Node], entry: Entry, dynamic: 
     return tuple(numeric)
 
 
+def topological_order(nodes: Mapping[str, Node]) -> tuple[str, ...]:
+    """The names, each after its parents in the same step. A cycle raises `graphlib.CycleError`."""
+    now = {name: [p.name for p in node.parents if not p.lag] for name, node in nodes.items()}
+    return tuple(graphlib.TopologicalSorter(now).static_order())
+
+
 def with_blank_cpd(node: Node, nodes: Mapping[str, Node], has_initial: bool) -> Node:
     """An outline, with a CPD that suits its numeric parents and its lags and has no numbers yet."""
     base, first = node.cpd, None
     if node.lagged and (has_initial or node.hidden or not any(p.lag for p in node.numeric_parents)):
         first = base if node.discrete else regress(base, covariate_axes(node, nodes, first=True))
     cpd = regress(base, covariate_axes(node, nodes))
-    return replace(node, cpd=cpd.replace(first=first) if first else cpd)
+    return node.replace(cpd=cpd.replace(first=first) if first else cpd)
 
 
 def stationary(cpd: CPD, node: Node, axes: list[Axis], entry: Entry, table: Entry | None) -> StationaryTable:
