@@ -443,7 +443,7 @@ def test_the_shell(tmp_path, monkeypatch, capsys):
         assert words in Path(f"{verb}.svg").read_text(encoding="utf-8")
     status, said = run("fit m.yaml d.csv -o out.yaml --plot trace.gif")
     assert status == 1 and ".svg, .png or .pdf" in said and not Path("out.yaml").exists()
-    assert "cannot both" in run("smooth m.yaml d.csv -o same.svg --plot same.svg")[1]
+    assert "two outputs" in run("smooth m.yaml d.csv -o same.svg --plot same.svg")[1]
 
 
 @graphviz
