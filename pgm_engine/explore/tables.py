@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 
 from pgm_engine.data.labels import Vocabulary, as_number
-from pgm_engine.drawing.tables import cpd_cells, factor_tables, node_tables
+from pgm_engine.drawing.cpd_tables import cpd_cells, factor_tables, node_tables
 from pgm_engine.explore.case import Case
 from pgm_engine.explore.version import Json, node_of
 from pgm_engine.model import MarkovNetwork
@@ -30,7 +30,7 @@ def case_csv(case: Case) -> Json:
     """A row of the model's columns, or a row for each step. No verb may take an intervention as observed."""
     import pandas as pd
 
-    from pgm_engine.data.csv_file import write_csv
+    from pgm_engine.data.csv_writing import write_csv
 
     states = case.network.derived(Vocabulary).states
     codes = case.findings.hard | case.findings.do
