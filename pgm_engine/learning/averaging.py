@@ -77,7 +77,7 @@ def averaged_network(
     for a, b, leaning in pairs:
         leanings[b].setdefault(a, leaning)
         leanings[a].setdefault(b, -leaning)
-    return problem.fit(_oriented(leanings, rules, problem.cards), options.get("prior"))
+    return problem.fit(_oriented(leanings, rules, problem.cards))
 
 
 def strong_links(strengths: pd.DataFrame, threshold: float) -> list[Link]:

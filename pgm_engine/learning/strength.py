@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -86,10 +87,10 @@ def arc_strength(
 
 
 def read_problem(data: Data, options: dict[str, Any]) -> StructureProblem:
-    """From the options of `learn_structure`."""
-    own = {name: x for name, x in options.items() if name != "prior"}
-    reading: Any = {name: own.pop(name) for name in options if name in ExperimentReading.__annotations__}
-    return StructureProblem(data, reading, **own)
+    """From some options of `learn_structure`, with its defaults for the rest."""
+    call = inspect.signature(learn_structure).bind(data, **options)
+    call.apply_defaults()
+    return StructureProblem(**call.arguments)
 
 
 def _graphs(problem: StructureProblem, resamples: int, thorough: bool) -> Iterator[Flags]:

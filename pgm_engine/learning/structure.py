@@ -12,7 +12,7 @@ from pgm_engine.learning.graph_fit import StructureFit
 from pgm_engine.learning.kinds import Kind
 from pgm_engine.learning.priors import Priors
 from pgm_engine.learning.raw_table import Bins
-from pgm_engine.learning.structure_problem import DEFAULT_RESTARTS, Method, Score, StructureProblem
+from pgm_engine.learning.structure_problem import Method, Score, StructureProblem
 from pgm_engine.options import takes
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def learn_structure(
     start: Graph | None = None,
     max_parents: int | None = None,
     tabu: int = 10,
-    restarts: int = DEFAULT_RESTARTS,
+    restarts: int = 200,
     cases: float = 1.0,
     prior: Priors = None,
     weights: str | ArrayLike | None = None,
@@ -83,24 +83,5 @@ def learn_structure(
     >>> sorted(pgm.learn_structure(rows).model.parents["grass"])
     ['rain', 'sprinkler']
     """
-    problem = StructureProblem(
-        data,
-        reading,
-        score,
-        method=method,
-        target=target,
-        kinds=kinds,
-        bins=bins,
-        required=required,
-        forbidden=forbidden,
-        tiers=tiers,
-        start=start,
-        max_parents=max_parents,
-        tabu=tabu,
-        restarts=restarts,
-        cases=cases,
-        weights=weights,
-        seed=seed,
-        memory_limit=memory_limit,
-    )
-    return problem.fit(problem.best_graph(), prior)
+    problem = StructureProblem(**locals())
+    return problem.fit(problem.best_graph())

@@ -27,7 +27,7 @@ from pgm_engine.learning.graph_fit import GraphFit, StructureFit
 from pgm_engine.learning.kinds import Kind
 from pgm_engine.learning.priors import Priors
 from pgm_engine.learning.procedure import Settings, fit_coded, summarise
-from pgm_engine.learning.raw_table import Bins, read_table
+from pgm_engine.learning.raw_table import Bins, Count, RawTable, read_table
 from pgm_engine.learning.result import Fit
 from pgm_engine.learning.search import search
 from pgm_engine.learning.steps_as_rows import with_past
@@ -44,7 +44,6 @@ if TYPE_CHECKING:
 Score = Literal["bic", "aic", "bdeu"]
 Method = Literal["search", "chow_liu", "tan"]
 
-DEFAULT_RESTARTS = 200
 _MOST_SWEEP = 2e7
 """The most steps times joint states for which a dynamic model's gaps are summed over exactly."""
 _FEWEST_PAIRS = 0.05
@@ -67,29 +66,29 @@ class StructureProblem:
     def __init__(
         self,
         data: Data,
+        score: Score,
+        method: Method,
+        target: str | None,
+        kinds: Mapping[str, Kind] | None,
+        bins: Bins,
+        required: Arcs,
+        forbidden: Arcs,
+        tiers: Tiers | None,
+        start: Graph | None,
+        max_parents: int | None,
+        tabu: int,
+        restarts: int,
+        cases: float,
+        prior: Priors,
+        weights: str | ArrayLike | None,
+        seed: int | None,
+        memory_limit: float | None,
         reading: ExperimentReading,
-        score: Score = "bic",
-        *,
-        method: Method = "search",
-        target: str | None = None,
-        kinds: Mapping[str, Kind] | None = None,
-        bins: Bins = None,
-        required: Arcs = (),
-        forbidden: Arcs = (),
-        tiers: Tiers | None = None,
-        start: Graph | None = None,
-        max_parents: int | None = None,
-        tabu: int = 10,
-        restarts: int = DEFAULT_RESTARTS,
-        cases: float = 1.0,
-        weights: str | ArrayLike | None = None,
-        seed: int | None = 0,
-        memory_limit: float | None = None,
     ) -> None:
         _check_options(score, method, target)
         self.score, self.method, self.cases = score, method, float(BDeu(cases).cases)
         self.tabu, self.restarts = whole_number(tabu, "tabu", 0), whole_number(restarts, "restarts", 1)
-        self.rng = generator(seed)
+        self.prior, self.rng = prior, generator(seed)
         table = read_table(data, kinds, bins, weights, reading, memory_limit)
         self.nodes, self.data, self.blanked = table.nodes, table.data, table.blanked
         if self.data.weights is not None:  # shares would count as a single case, and switch off the penalty
@@ -110,20 +109,7 @@ class StructureProblem:
         self.target = None if target is None else self.variables.index(Parent(target))
         knowledge = Knowledge.read(self.variables, required, forbidden, tiers)
 
-        # A measurement cannot be a category's parent, so one that has to be is cut.
-        uncut = dict(table.uncut)
-        while True:
-            discrete = np.array([self.nodes[v.name].discrete or v.name in uncut for v in self.variables])
-            causes = knowledge.causes_of(discrete) & ~discrete
-            if self.dynamic and discrete.any() and not discrete.all():
-                free = ~discrete & [v.name not in table.chosen for v in self.variables]
-                causes |= self._lagged_causes(knowledge, max_parents, discrete, free, memory_limit)
-            if self.target is not None:
-                causes[self.target] |= discrete.any() and not discrete[self.target]
-            if not (new := {self.variables[v].name for v in causes.nonzero()[0]}.difference(table.chosen)):
-                break
-            uncut |= dict.fromkeys(sorted(new), "auto")
-        if uncut:
+        if uncut := self._columns_to_bin(table, knowledge, max_parents, memory_limit):
             self.nodes, self.data = discretise(self.nodes, self.data, uncut, target, memory_limit)
         self.kinds = table.kinds | dict.fromkeys(uncut, "binned")
         self.cards = [len(self.nodes[v.name].states) for v in self.variables]
@@ -176,9 +162,9 @@ class StructureProblem:
             return best_tree(scores, rules or self.rules, self.target)
         return search(scores, rules or self.rules, start, self.tabu, restarts or self.restarts, rng)
 
-    def fit(self, arcs: Flags, prior: Priors = None) -> StructureFit:
-        """The graph's model. A `prior` takes the place of the smoothing, for the nodes that it is for."""
-        rows, origins, _ = self.completion
+    def fit(self, arcs: Flags) -> StructureFit:
+        """The graph's model. The `prior` takes the place of the smoothing, for the nodes that it is for."""
+        (rows, origins, _), prior = self.completion, self.prior
         first = None if self._first is None else self._first[origins]
         graph = GraphFit(self.nodes, self.variables, arcs, rows, self.settings.memory_limit, first)
         data, settings, about = self.data, self.settings, {"kinds": self.kinds, "blanked": self.blanked}
@@ -245,6 +231,23 @@ class StructureProblem:
     def _informs(self) -> Flags:
         """(steps,) whether one has a value, and a step before it."""
         return np.asarray(self.data.observed_rows() & (self.data.steps() > 0))
+
+    def _columns_to_bin(
+        self, table: RawTable, knowledge: Knowledge, max_parents: int | None, memory_limit: float
+    ) -> dict[str, Count]:
+        """Those that the user asked for, and each measurement that has to be a category's parent."""
+        uncut = dict(table.uncut)
+        while True:
+            discrete = np.array([self.nodes[v.name].discrete or v.name in uncut for v in self.variables])
+            causes = knowledge.causes_of(discrete) & ~discrete
+            if self.dynamic and discrete.any() and not discrete.all():
+                free = ~discrete & [v.name not in table.chosen for v in self.variables]
+                causes |= self._lagged_causes(knowledge, max_parents, discrete, free, memory_limit)
+            if self.target is not None:
+                causes[self.target] |= discrete.any() and not discrete[self.target]
+            if not (new := {self.variables[v].name for v in causes.nonzero()[0]}.difference(table.chosen)):
+                return uncut
+            uncut |= dict.fromkeys(sorted(new), "auto")
 
     def _lagged_causes(
         self, known: Knowledge, max_parents: int | None, discrete: Flags, free: Flags, memory_limit: float
