@@ -10,7 +10,7 @@ import numpy as np
 from pgm_engine.arrays import MISSING, Ints
 from pgm_engine.data.columns import code_type, encode
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.data.labels import Matcher
+from pgm_engine.data.labels import Matcher, fold
 from pgm_engine.data.source import Source
 from pgm_engine.errors import DataError, unknown
 
@@ -25,9 +25,11 @@ def read_interventions(source: Source, column: object, names: Sequence[str]) -> 
     try:
         encode(source.columns[position], labels, title, source.where, targets, source.markers)
     except DataError as error:
-        fault = unknown("variable", error.value, labels.labels)
+        fault = f"an {unknown('variable', error.value, labels.labels)}"
+        if fold(error.value) in map(fold, source.names):
+            fault = f"the column {error.value!r}, which is left out. Keep it, or drop the rows that set it"
         raise DataError(
-            f"{error.where}: {title!r} names an {fault}", where=error.where, column=title, value=error.value
+            f"{error.where}: {title!r} names {fault}", where=error.where, column=title, value=error.value
         ) from None
     targets[targets == len(names)] = MISSING
     return targets

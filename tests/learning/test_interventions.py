@@ -170,6 +170,12 @@ def test_a_bad_intervention_names_its_row(cells, message):
             verb(model, rows, interventions="done")
 
 
+def test_an_intervention_on_an_ignored_column_is_not_taken_for_a_misspelling():
+    rows = {"x1": list("ab"), "x2": list("ab"), "done": [None, "x1"]}
+    with pytest.raises(pgm.DataError, match="row 1: 'done' names the column 'x1', which is left out"):
+        pgm.learn_structure(rows, interventions="done", ignore="x1")
+
+
 def test_a_value_that_was_set_may_be_one_that_the_model_rules_out():
     model = pgm.Network({"x": {"states": STATES, "table": [1, 0]}, "y": {"parents": ["x"]}})
     rows = {"x": list("abb"), "y": list("ppq"), "done": [None, "x", "x"]}
