@@ -108,7 +108,7 @@ def marginal_likelihood(
     return float(total)
 
 
-def log_beta(alpha: Floats) -> float:
+def _log_beta(alpha: Floats) -> float:
     """The log of a Dirichlet's normaliser, summed over rows. Cells with an alpha of 0 are left out."""
     return float(special.gammaln(alpha[alpha > 0]).sum() - special.gammaln(alpha.sum(axis=-1)).sum())
 
@@ -118,7 +118,7 @@ def _log_ratio(p: ParameterSet, bound: Any, after: Any) -> float:
     cpd = p.given
     if isinstance(cpd, Table):
         log_likelihood = float(special.xlogy(after.alpha - bound.alpha, cpd.table).sum())
-        return log_beta(after.alpha) - log_beta(bound.alpha) - log_likelihood
+        return _log_beta(after.alpha) - _log_beta(bound.alpha) - log_likelihood
     if isinstance(cpd, Poisson):
         with np.errstate(all="ignore"):
             old, new = (stats.gamma.logpdf(cpd.rate, g.shape, scale=1 / g.rate).sum() for g in (bound, after))
