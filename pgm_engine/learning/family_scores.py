@@ -17,6 +17,7 @@ from pgm_engine.kernels.family_memo import Memo, Scorer, find_addresses, score_f
 from pgm_engine.kernels.gaussian_scores import Moments, standardise
 from pgm_engine.kernels.jit import Kernel
 from pgm_engine.kernels.structure import MAX_FAMILY_CELLS, Sparse, count_states
+from pgm_engine.learning.family_sums import has_few_rows
 from pgm_engine.resources import require_memory
 
 _MEMO_BYTES = 256 << 20
@@ -130,7 +131,7 @@ class FamilyScores:
         penalty = {"bic": max(math.log(cases), 0) / 2, "aic": 1.0}.get(self._score, 0.0)
         # Among so many candidates, chance alone would pay for a parent (the extended BIC of Chen and Chen).
         # In a handful of rows, chance gains are larger still.
-        arc_penalty = math.log(n) * (1 + 10 / cases) if penalty and cases < 3 * n else 0.0
+        arc_penalty = math.log(n) * (1 + 10 / cases) if penalty and has_few_rows(cases, n) else 0.0
         moments = self._moments(weights[self._order], arc_penalty)
         self._scorer = Scorer(data, moments, penalty, self._prior, _memo(n, memo_bytes), self._addresses)
 

@@ -21,6 +21,11 @@ FLOOR = 1e-6
 """The share of a column's variance that stands in for none."""
 
 
+def has_few_rows(cases: Floats | float, columns: int) -> Flags:
+    """Whether a table is so short for its width that the best of the candidate parents may fit by chance."""
+    return np.asarray(cases < 3 * columns)
+
+
 class Family(NamedTuple):
     """A variable and its parents, by their columns in the data."""
 

@@ -20,7 +20,7 @@ from pgm_engine.cpds.priors import MatrixNormalInverseWishart, Prior
 from pgm_engine.cpds.regression.base import key_of
 from pgm_engine.cpds.regression.linear import LinearGaussian
 from pgm_engine.documents.nesting import Axis
-from pgm_engine.learning.family_sums import FLOOR, Estimate, Family, FamilySums
+from pgm_engine.learning.family_sums import FLOOR, Estimate, Family, FamilySums, has_few_rows
 
 _EXACT = 1e-12
 """A residual variance below this share of a column's own is rounding."""
@@ -29,6 +29,7 @@ _FAR = 1e4
 _SPREAD_CASES = 2
 _OWN_SPREAD = 10
 """The degrees of freedom at which a group's own variance counts as much as that of all groups."""
+_MOST_WIDENING = 10
 _SLIGHT = 1e-4
 """The share of the prior that keeps EM from a variance of 0, and leaves the likelihood at its maximum."""
 
@@ -51,7 +52,7 @@ def smoothed_gaussians(families: Sequence[Family], rows: FamilySums) -> list[Est
     own, every = zip(*map(rows.statistics, families), strict=True)
     sums, sizes = np.concatenate(own), [len(part) for part in own]
     owner, cases = np.repeat(np.arange(len(own)), sizes), sums[:, 0, 0]
-    mean, precision, scale = _belief(np.concatenate(every), owner, cases, len(rows.standard))
+    mean, precision, scale = _belief(np.concatenate(every), owner, cases, rows)
     # The prior's imaginary cases lie on its own line.
     on_line = np.concatenate([np.broadcast_to(np.eye(mean.shape[1]), precision.shape), mean[:, None]], axis=1)
     theta, scatter = _least_squares(sums + on_line @ precision @ on_line.mT)
@@ -105,7 +106,7 @@ class _Units:
         return np.asarray(change @ gram @ change.mT)
 
 
-def _belief(sums: Floats, owner: Ints, cases: Floats, columns: int) -> tuple[Floats, Floats, Floats]:
+def _belief(sums: Floats, owner: Ints, cases: Floats, rows: FamilySums) -> tuple[Floats, Floats, Floats]:
     """The mean, precision and scale of a standardised `_Belief`, for groups with so many `cases` (k,).
 
     Each group leans on the one regression through all of its node's groups: by a whole case if they are
@@ -119,10 +120,15 @@ def _belief(sums: Floats, owner: Ints, cases: Floats, columns: int) -> tuple[Flo
     total, total_dof = np.add.reduceat(scatter * (dof > 0), starts), np.add.reduceat(dof, starts)
     within = total / np.maximum(total_dof, _EXACT)
     # A parent picked from many columns fits as well by chance as 2 log(columns) others would.
-    chance = 1 + (q - 1) * max(2 * math.log(columns), 1)
+    chance = 1 + (q - 1) * max(2 * math.log(len(rows.standard)), 1)
     within = _leaning(np.where(within > _EXACT, within, FLOOR), total_dof, 1.0, chance)
     own = scatter / np.maximum(dof, _EXACT)
     own = _leaning(np.maximum(own, _EXACT), dof * (own > _EXACT), within[owner], _OWN_SPREAD)
+    # Few rows also miss the rare ones that break a regression. So each numeric parent adds some cases
+    # with the column's whole variance, though a nearly exact relation stays tight.
+    few = has_few_rows(np.add.reduceat(sums[:, 0, 0], starts), len(rows.data.variables))
+    extra = _SPREAD_CASES * (q - 1) * few[owner]
+    own += np.minimum(extra / np.maximum(sums[:, 0, 0] + extra, 1), _MOST_WIDENING * own)
     kappa = own / np.maximum(about_line[owner], own)
     # Fitting q coefficients takes q cases' scatter, and their errors add to that of a new row.
     scale = own * (_SPREAD_CASES + q + q * (cases + _SPREAD_CASES) / (cases + kappa))

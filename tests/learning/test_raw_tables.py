@@ -198,6 +198,17 @@ def test_more_columns_than_rows_still_predict():
     assert linked > apart + 20
 
 
+def test_few_rows_with_rare_outliers_predict_better_than_no_arcs_and_keep_a_copy_tight():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(600, 24)) * np.where(rng.random((600, 1)) < 0.1, 1.5, 0.2)
+    rows = rng.normal(size=(600, 3)) @ rng.normal(size=(3, 24)) + noise
+    for short in np.split(rows[:100], 4):
+        linked, apart = (pgm.score(learn(short, max_parents=k).model, rows[100:]).mean() for k in (None, 0))
+        assert linked > apart + 3
+    copied = learn(np.column_stack([short, short[:, 0]])).model
+    assert pgm.query(copied, "x24", {"x0": 0})["x24"].variance < 1e-3 * short[:, 0].var()
+
+
 def test_a_prior_replaces_the_smoothing_of_its_own_family():
     frame = mixed()
     plain, smoothed = learn(frame, prior=pgm.Dirichlet(1)), learn(frame)
