@@ -61,7 +61,7 @@ def _register() -> None:
         return context.get_dummy_value()
 
     type_callable(prefetch)(lambda _: lambda array, index: types.void)
-    lower_builtin(prefetch, types.Array, types.int64)(emit)
+    lower_builtin(prefetch, types.Array, types.Integer)(emit)
 
 
 prefetch.register = _register  # type: ignore[attr-defined]

@@ -13,10 +13,13 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.machine import prefetch
 
 MAX_FAMILY_CELLS = 1 << 20
 NO_COUNT = 1e-13
 """A difference of weights below this share of their total is rounding."""
+_CACHED_ROWS, _AHEAD = 20_000, 8
+"""In a table with more rows, counting fetches each one so many turns ahead."""
 _N_LOG_N = np.arange(2048) * np.log(np.arange(2048).clip(1))
 
 
@@ -151,7 +154,15 @@ def sort_by_cell(data: Sparse, child: int, parents: Ints, skip_first: bool) -> t
 def _count(data: Sparse, rows: Ints, counts: Floats, rest: Floats) -> float:
     """Add some rows' uncommon states to empty `counts`, take them from `rest`, and return their weight."""
     total, weights, bounds, states = 0.0, data.weights, data.bounds, data.states
-    for row in rows:
+    ahead = len(rows) - 2 * _AHEAD if len(weights) > _CACHED_ROWS else 0
+    for k in range(len(rows)):
+        if k < ahead:  # a cell's rows lie far apart, and waiting for them takes longer than the sums
+            soon, later = rows[k + _AHEAD], rows[k + 2 * _AHEAD]
+            prefetch(weights, later)
+            prefetch(bounds, later)
+            prefetch(states, bounds[soon])
+            prefetch(states, bounds[soon + 1])
+        row = rows[k]
         weight = weights[row]
         total += weight
         for m in range(bounds[row], bounds[row + np.uint32(1)]):

@@ -193,12 +193,13 @@ def _sparse(codes: Ints, cards: Ints, intervened: Ints, measurements: int) -> tu
     lengths = np.count_nonzero(rows[first], axis=1)
     order = np.argsort(lengths, kind="stable")  # runs of one length let the processor predict the loop
     rows = rows[first[order]]
+    number = np.uint16 if starts[-1] <= 1 << 16 else np.uint32  # counting is bound by reading these
     data = Sparse(
         np.stack([(rows.T >> 8 * digit).astype(np.uint8) for digit in range(rows.itemsize)], axis=1).copy(),
         places,
         starts,
         np.append(0, lengths[order].cumsum()).astype(np.uint64),
-        (rows + starts[categories].astype(np.uint32))[rows > 0],
+        (rows.astype(number) + starts[categories].astype(number))[rows > 0],
         intervened[first[order]],
         np.zeros(len(rows)),
         np.empty(0),

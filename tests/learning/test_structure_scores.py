@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from pgm_engine.kernels.structure import _CACHED_ROWS
 from pgm_engine.learning.constraints import Constraints
 from pgm_engine.learning.family_scores import CompleteRows, FamilyScores
 from pgm_engine.learning.search import search
@@ -81,6 +82,14 @@ def test_every_neighbour_of_a_family_scores_as_least_squares_and_counts_say(card
         for child, other in itertools.product(range(min(n, 5)), range(min(n, 6))):
             parents = set(arcs[child].nonzero()[0]) ^ {other} - {child}
             assert found[child, other] == pytest.approx(bic(x, cards, child, parents, **extra), abs=1e-4)
+
+
+def test_a_long_table_whose_rows_are_fetched_ahead_is_counted_in_full():
+    cards, arcs = [4] * 10, np.zeros((10, 10), bool)
+    x, arcs[0, 1] = mixed_rows(0, cards, 30_000), True
+    assert len(np.unique(x, axis=0)) > _CACHED_ROWS
+    FamilyScores(complete(x, cards), "bic", 0, None).of(arcs, np.array([0]), found := np.empty((10, 10)))
+    assert found[0, 2] == pytest.approx(bic(x, cards, 0, {1, 2}), abs=1e-4)
 
 
 def test_a_category_with_more_states_than_a_byte_holds_is_counted_in_full():
