@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Callable
 from typing import IO, Any
@@ -13,44 +14,41 @@ from pgm_engine.data.foreign import objects
 from pgm_engine.data.labels import as_text, guarded, is_missing
 
 _CHUNK_CELLS = 100_000
+_NEEDS_QUOTES = re.compile(r"^ | $|[;\t\r]")
+"""What would be read back as padding or as a separator, and yet the csv module leaves bare."""
 
 
 def write_csv(
     frame: pd.DataFrame, target: IO[str], separator: str = ",", escape: Callable[[str], str] = str
 ) -> None:
-    """Write a frame without its index, so that no text in it can run as a formula.
+    """Write a frame without its index, so that no text in it can run as a formula."""
+    quoting: Any = csv.QUOTE_MINIMAL
 
-    `DataFrame.to_csv` takes twice as long, which is most of a command's time on a long table.
-    """
-    # Bare, an outer space would be read back as padding, and a semicolon or a tab as the separator.
-    needs_quotes = re.compile(f'^ | $|[";\t\r\n{separator}]').search
-    blank = '""' if frame.shape[1] == 1 else ""  # some readers skip an empty line
-
-    def cell(value: object) -> str:
-        if isinstance(value, str | bytes):
-            text = guarded(escape(as_text(value)))
-        else:
-            text = "" if is_missing(value) else str(value)
-        return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text or blank
+    def safe(value: object) -> object:
+        nonlocal quoting
+        if not isinstance(value, str | bytes):
+            return None if is_missing(value) else value
+        text = escape(as_text(value))
+        if _NEEDS_QUOTES.search(text):
+            quoting = csv.QUOTE_NONNUMERIC
+        return guarded(text)
 
     def prepared(column: pd.Series) -> Any:
-        """(rows,) plain numbers, or else the cells' texts."""
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return objects([*map(cell, column.cat.categories), blank])[column.array.codes]
+            return objects([*map(safe, column.cat.categories), None])[column.array.codes]
         if column.dtype in (np.float64, np.int64):
             return column.to_numpy()
-        if column.dtype.kind not in "OSU":  # pandas spells dates, and numbers of other types
-            column = column.astype(str).where(column.notna(), "")
-            return objects(text or blank for text in column.tolist())
-        return objects(map(cell, column.tolist()))
+        if column.dtype.kind in "OSU":
+            return objects(map(safe, column.tolist()))
+        return column.astype(str).where(column.notna(), "").to_numpy(object)  # dates, and other numbers
 
-    def texts(cells: Any) -> list[str]:
-        if cells.dtype == object:
-            return list(cells)
-        return [repr(x) if x == x else blank for x in cells.tolist()]
+    def listed(cells: Any) -> Any:
+        has_gaps = cells.dtype == float and np.isnan(cells).any()
+        return (np.where(np.isnan(cells), None, cells) if has_gaps else cells).tolist()  # type: ignore[call-overload]
 
-    columns, size = [prepared(x) for _, x in frame.items()], 1 + _CHUNK_CELLS // (frame.shape[1] + 1)
-    target.write(separator.join(map(cell, frame.columns)) + "\n")
-    for start in range(0, len(frame), size):
-        rows = zip(*(texts(column[start : start + size]) for column in columns), strict=True)
-        target.write("\n".join(map(separator.join, rows)) + "\n")
+    header, columns = list(map(safe, frame.columns)), [prepared(column) for _, column in frame.items()]
+    # `DataFrame.to_csv` calls the same writer, but takes half as long again to hand it the cells.
+    writer = csv.writer(target, delimiter=separator, lineterminator="\n", quoting=quoting)
+    writer.writerow(header)
+    for start in range(0, len(frame), size := 1 + _CHUNK_CELLS // (len(columns) + 1)):
+        writer.writerows(zip(*(listed(column[start : start + size]) for column in columns), strict=True))
