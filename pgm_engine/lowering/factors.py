@@ -36,6 +36,8 @@ MAX_PLAN_BYTES = 512 << 20
 """A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
 _WIDE = 2e6
 """The cells beyond which a plan is annealed. For a Markov network, which needs exponents, a tenth of that."""
+_WIDE_PER_NODE = 1000
+"""A Bayesian network with fewer cells than this to a node is only long, and annealing would not pay."""
 _QUICK = 20e6
 """The nanoseconds below which a Bayesian network gains nothing from the wide engine."""
 _REUSED = 10e6
@@ -233,13 +235,11 @@ class Compiled:
         self.nodes = list(range(len(factors.nodes))) if nodes is None else sorted(nodes)
         keys = [k for k in factors.scopes if nodes is None or not factors.directed or k in nodes]
         effects = {k: factors.parents[k] for k in keys if k in factors.noisy and k not in cut}
-        if HELPERS in summed:
-            _require_explainable(factors, effects.keys() - negative, {*sliced, *summed})
         self.chains = chains = Chains(effects, factors.cards, negative)
         if HELPERS in summed:
-            summed = summed.union(range(len(factors.cards), len(factors.cards) + len(chains.cards))) - {
-                HELPERS
-            }
+            _require_explainable(factors, effects.keys() - negative, {*sliced, *summed})
+            helpers = range(len(factors.cards), len(factors.cards) + len(chains.cards))
+            summed = summed.union(helpers) - {HELPERS}
         self.keys = [k for k in keys if k not in effects]
         """Which of the network's tables it has."""
         self.shapes = Shapes(
@@ -249,11 +249,12 @@ class Compiled:
             keep,
             summed,
         )
-        self._wide = math.inf if summed else _WIDE if factors.directed else _WIDE / 10
+        wide = max(_WIDE, _WIDE_PER_NODE * len(self.nodes)) if factors.directed else _WIDE / 10
+        self._wide = math.inf if summed else wide
         self._reused = _REUSED * (nodes is None)  # a plan for one question may never be used again
         effort = 0.01 if nodes is not None else 0.3 if keep or summed or effects else 1.0
         self._order, self.cells = self.shapes.search(effort, chains.sweep, self._wide)
-        self.is_wide = self.cells > min(self._wide, _WIDE)
+        self.is_wide = self.cells > (max(wide, _WIDE) if summed else wide)
 
     @cached_property
     @collector_paused()

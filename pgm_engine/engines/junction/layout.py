@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.engines.junction.loops import choose_loops, scattered
-from pgm_engine.engines.junction.schedule import Contraction, Schedule, Scope, schedule
+from pgm_engine.engines.junction.loops import cheapest_row, nested_loops, scattered_row
+from pgm_engine.engines.junction.schedule import Schedule, Scope, schedule
 from pgm_engine.errors import TooLargeError
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.order import search_order
@@ -24,6 +25,8 @@ _LINE = 8
 _POOLED = 512
 """Derivatives of at least this many cells share their space over time."""
 _STEP_COST = 30.0
+_WORTH_SWAPPING = 100
+"""The nanoseconds beyond which a step is also tried with its operands swapped."""
 _PARTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 """Into how many parts a program, and each of its parts in turn, may be cut."""
 
@@ -112,27 +115,28 @@ class Layout(Placed):
     def __init__(self, shapes: Shapes, order: Sequence[int] | Schedule, lanes: int = 1) -> None:
         self.shapes, self.lanes = shapes, lanes
         self._cards = cards = (*shapes.cards, lanes)
-        lane = len(shapes.cards)
-        given = [*shapes.likelihoods, *shapes.tables]
-        self.tree = order if isinstance(order, Schedule) else shapes.schedule(order)
-        steps = self.tree.steps
-        # The last step multiplies by one, to put the result's axes in the order asked for.
-        steps = [*steps, Contraction(len(given) + len(steps) - 1, -1, frozenset(shapes.keep))]
-        scopes = [*((*scope, lane) for scope in shapes.likelihoods), *shapes.tables, (lane,)]
-        self._axes = [[v for v in scope if cards[v] > 1] for scope in scopes]
+        lane = (len(shapes.cards),) * (lanes > 1)
+        steps, self._summing = order if isinstance(order, Schedule) else shapes.schedule(order)
+        scopes = [*(scope + lane for scope in shapes.likelihoods), *shapes.tables, lane]
+        self._tables = range(len(shapes.likelihoods), unit := len(scopes) - 1)
+        self._axes = [tuple([v for v in scope if cards[v] > 1]) for scope in scopes]
+        """Of each tensor, in memory order."""
+        self.sizes = [math.prod(map(cards.__getitem__, axes)) for axes in self._axes]
         self._rows: list[tuple[int, ...]] = []
-        self._loops: list[tuple[int, ...]] = []
+        """Of each step, the fields of `STEP` from `out_id` on."""
+        self._loops: list[int] = []
+        """The variables of all the loops, end to end."""
         self._turns = self._longest_row = 0
         self.cost = 0.0
         """Rough nanoseconds to collect and distribute one block of lanes."""
         self.products = 0
         self.trace_work = 30 * len(cards) + 10 * sum(cards)
         """Rough inner-loop turns to trace one assignment back."""
-        for a, b, scope in steps:
-            a, b = (t + 1 if t >= len(given) else t if t >= 0 else len(given) for t in (a, b))
-            self._add_step(a, b, scope | {lane})
-        self.sizes = [math.prod(map(cards.__getitem__, axes)) for axes in self._axes]
-        self._place(np.zeros((1, len(steps)), dtype=np.int64))
+        for a, b, kept in steps:  # the schedule's numbers leave out the unit
+            self._add_step(a + (a >= unit), b + (b >= unit), kept.union(lane) if lane else kept)
+        # The last step multiplies by one, to put the result's axes in the order asked for.
+        self._add_step(len(self.sizes) - 1 if steps else max(unit - 1, 0), unit, shapes.keep + lane)
+        self._place(np.zeros((1, len(self._rows)), dtype=np.int64))
 
     def recomputing(self, depth: int = 1) -> Layout:
         """The same program in less memory, cut into parts that the pass back must each run again.
@@ -157,11 +161,15 @@ class Layout(Placed):
         return twin
 
     def extents(self) -> Iterator[Extents]:
-        sizes = self.sizes
-        for out, a, b, outer, middle, row, end, first, last, *_, terms in self._rows:
-            batch = math.prod([card for _, card, o, _, j in self._loops[first:last] if o and j])
-            turns = middle - outer, terms, row - middle, end - row
-            yield Extents(sizes[a], sizes[b], sizes[out], *turns, batch if terms < middle - outer else 1)
+        sizes, axes = self.sizes, self._axes
+        for out, a, b, outer, middle, row, end, first, last, _, _, _, terms in self._rows:
+            batch = 1
+            if terms < middle - outer:
+                shared = set(self._loops[first:last]).intersection(axes[out], axes[b])
+                batch = math.prod(map(self._cards.__getitem__, shared))
+            yield Extents(
+                sizes[a], sizes[b], sizes[out], middle - outer, terms, row - middle, end - row, batch
+            )
 
     def _readers(self) -> Ints:
         """(steps,) the step that reads each one's result."""
@@ -187,10 +195,13 @@ class Layout(Placed):
             np.array(column, dtype=np.uint64)[rows[:, :3]] for column in (self.addresses, self._d, self.sizes)
         ]
         steps = np.hstack([*placed, rows]).view(STEP)[:, 0]
-        axes = np.array(self._loops, dtype=np.int64).reshape(-1, 5)
+        variables, cards = np.array(self._loops, dtype=np.int64), np.array(self._cards)
+        counts = (steps["end_axes"] - steps["outer_axes"]).astype(np.intp)
+        tensors = rows[:, :3].astype(np.int64).repeat(counts, axis=0)
+        axes = np.column_stack([variables, cards[variables], _strides(cards, self._axes, tensors, variables)])
         offsets = np.zeros((self._turns, 3), dtype=np.uint32)
         tabulate.sized(3 * self._turns)(steps, axes, offsets)
-        return Program(steps, axes, offsets, self.lanes, self._inputs, self.tree.summing, *self._scratch)
+        return Program(steps, axes, offsets, self.lanes, self._inputs, self._summing, *self._scratch)
 
     def pack(self, tables: Sequence[Floats]) -> Floats:
         """The tables, each with its axes in scope order, as they lie at the start of the arena."""
@@ -220,49 +231,50 @@ class Layout(Placed):
             for scope, axes in zip(self.shapes.tables, stored, strict=False)
         ]
 
-    def _add_step(self, a: int, b: int, kept: frozenset[int]) -> None:
-        cards, axes = self._cards, self._axes
-        tables = range(len(self.shapes.likelihoods), len(self.shapes.likelihoods) + len(self.shapes.tables))
-        if b == tables.stop:
-            loops = scattered(cards, axes[a], axes[b], kept)
-            result = [v for v in (*self.shapes.keep, len(cards) - 1) if cards[v] > 1]
+    def _add_step(self, a: int, b: int, kept: Collection[int]) -> None:
+        """The step that multiplies by the unit gives its result the order of `kept`."""
+        cards, axes, tables, card = self._cards, self._axes, self._tables, self._cards.__getitem__
+        products, is_last = self.sizes[a], b == tables.stop
+        for v in axes[b]:
+            if v not in axes[a]:
+                products *= cards[v]
+        if is_last:
+            row = scattered_row(products)
         else:
-            loops = choose_loops(cards, axes[a], axes[b], kept, a in tables)
-            if loops.cost > 100:
-                swapped = choose_loops(cards, axes[b], axes[a], kept, b in tables)
-                if swapped.cost < loops.cost:
-                    a, b, loops = b, a, swapped
-            nest = [*loops.outer, *loops.middle, *loops.row]
+            row = cheapest_row(cards, axes[a], axes[b], kept, products, a in tables)
+            if row.cost > _WORTH_SWAPPING:
+                swapped = cheapest_row(cards, axes[b], axes[a], kept, products, b in tables)
+                if swapped.cost < row.cost:
+                    a, b, row = b, a, swapped
+        outer, middle, inner = nested_loops(cards, axes[a], axes[b], kept, row)
+        nest = outer + middle + inner
+        if is_last:
+            result = [v for v in kept if cards[v] > 1]
+        else:
             result = [v for v in nest if v in kept]
             for t in (a, b):
-                if t in tables:
-                    axes[t] = [v for v in nest if v in axes[t]]
-        axes.append(result)
+                if t in tables and len(axes[t]) > 1:
+                    axes[t] = tuple([v for v in nest if v in axes[t]])
+        axes.append(tuple(result))
+        self.sizes.append(math.prod(map(card, result)))
 
-        out_strides, a_strides, b_strides = (self._strides(axes[t]) for t in (-1, a, b))
-        turns, bounds, products = [self._turns], [len(self._loops)], 1
-        for loop in (loops.outer, loops.middle, loops.row):
-            length = 1
-            for v in loop:
-                self._loops.append((v, cards[v], out_strides(v, 0), a_strides(v, 0), b_strides(v, 0)))
-                length *= cards[v]
-            products *= length
-            turns.append(turns[-1] + length)
-            bounds.append(len(self._loops))
-        terms = math.prod([cards[v] for v in loops.outer if v not in kept or b == tables.stop])
-        self._rows.append((len(axes) - 1, a, b, *turns, *bounds, loops.form, terms))
-        self._turns = turns[-1]
-        if loops.form == PACKED:
+        outer_turns = terms = 1
+        for v in outer:
+            outer_turns *= cards[v]
+            if is_last or v not in kept:
+                terms *= cards[v]
+        middle_turns = math.prod(map(card, middle)) if middle else 1
+        length = products // (outer_turns * middle_turns)
+        turn, axis = self._turns, len(self._loops)
+        self._turns += outer_turns + middle_turns + length
+        self._loops += nest
+        turns = turn, turn + outer_turns, self._turns - length, self._turns
+        bounds = axis, axis + len(outer), axis + len(outer) + len(middle), axis + len(nest)
+        self._rows.append((len(axes) - 1, a, b, *turns, *bounds, row.form, terms))
+        if row.form == PACKED:
             self._longest_row = max(self._longest_row, length)
-        self.cost += loops.cost + _STEP_COST
+        self.cost += row.cost + _STEP_COST
         self.products += products
-
-    def _strides(self, axes: list[int]) -> Callable[[int, int], int]:
-        strides, stride = {}, 1
-        for v in reversed(axes):
-            strides[v] = stride
-            stride *= self._cards[v]
-        return strides.get
 
     def _place(self, parts: Ints) -> None:
         """`parts` (levels, steps) numbers each step's segment, then ever larger parts, and last the whole."""
@@ -307,6 +319,20 @@ class Layout(Placed):
             if sizes[out] >= _POOLED and out < len(sizes) - 1:
                 space.release(self._d[out], sizes[out])
         self.size = space.end
+
+
+def _strides(cards: Ints, axes: Sequence[Scope], tensors: Ints, variables: Ints) -> Ints:
+    """(n, 3) the strides of `tensors` (n, 3) along `variables` (n,), with 0 where a tensor lacks the axis."""
+    ranks = np.fromiter(map(len, axes), np.int64)
+    held, ends = np.fromiter(chain.from_iterable(axes), np.int64), ranks.cumsum()
+    strides = np.ones(len(held), dtype=np.int64)
+    for depth in range(1, ranks.max()):  # from each tensor's last axis to its first
+        faster = ends[ranks > depth] - depth
+        strides[faster - 1] = strides[faster] * cards[held[faster]]
+    keys = np.arange(len(axes)).repeat(ranks) * len(cards) + held
+    order, wanted = keys.argsort(), tensors * len(cards) + variables[:, None]
+    places = order.take(keys[order].searchsorted(wanted), mode="clip")
+    return np.where(keys[places] == wanted, strides[places], 0)
 
 
 def _levels(parts: Ints, readers: Ints) -> Ints:

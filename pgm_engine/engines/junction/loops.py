@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pgm_engine.kernels.program import PACKED, PAIRED, SCALED, SCATTERED
@@ -20,72 +20,70 @@ _ROW_START = 9.0
 _PACKED_CELL = 1.2
 
 
-class Loops(NamedTuple):
-    """The axes of the three loops, slowest first."""
+class Row(NamedTuple):
+    """The inner loop, with the cost of the whole contraction if it has that loop."""
 
     cost: float
     form: int
-    outer: list[int]
-    middle: list[int]
-    row: list[int]
+    axes: Sequence[int] = ()
+    """Slowest first. A scattered row leaves them to `nested_loops`."""
 
 
-def choose_loops(
-    cards: Sequence[int], a: Sequence[int], b: Sequence[int], kept: Collection[int], a_is_free: bool
-) -> Loops:
-    """The cheapest loops that run along `a`, given both operands' axes in memory order.
+def scattered_row(products: int) -> Row:
+    """The row that suits any operands."""
+    return Row(products * _SCATTERED_PRODUCT, SCATTERED)
+
+
+def cheapest_row(
+    cards: Sequence[int],
+    a: Sequence[int],
+    b: Sequence[int],
+    kept: Collection[int],
+    products: int,
+    a_is_free: bool,
+) -> Row:
+    """Of the rows that run along `a`, given both operands' axes in memory order.
 
     If `a_is_free`, its axes will be stored in whatever order the loops want.
     """
-
-    def size(axes: Iterable[int]) -> int:
-        return math.prod(map(cards.__getitem__, axes))
-
-    def tail(axes: Sequence[int], fits: Collection[int]) -> list[int]:
-        """The last few axes, as far back as they fit and the row needs."""
-        count, length = 0, 1
-        while count < len(axes) and length < _ROW and axes[-1 - count] in fits:
-            count, length = count + 1, length * cards[axes[-1 - count]]
-        return list(axes[len(axes) - count :])
-
-    middle = [v for v in b if v not in a]
-    cells = size(a)
-    products = cells * size(middle)
+    best = scattered_row(products)
     if products <= _TINY:
-        return scattered(cards, a, b, kept)
+        return best
     own = [v for v in a if v in kept and v not in b]
-    gathered = tail(own, own)
-    options = [(SCALED, gathered)] if a_is_free else [(SCALED, tail(a, own)), (PACKED, gathered)]
+    options = [(SCALED, own, own)]
     if not a_is_free:
-        options.append(
-            (PAIRED, tail(a, [u for u, v in zip(a[::-1], b[::-1], strict=False) if u == v and u in kept]))
-        )
-    best, form, row = products * _SCATTERED_PRODUCT, SCATTERED, list(a)
-    for candidate, axes in options:
-        cost = (
-            products * (_VECTOR_PRODUCT + _ROW_START / size(axes))
-            + (candidate == PACKED) * cells * _PACKED_CELL
-        )
-        if candidate == PAIRED and (len(axes) > len(b) or axes != list(b[len(b) - len(axes) :])):
-            continue
-        if cost < best:
-            best, form, row = cost, candidate, axes
-    if form == SCATTERED:
-        return scattered(cards, a, b, kept)
+        paired = [u for u, v in zip(a[::-1], b[::-1], strict=False) if u == v and u in kept]
+        options = [(SCALED, list(a), own), (PACKED, own, own), (PAIRED, list(a), paired)]
+    for form, axes, fitting in options:
+        # The row has the last few axes, as far back as they fit and it needs.
+        first, length = len(axes), 1
+        while first and length < _ROW and axes[first - 1] in fitting:
+            first -= 1
+            length *= cards[axes[first]]
+        cost = products * (_VECTOR_PRODUCT + _ROW_START / length)
+        if form == PACKED and cost < best.cost:
+            cost += math.prod(map(cards.__getitem__, a)) * _PACKED_CELL
+        if cost < best.cost:
+            best = Row(cost, form, axes[first:])
+    return best
+
+
+def nested_loops(
+    cards: Sequence[int], a: Sequence[int], b: Sequence[int], kept: Collection[int], row: Row
+) -> tuple[list[int], list[int], list[int]]:
+    """The axes of the outer, the middle and the inner loop, each with its slowest first."""
+    middle, inner = [v for v in b if v not in a], list(row.axes)
+    if row.form != SCATTERED:
+        outer = [v for v in a if v not in inner]
+    elif row.cost <= _ROW * _SCATTERED_PRODUCT:  # most steps, whose products all fit in one row
+        return [], [], [*middle, *a]
+    else:
+        outer, length = list(a), 1
+        for axes in (outer, middle):
+            while axes and length < _ROW:
+                inner.insert(0, axes.pop())
+                length *= cards[inner[0]]
     # Summed axes run fastest, so that the block of the result being built stays in the cache. Those that
     # all three tensors have run slowest, so that threads can split the step along them.
-    outer = sorted((v for v in a if v not in row), key=lambda v: (v not in kept, v in own))
-    return Loops(best, form, outer, middle, row)
-
-
-def scattered(cards: Sequence[int], a: Sequence[int], b: Sequence[int], kept: Collection[int]) -> Loops:
-    """The loops that suit any operands: the row is simply the last few axes."""
-    middle = [v for v in b if v not in a]
-    outer, row, length = list(a), list[int](), 1
-    for axes in (outer, middle):
-        while axes and length < _ROW:
-            row.insert(0, axes.pop())
-            length *= cards[row[0]]
-    products = length * math.prod(cards[v] for v in (*outer, *middle))
-    outer.sort(key=lambda v: (v not in kept, v in kept and v not in b))
-    return Loops(products * _SCATTERED_PRODUCT, SCATTERED, outer, middle, row)
+    outer.sort(key=lambda v: 2 if v not in kept else v not in b)
+    return outer, middle, inner

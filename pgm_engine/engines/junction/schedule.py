@@ -46,20 +46,19 @@ def schedule(
     The variables in `first` are summed out by the leading steps, whose number is also returned, and
     which sum out nothing else.
     """
-    scopes = [frozenset(v for v in scope if cards[v] > 1) for scope in inputs]
-    shared = Counter(v for scope in scopes if len(scope) > 1 for v in scope)
+    scopes = [frozenset([v for v in scope if cards[v] > 1]) for scope in inputs]
+    shared = Counter([v for scope in scopes if len(scope) > 1 for v in scope])
     # A vector over a shared variable waits, and then joins the smallest tensor that has its variable.
     vectors = {t: min(scope) for t, scope in enumerate(scopes) if len(scope) == 1 and shared[min(scope)] > 1}
     tree = _Tree(cards, scopes, [t for t in range(len(scopes)) if t not in vectors])
-    tree.eliminate([v for v in order if v in first], keep=set(range(len(cards))).difference(first))
+    if first:
+        tree.eliminate([v for v in order if v in first], keep=set(range(len(cards))).difference(first))
     leading = [t for t in sorted(tree.live) if t in tree.operands]
     tree.eliminate(order, keep)
     root = tree.merge_all(tree.live)
 
-    smallest: dict[int, int] = {}
-    for t in sorted(range(len(scopes)), key=tree.sizes.__getitem__, reverse=True):
-        if t not in vectors:
-            smallest.update(dict.fromkeys(scopes[t], t))
+    by_size = sorted(range(len(scopes)), key=tree.sizes.__getitem__, reverse=True)
+    smallest = {v: t for t in by_size if t not in vectors for v in scopes[t]}
     absorbed = defaultdict(list)
     for t, variable in vectors.items():
         absorbed[smallest[variable]].append(t)
@@ -67,21 +66,22 @@ def schedule(
     steps: list[Contraction] = []
     numbers: dict[int, int] = {}
 
-    def add(a: int, b: int, t: int) -> None:
-        numbers[t] = len(inputs) + len(steps)
-        steps.append(Contraction(a, b, scopes[t]))
-
     def emit(pending: list[int]) -> int:
         while pending:
-            operands = tree.operands.get(pending[-1], ())
-            if waiting := [operand for operand in operands if operand not in numbers]:
-                pending += waiting
-            elif (t := pending.pop()) not in numbers:
-                numbers[t] = t
-                if operands:
-                    add(numbers[operands[0]], numbers[operands[1]], t)
-                for vector in absorbed.get(t, ()):
-                    add(numbers[t], vector, t)
+            if (t := pending.pop()) in numbers:
+                continue
+            number = t
+            if t >= len(inputs):
+                a, b = tree.operands[t]
+                if a not in numbers or b not in numbers:
+                    pending += t, a, b
+                    continue
+                number = len(inputs) + len(steps)
+                steps.append(Contraction(numbers[a], numbers[b], scopes[t]))
+            for vector in absorbed.get(t, ()):
+                steps.append(Contraction(number, vector, scopes[t]))
+                number = len(inputs) + len(steps) - 1
+            numbers[t] = number
         return len(steps)
 
     summing = emit(leading)
