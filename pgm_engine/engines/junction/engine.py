@@ -11,7 +11,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
 from pgm_engine.engines.junction.layout import Layout, Placed
 from pgm_engine.kernels import cases, derivatives, ranking
-from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SUM_PRODUCT, Semiring, is_linear, one
+from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SOUND, SUM_PRODUCT, Semiring, is_linear, one
 
 _IDLE_BYTES = 256 << 20
 """Beyond the first, arenas are kept for reuse only up to this size in all."""
@@ -123,25 +123,29 @@ class Engine:
             )
         return log_p, posteriors
 
-    def propagate_alike(self, given: Cases, width: int, varied: Sequence[int]) -> tuple[Floats, Floats]:
-        """As `propagate`, for cases that differ only in the likelihoods `varied`, and ask only about those.
+    def propagate_parts(
+        self, whole: Cases, parts: Cases, width: int, varied: Sequence[int]
+    ) -> tuple[Floats, Floats]:
+        """As `propagate`, for `parts` that each add findings to one case, in the likelihoods `varied`.
 
-        After the first case, only the steps that depend on these are run again.
+        They ask only about those, and only the steps that depend on those are run for each. A part with
+        under 1e-50 of the probability of the `whole` may count as impossible.
         """
-        count, program, tables = len(given.soft), self.layout.program, self._pack(SUM_PRODUCT)
-        log_p, posteriors = np.empty(count), np.zeros((count, width))
+        count, program, tables = len(parts.soft), self.layout.program, self._pack(SUM_PRODUCT)
+        log_p, posteriors, weights = np.empty(count), np.zeros((count, width)), np.ones(count)
         arena = self.arenas.take(SUM_PRODUCT, tables)
         run = cases.propagate.sized(self._work(count))
-        for rows, steps in (
-            (slice(1), program.steps),
-            (slice(1, count), _steps_above(program.steps, varied)),
-        ):
-            results = np.ones(count)[rows], log_p[rows], posteriors[rows], _NO_COUNTS
-            run(SUM_PRODUCT, program._replace(steps=steps), arena, *given.take(rows), *results, False)
+        run(SUM_PRODUCT, program, arena, *whole, weights, log_p[:1], posteriors, _NO_COUNTS, False)
+        total = arena.item(self.layout.result.start)
+        program = program._replace(steps=_steps_above(program.steps, varied))
+        run(SUM_PRODUCT, program, arena, *parts, weights, log_p, posteriors, _NO_COUNTS, False)
         self.arenas.give_back(arena, tables)
         log_p += self._log_divisor
-        if (lost := np.flatnonzero(np.isnan(log_p))).size:
-            log_p[lost], posteriors[lost] = self.propagate(given.take(lost), width, semiring=LOG_SUM)
+        lost = np.flatnonzero(np.isnan(log_p))
+        if total > SOUND:
+            log_p[lost] = -np.inf
+        elif lost.size:
+            log_p[lost], posteriors[lost] = self.propagate(parts.take(lost), width, semiring=LOG_SUM)
         return log_p, posteriors
 
     def maximise(self, given: Cases) -> tuple[Floats, Ints]:

@@ -64,7 +64,8 @@ def _by_conditioning(question: Question, targets: Scope) -> tuple[float, Floats]
     cases = question.asking([widest]).varying(others, values)
     engine, width = question.engine, factors.starts[-1]
     if isinstance(engine, Engine):
-        log_p, rows = engine.propagate_alike(cases, width, [question.plan.positions[v] for v in targets])
+        varied = [question.plan.positions[v] for v in targets]
+        log_p, rows = engine.propagate_parts(question.asking(()), cases, width, varied)
     else:
         log_p, rows = engine.propagate(cases, width)
     log_p[~agrees] = -np.inf
