@@ -220,6 +220,13 @@ def test_a_job_of_hours_is_refused_with_its_cost_and_can_be_allowed(tmp_path, ca
     assert "--time-limit must be a positive" in run_pgm(capsys, "mpe", path, "--time-limit", 0)[2]
 
 
+def test_far_too_little_memory_is_refused_with_an_amount_that_is_enough():
+    net = grid(14, 100)
+    with pytest.raises(pgm.TooLargeError, match=r"needs [\d.]+ MB, and the limit is 6 MB") as refusal:
+        pgm.query(net, memory_limit=6e6)
+    question.Question(net.derived(Factors), Findings(), None, refusal.value.needed)
+
+
 def test_a_joint_that_no_slicing_can_fit_is_refused_for_its_memory():
     with pytest.raises(pgm.TooLargeError, match="needs .*B, and the limit") as refusal:
         pgm.joint(grid(2, 25), [f"v{v}" for v in range(45)])

@@ -22,6 +22,8 @@ _FRESH_CELL = 8.0
 _SLICE_COST, _STEP_COST = 250_000, 200
 _SEARCH_SHARE, _LONGEST_SEARCH, _SHORTEST_SEARCH = 0.25, 4e9, 5e6
 
+_MONTH = 2.6e15
+
 _ROOMY = 128 << 20
 """Beyond this many bytes, to recompute messages takes less time than to find memory for them."""
 _DEPTHS = (1, 2, 3, 6)
@@ -56,9 +58,13 @@ def tree_order(shapes: Shapes, tree: Schedule) -> list[int]:
 
 
 def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits) -> WideLayout:
-    """A plan within the limits, or else the nearest to that. `tree` is for the restricted shapes."""
+    """A plan within the limits, or else the nearest to that. `tree` is for the restricted shapes.
+
+    Where slices that fit would take over a month, it is the smallest plan found that keeps to the time limit.
+    """
     inner, sliced, count, shrink = restricted(shapes, domains), list[int](), 1, 1.0
     tight: WideLayout | None = None  # it fits, but with little to spare
+    timely: WideLayout | None = None
     while True:
         steps = _Steps(inner, tree, count)
         price = 0 if limits.stored or steps.cost > 10 * limits.time else _FRESH_CELL
@@ -81,6 +87,10 @@ def wide_layout(shapes: Shapes, domains: Domains, tree: Schedule, limits: Limits
                     break
         if tight and plan.cost > min(2 * tight.cost, limits.time):
             return tight
+        if plan.cost <= limits.time:
+            timely = plan
+        elif timely and timely.bytes > limits.memory and plan.cost > _MONTH:
+            return timely
         if plan.bytes <= min(limits.memory, MAX_BYTES):
             tight = tight or plan
         stuck = shrink < 1 and not more
