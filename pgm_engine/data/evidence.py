@@ -35,6 +35,11 @@ class Findings:
         """The variables that have a finding, interventions aside."""
         return list(dict.fromkeys([*self.hard, *self.soft, *self.values]))
 
+    @property
+    def contradicted(self) -> list[str]:
+        """The variables that are observed in one state and set to another."""
+        return [name for name, code in self.do.items() if self.hard.get(name, code) != code]
+
     def values_of(self, node: Node) -> Floats:
         """(columns,) what a continuous node is set to or seen as, with NaN where it is neither."""
         known = self.set_values.get(node.name, self.values.get(node.name))

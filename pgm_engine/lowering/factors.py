@@ -148,6 +148,12 @@ class Factors:
     def with_children(self) -> frozenset[int]:
         return frozenset[int]().union(*self.parents)
 
+    def cut(self, do: Collection[str]) -> frozenset[int]:
+        """The variables that interventions set, which lose their parents."""
+        if do and not self.directed:
+            raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
+        return frozenset(map(self.index.__getitem__, do))
+
     def ancestors(self, variables: Iterable[int], cut: Collection[int] = ()) -> frozenset[int]:
         """The variables with their ancestors, not passing those in `cut`. All other nodes are barren."""
         if not self.directed:

@@ -12,7 +12,6 @@ from pgm_engine.arrays import Floats, log
 from pgm_engine.data.evidence import Findings
 from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.engines.potentials import Potential, merged
-from pgm_engine.errors import ModelError
 from pgm_engine.lowering.chains import chain_tables
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.resources import require_memory
@@ -40,13 +39,11 @@ class Product:
         nodes: Collection[int] | None = None,
         largest_table: float = SMALL_TABLE,
     ) -> None:
-        if findings.do and not factors.directed:
-            raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
         index, self.cards = factors.index, list(factors.cards)
         self.known = {v: 0 for v, card in enumerate(self.cards) if card == 1}
         """The code of each variable that is in no scope."""
         self.known |= {index[name]: code for name, code in (findings.hard | findings.do).items()}
-        cut, tables = {index[name] for name in findings.do}, list[tuple[Scope, Floats]]()
+        cut, tables = factors.cut(findings.do), list[tuple[Scope, Floats]]()
         self.spare = memory_limit
         """What is left of the limit."""
         for k, scope in factors.scopes.items():
@@ -66,8 +63,7 @@ class Product:
             soft.append(self.sliced(scope, logs.reshape([self.cards[v] for v in scope])))
         cells = sum(table.size for _, table in parts + soft)
         self.spare = require_memory((16 + cell_bytes) * cells, self.spare, job)
-        denied = any(findings.hard.get(name, code) != code for name, code in findings.do.items())
-        self.constant, varying = -np.inf if denied else 0.0, []
+        self.constant, varying = -np.inf if findings.contradicted else 0.0, []
         self.priors = list[Potential]()
         """In a Bayesian network, the table of each unknown variable, which is on the last axis."""
         for (whole, _), (scope, table) in zip(tables, parts, strict=True):

@@ -44,10 +44,9 @@ def ruled_out(
 
 def contradicted_family(factors: Factors, findings: Findings) -> list[str]:
     """The findings that pick a zero straight out of one table, or deny an intervention, if any do."""
+    if findings.contradicted:
+        return findings.contradicted[:1]
     known = findings.hard | findings.do
-    for name, code in findings.hard.items():
-        if known[name] != code:
-            return [name]
     for k, scope in factors.scopes.items():
         names = [factors.nodes[v].name for v in scope]
         observed = names and names[-1] not in findings.do and all(name in known for name in names)

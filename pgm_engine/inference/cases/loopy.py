@@ -106,8 +106,8 @@ def refusal(factors: Factors, findings: Findings, memory_limit: float | None) ->
 
     if factors.refusal:
         return factors.refusal()
-    if denied := [name for name, code in findings.do.items() if findings.hard.get(name, code) != code]:
-        return ruled_out(factors, findings, denied[:1])
+    if findings.contradicted:
+        return ruled_out(factors, findings, findings.contradicted[:1])
     if not is_impossible(findings) and findings.names:
         return ruled_out(factors, findings, findings.names)
     error = impossible_evidence(factors, findings, is_impossible, complete=False)

@@ -18,7 +18,7 @@ from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.engines.junction.search import Limits
 from pgm_engine.engines.junction.slicing import WideLayout
 from pgm_engine.engines.junction.support import possible_states
-from pgm_engine.errors import Argument, ImpossibleEvidenceError, ModelError, Setting, TooLargeError
+from pgm_engine.errors import Argument, ImpossibleEvidenceError, Setting, TooLargeError
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.cases.negatives import folded
 from pgm_engine.inference.zeros import learned_zero_advice
@@ -34,7 +34,7 @@ _VAST = 2e9
 """The cells beyond which a plan is searched only for the limits and the numbers at hand."""
 _WORTH_PRUNING = 1e8
 """The cells beyond which it pays to plan for the observed values, and not only for the observed variables."""
-_NO_SOFT = np.empty((1, 0))
+_NO_SOFT, _NONE = np.empty((1, 0)), frozenset[int]()
 
 
 class Question:
@@ -66,15 +66,13 @@ class Question:
         if fold and factors.many_causes:
             findings = folded(factors, findings, about, (*keep, *varied))
         self.factors, self.findings, self.memory_limit = factors, findings, memory_limit
-        if findings.do and not factors.directed:
-            raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
+        self._cut = factors.cut(findings.do) if findings.do else _NONE
         self.codes = np.full((len(index), 1), MISSING, dtype=np.int32)
         known = self._given.hard | findings.do
         if known:
             self.codes.put([index[name] for name in known], list(known.values()))
-        for name, code in findings.do.items():
-            if findings.hard.get(name, code) != code:
-                raise ruled_out(factors, findings, [name])
+        if findings.do and findings.contradicted:
+            raise ruled_out(factors, findings, findings.contradicted[:1])
         self.plan = plan = self._choose(about, keep, summed, varied)
         if plan not in factors.holding:
             factors.make_room(plan, plan.bytes, memory_budget(memory_limit))
@@ -90,10 +88,10 @@ class Question:
 
     def arrange(self, tables: Mapping[int, Floats], if_set: float) -> list[Floats]:
         """Arrays shaped as the network's tables, cut down to the plan's. `if_set` fills an intervention's."""
-        plan, set_by_hand = self.plan, {self.factors.index[name] for name in self.findings.do}
+        plan = self.plan
         return [
             np.full([plan.shapes.cards[v] for v in scope], if_set)
-            if k in set_by_hand
+            if k in self._cut
             else self._slice(tables[k], scope)
             for k, scope in zip(plan.keys, plan.shapes.tables, strict=False)
         ]
@@ -183,8 +181,8 @@ class Question:
         self, about: Collection[int] | None, keep: Scope, summed: frozenset[int], varied: Scope
     ) -> Compiled:
         factors, findings = self.factors, self.findings
-        whole, noisy = None, factors.noisy
-        if not (noisy and (factors.many_causes or any(factors.index[v] in noisy for v in findings.do))):
+        whole, noisy, cut = None, factors.noisy, self._cut
+        if not (noisy and (factors.many_causes or any(v in noisy for v in cut))):
             try:
                 whole = factors.whole(keep, summed)
             except TooLargeError:
@@ -194,7 +192,6 @@ class Question:
         cost = whole.layout.cost if whole and serves else math.inf
         if whole and cost < 4 * _PLANNING_COST * (len(factors.nodes) if about is None else 1):
             return whole
-        cut = frozenset(factors.index[name] for name in findings.do)
         seen = [factors.index[name] for name in findings.names]
         nodes = factors.ancestors(range(len(factors.nodes)) if about is None else [*about, *seen, *cut], cut)
         if not nodes:  # a plan needs some node, and any root will do

@@ -86,7 +86,7 @@ class Problem:
             memory_limit,
         )
         self.factors, do = factors, {name: code for name, code in lowered.do.items() if name not in undecided}
-        if any(lowered.hard.get(name, code) != code for name, code in do.items()):
+        if lowered.contradicted:
             self._refuse()
         self.codes = {factors.index[name]: code for name, code in (lowered.hard | do).items()}
         logs = soft_logs(factors, lowered)
