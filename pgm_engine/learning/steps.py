@@ -19,12 +19,13 @@ from pgm_engine.inference.dynamic.choice import bound_engine, choose_form, engin
 from pgm_engine.inference.dynamic.kalman import KALMAN
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.sequences.job import first_impossible
-from pgm_engine.inference.tables.answers import exact_mixture, flagged_values, infer_rows, network_factors
+from pgm_engine.inference.tables.answers import flagged_values, infer_rows, network_factors
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.learning.kalman_step import KalmanStep
 from pgm_engine.lowering.barren import barren_cells, without_barren
 from pgm_engine.lowering.block_rows import groups_by_gaps, plain_rows
+from pgm_engine.lowering.blocks import exact_mixture
 from pgm_engine.lowering.interventions import groups_by_intervention, without_interventions
 from pgm_engine.lowering.noisy import for_counts
 from pgm_engine.lowering.plain import plain, plain_data
@@ -96,7 +97,7 @@ class RowStep:
         self.data, self.memory_limit = (data := _without_repeats(data, model)), memory_limit
         network, self.simple, blocks, memory_limit = plain_rows(model, data, None, memory_limit)
         self.plain, self.apart, self.room = for_counts(network, self.simple, memory_limit)
-        self.model, self.exact = model, exact_mixture(model, data, blocks)
+        self.model, self.exact = model, exact_mixture(blocks, data.values)
         self._plan()
 
     def _plan(self) -> None:

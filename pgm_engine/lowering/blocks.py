@@ -65,6 +65,17 @@ def exact_nodes(model: DirectedModel) -> list[str]:
     return [name for name, node in model.nodes.items() if is_exact(node)]
 
 
+def exact_mixture(blocks: Mapping[str, Block], seen: Iterable[str]) -> str | None:
+    """The block, if any, with several components and a `seen` exact function. `blocks` are by member.
+
+    An exact prediction outweighs the other components only if its own is possible, so its values need flags.
+    """
+    for name in seen:
+        if name in blocks and blocks[name].size > 1 and is_exact(blocks[name].source[name]):
+            return blocks[name].name
+    return None
+
+
 def find_blocks(
     model: DirectedModel,
     ties: Iterable[Collection[str]],

@@ -14,7 +14,7 @@ from pgm_engine.data.evidence import Findings
 from pgm_engine.errors import DataError, ImpossibleEvidenceError
 from pgm_engine.inference.cases.conflict import impossible_evidence
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.lowering.blocks import Block, BlockLeaf, find_blocks, is_exact, is_gaussian
+from pgm_engine.lowering.blocks import Block, BlockLeaf, exact_mixture, find_blocks, is_exact, is_gaussian
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.lowering.givens import given_nodes, refuse_missing
 from pgm_engine.model import Network, Node
@@ -113,15 +113,13 @@ def _with_blocks(model: Network, blocks: tuple[Block, ...], memory_limit: float 
 
 def _gathered(lowered: Factors, findings: Findings, source: Factors, memory_limit: float | None) -> Findings:
     """With each block's values in the place of its members'."""
-    values, codes, exact = dict(findings.values), findings.hard | findings.do, None
-    for leaf in block_leaves(lowered):
-        block = leaf.block
+    blocks = [leaf.block for leaf in block_leaves(lowered)]
+    owners, codes = {name: block for block in blocks for name in block.members}, findings.hard | findings.do
+    values = {name: own for name, own in findings.values.items() if name not in owners}
+    for block in blocks:
         parts = [findings.values_of(source.vocabulary.nodes[name]) for name in block.names]
-        seen = [name for name in block.members if values.pop(name, None) is not None]
         values[block.name] = np.concatenate([*parts, [codes.get(name, -1) for name in block.switches]])
-        if block.size > 1 and any(is_exact(block.source[name]) for name in seen):
-            exact = block.name
-    if exact:  # an exact prediction outweighs the other components only if its own is possible
+    if exact := exact_mixture(owners, findings.values):
         own, v = values.pop(exact), lowered.index[exact]
         question = Question(lowered, replace(findings, values=values), [v], memory_limit)
         row = question.posteriors([v])[1] if question.log_evidence() > -np.inf else np.empty(0)

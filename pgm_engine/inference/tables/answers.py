@@ -14,7 +14,7 @@ from pgm_engine.errors import ModelError
 from pgm_engine.inference.tables.by_case import infer_cases, needs_own_plans
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.lowering.block_rows import groups_by_gaps, plain_rows
-from pgm_engine.lowering.blocks import Block, BlockLeaf, is_exact
+from pgm_engine.lowering.blocks import Block, BlockLeaf, exact_mixture, is_exact
 from pgm_engine.lowering.covariates import values_of
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.lowering.interventions import groups_by_intervention, without_interventions
@@ -107,12 +107,6 @@ def fill_rows(model: Model, data: Dataset, memory_limit: float | None) -> tuple[
     return log_p, replace(filled, values=values)
 
 
-def exact_mixture(model: Model, data: Dataset, blocks: Mapping[str, Block]) -> str | None:
-    """The block, if any, that has several components and an exact function with data."""
-    seen = (blocks[name] for name in blocks if name in data.values and is_exact(model.nodes[name]))
-    return next((block.name for block in seen if block.size > 1), None)
-
-
 def flagged_values(model: Model, data: Dataset, block: str, memory_limit: float | None) -> Floats:
     """The values of an `exact_mixture`, with a flag for each component that the row's other data allows."""
     return _plain(model, data, [], memory_limit)[1].values[block]
@@ -143,8 +137,7 @@ def _plain(
     network, simple, blocks, memory_limit = plain_rows(model, data, asked, memory_limit)
     network, simple, memory_limit = for_answers(network, simple, [*asked, *data.variables], memory_limit)
     factors = network_factors(network.model)
-    # An exact prediction outweighs the other components only if its own is possible.
-    if exact := exact_mixture(model, data, blocks):
+    if exact := exact_mixture(blocks, data.values):
         others = replace(simple, values={v: x for v, x in simple.values.items() if v != exact})
         possible = _infer(factors, others, factors.index[exact], memory_limit)[1] > 0
         simple.values[exact] = np.hstack([simple.values[exact], possible])
