@@ -20,6 +20,7 @@ from pgm_engine.formats import layout
 from pgm_engine.formats.settings import write_settings
 from pgm_engine.formats.spelling import Spelling
 from pgm_engine.model import Model, Node
+from pgm_engine.model.decisions import knowledge
 from pgm_engine.model.network import DirectedModel
 
 _ADVICE = "YAML holds every model"
@@ -136,7 +137,7 @@ class Export:
         if node.cuts and "levels" not in self.form.holds:
             kept["levels"] = levels(node)
         if node.role == "decision" and recall:
-            if recalled := [self.names[v] for v in self._knows(node.name) if v not in node.parents]:
+            if recalled := [self.names[v] for v in self._knowledge[node.name] if v not in node.parents]:
                 kept["recalled"], parents = recalled, parents + recalled
         elif not node.has_parameters and not node.same_as and node.cpd.type != "gaussian":
             first = node.cpd.first
@@ -163,12 +164,11 @@ class Export:
                 kept[f"original_{key}"] = {written: text}
         return kept
 
-    def _knows(self, decision: str) -> list[str]:
-        """Its parents, each decision among its ancestors, and those decisions' parents."""
-        nodes, found = self.network.nodes, self.network.ancestors([decision])
-        decisions = [name for name in found if nodes[name].role == "decision"]
-        known = {v for name in decisions for v in (name, *nodes[name].parents)} - {decision}
-        return [name for name in self.network.order if name in known]
+    @cached_property
+    def _knowledge(self) -> dict[str, list[str]]:
+        order = self.network.order
+        masks = knowledge(self.network, {name: k for k, name in enumerate(order)})
+        return {d: [name for k, name in enumerate(order) if mask >> k & 1] for d, mask in masks.items()}
 
     def numbers(self, node: Node, first: bool = False) -> Floats:
         """Its table, or its utilities. Without any, those that other tools give a new node."""

@@ -5,7 +5,6 @@ A set of variables is an integer with a bit for each, as every stage has sets th
 
 from __future__ import annotations
 
-import graphlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
@@ -18,6 +17,7 @@ from pgm_engine.errors import Argument, ModelError, TooLargeError, listing
 from pgm_engine.lowering.chains import Chains
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Network
+from pgm_engine.model.decisions import knowledge
 from pgm_engine.model.diagram import with_role
 from pgm_engine.resources import require_memory
 
@@ -63,7 +63,7 @@ class Induction:
         cut = {index[name] for name in situation.cut}
         sliced = cut.union(index[name] for name in situation.observed)
         pending = [index[name] for name in with_role(model, "decision") if name not in situation.cut]
-        self._known = _knowledge(model, index, situation.told)
+        self._known = {index[d]: mask for d, mask in knowledge(model, index, situation.told).items()}
         self._ancestors: dict[int, int] = {}
         assert isinstance(factors.model, Network)
         for v in map(index.__getitem__, factors.model.order):
@@ -192,19 +192,6 @@ class Induction:
         if together and together.products <= sum(part.products + program.size(keep) for part in parts):
             return program.add(together)
         return reduce(lambda total, part: program.step(total, program.add(part), keep), parts, UNIT)
-
-
-def _knowledge(model: Network, index: Mapping[str, int], told: Sequence[tuple[str, str]]) -> dict[int, int]:
-    """What each decision knows: its parents, the decisions among its ancestors, and all that those knew."""
-    parents = {name: [*own, *(v for v, d in told if d == name)] for name, own in model.parents.items()}
-    known: dict[int, int] = {}
-    passed_on: dict[str, int] = {}
-    for name in graphlib.TopologicalSorter(parents).static_order():
-        passed_on[name] = reduce(or_, map(passed_on.__getitem__, parents[name]), 0)
-        if model.nodes[name].role == "decision":
-            known[index[name]] = passed_on[name] | _mask(index[parent] for parent in parents[name])
-            passed_on[name] = known[index[name]] | 1 << index[name]
-    return known
 
 
 def _mask(variables: Iterable[int]) -> int:
