@@ -13,6 +13,7 @@ from pgm_engine.errors import DataError, TooLargeError, listing
 from pgm_engine.inference.cases.exact import junction_tree
 from pgm_engine.inference.cases.inputs import block_leaves, given_inputs, shown_findings
 from pgm_engine.inference.cases.question import Question
+from pgm_engine.inference.cases.targets import require_distinct
 from pgm_engine.inference.cases.whole import whole_network
 from pgm_engine.inference.results import GaussianJoint, GaussianPosterior, Posterior
 from pgm_engine.lowering.blocks import BlockLeaf, exact_nodes, gaussian_arcs, is_gaussian
@@ -70,8 +71,7 @@ def gaussian_joint(
             f"joint takes targets that are all discrete or all Gaussian, and these mix Gaussians with "
             f"{listing(others)}; query gives each one's own distribution"
         )
-    if len(set(names)) < len(names):
-        raise DataError(f"the target {max(names, key=names.count)!r} is given twice")
+    require_distinct(names)
     columns = tuple(column for name in names for column in nodes[name].data_columns)
     mean = np.hstack([findings.values_of(nodes[name]) for name in names])
     free = [name for name in names if name not in findings.set_values]

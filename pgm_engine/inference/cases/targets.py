@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from pgm_engine.arrays import Floats
@@ -18,12 +19,15 @@ def read_targets(factors: Factors, targets: Targets) -> list[str]:
     return factors.vocabulary.targets(targets)
 
 
+def require_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise DataError(f"the target {Counter(names).most_common(1)[0][0]!r} is given twice")
+
+
 def discrete_targets(factors: Factors, targets: Targets) -> list[str]:
     """As `read_targets`, for one or more distinct discrete variables."""
-    names = read_targets(factors, targets)
-    for k, name in enumerate(names):
-        if name in names[:k]:
-            raise DataError(f"the target {name!r} is given twice")
+    require_distinct(names := read_targets(factors, targets))
+    for name in names:
         if name not in factors.vocabulary.states:
             raise DataError(f"the target {name!r} is continuous, and this takes discrete ones")
     if not names:

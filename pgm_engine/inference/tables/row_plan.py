@@ -48,7 +48,7 @@ class RowPlan:
         def is_closed(scope: Scope) -> bool:
             return all(v in certain for v in scope)
 
-        nodes = [v for v in nodes if factors.nodes[v].role == "chance"]  # an input has no factor
+        nodes = {v for v in nodes if factors.nodes[v].role == "chance"}  # an input has no factor
         tables = {k: scope for k, scope in factors.scopes.items() if k in nodes and k not in looked_up}
         leaves = [v for v in sorted(nodes) if v not in tables]
         self.closed_tables = [k for k, scope in tables.items() if is_closed(scope)]
@@ -84,6 +84,7 @@ class RowPlan:
         `columns` gives discrete nodes' rows of the codes. The leaves in `seen` have likelihoods, in order.
         """
         layout, inputs, places, out = self.layout, [], {}, 0
+        seen, asked = set(seen), set(asked)
         for k, v in enumerate([*self.open_leaves, *self._indicated]):
             column = columns.get(self._copied[v], -1) if k >= len(self.open_leaves) else -1
             inputs.append((column, v in seen, out if v in asked else -1))
