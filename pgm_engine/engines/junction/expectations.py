@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from pgm_engine.engines.junction.schedule import Contraction, Scope, schedule
 from pgm_engine.kernels.expectations import PROBABILITY, UTILITY, evaluate
 from pgm_engine.kernels.semiring import LOG_SUM, SUM_PRODUCT, TINY, Semiring, is_linear, one, zero
 
+_TINY = 64
+"""Among so few joint states, the tensors are multiplied in the order given."""
 _FEW_CELLS = 256
 """Among so few joint states, no order is worth looking for."""
 
@@ -51,7 +53,7 @@ class Expectations:
         self._steps: list[tuple[int, ...]] = []
         self._axes: list[tuple[int, int, int]] = []
 
-    def size(self, scope: Scope | frozenset[int]) -> int:
+    def size(self, scope: Iterable[int]) -> int:
         return math.prod(map(self.cards.__getitem__, scope))
 
     def tensor(self, scope: Scope) -> Tensor:
@@ -63,12 +65,15 @@ class Expectations:
     def plan(self, tensors: Sequence[Tensor], keep: Scope) -> Expectation:
         scopes = [tensor.scope for tensor in tensors]
         variables = tuple(sorted({v for scope in scopes for v in scope}))
-        order: Sequence[int] = variables
-        if self.size(variables) > _FEW_CELLS:
+        if (cells := self.size(variables)) <= _TINY or len(scopes) < 3:
+            steps = _in_turn(scopes, keep)
+        elif cells <= _FEW_CELLS:
+            steps = schedule(self.cards, scopes, variables, keep).steps
+        else:
             order = Shapes(tuple(self.cards), (), tuple(scopes), keep).order(0.1, self.hint)
-        steps = schedule(self.cards, scopes, order, keep)[0]
-        held = [*map(frozenset, scopes), *(step.scope for step in steps)]
-        return Expectation(tensors, keep, steps, sum(self.size(held[a] | held[b]) for a, b, _ in steps))
+            steps = schedule(self.cards, scopes, order, keep).steps
+        held = [*scopes, *[step.scope for step in steps]]
+        return Expectation(tensors, keep, steps, sum([self.size({*held[a], *held[b]}) for a, b, _ in steps]))
 
     def add(self, expectation: Expectation) -> Tensor:
         tensors, keep, steps, _ = expectation
@@ -80,11 +85,12 @@ class Expectations:
 
     def step(self, a: Tensor, b: Tensor, keep: Scope, maximise: bool = False) -> Tensor:
         """The product of two tensors, with all variables but `keep` summed out or maximised over."""
-        out, first = self.tensor(keep), len(self._axes)
-        gone = tuple(sorted({*a.scope, *b.scope}.difference(keep)))
-        a_strides, b_strides = self._strides(a.scope), self._strides(b.scope)
-        self._axes += [(self.cards[v], a_strides.get(v, 0), b_strides.get(v, 0)) for v in (*out.scope, *gone)]
-        cells, terms = self.size(keep), self.size(gone)
+        out, first, cards = self.tensor(keep), len(self._axes), self.cards
+        gone = sorted({*a.scope, *b.scope}.difference(keep))
+        a_stride, b_stride = self._strides(a.scope).get, self._strides(b.scope).get
+        for v in (*out.scope, *gone):
+            self._axes.append((cards[v], a_stride(v, 0), b_stride(v, 0)))
+        cells, terms = self.cells - out.address, self.size(gone)
         self._steps.append(
             (out.address, a.address, b.address, cells, terms, first, len(self._axes), maximise)
         )
@@ -92,7 +98,11 @@ class Expectations:
         return out
 
     def _strides(self, scope: Scope) -> dict[int, int]:
-        return {v: self.size(scope[k + 1 :]) for k, v in enumerate(scope)}
+        strides, stride = {}, 1
+        for v in reversed(scope):
+            strides[v] = stride
+            stride *= self.cards[v]
+        return strides
 
     @property
     def bytes(self) -> int:
@@ -111,6 +121,16 @@ class Expectations:
             if run(semiring, *self._program, arena):
                 break
         return Evaluated(arena, semiring, self.cards)
+
+
+def _in_turn(scopes: list[Scope], keep: Scope) -> list[Contraction]:
+    """Multiply from left to right, and sum a variable out after the last tensor that has it."""
+    last = {v: k for k, scope in enumerate(scopes) for v in scope} | dict.fromkeys(keep, len(scopes))
+    steps = list[Contraction]()
+    for k in range(1, len(scopes)):
+        left, held = (len(scopes) + k - 2, steps[-1].scope) if steps else (0, scopes[0])
+        steps.append(Contraction(left, k, frozenset([v for v in (*held, *scopes[k]) if last[v] > k])))
+    return steps
 
 
 class Inputs:

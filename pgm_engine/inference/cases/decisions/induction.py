@@ -175,6 +175,8 @@ class Induction:
 
     def _expect(self, utilities: list[Tensor], known: int, keep: Scope) -> Tensor:
         """(*keep) the expected sum of some utilities given `known`, of which `keep` is what matters."""
+        if not (utilities or keep):
+            return UNIT
         program = self.program
 
         def plan(some: Sequence[Tensor]) -> Expectation:
@@ -195,7 +197,7 @@ class Induction:
 
 
 def _mask(variables: Iterable[int]) -> int:
-    return reduce(or_, (1 << v for v in variables), 0)
+    return sum({1 << v for v in variables})
 
 
 def _members(mask: int) -> list[int]:

@@ -15,11 +15,12 @@ from pgm_engine.engines.junction.expectations import Evaluated, Inputs
 from pgm_engine.engines.junction.schedule import Scope
 from pgm_engine.errors import DataError, ModelError, Verb, wrong_kind
 from pgm_engine.inference.cases.decisions.induction import Induction, Situation
-from pgm_engine.inference.cases.inputs import given_inputs
+from pgm_engine.inference.cases.inputs import given_inputs, shown_findings
 from pgm_engine.inference.cases.question import Question, soft_logs
 from pgm_engine.lowering.factors import Factors
+from pgm_engine.lowering.givens import given_nodes
 from pgm_engine.model import Model, Network
-from pgm_engine.model.diagram import chance_network, open_ancestors, with_role
+from pgm_engine.model.diagram import GivenDecision, chance_network, open_ancestors, with_role
 from pgm_engine.resources import memory_budget
 
 _MOST_UTILITY = 1e308
@@ -77,14 +78,14 @@ class Problem:
     ) -> None:
         self.model, self.findings, self.memory_limit = model, findings, memory_limit
         undecided, utilities = open_decisions(model, findings), with_role(model, "utility")
-        asked = [p for name in (*with_role(model, "decision"), *utilities) for p in model.parents[name]]
-        # No finding depends on an open decision, so any option serves to lower them.
-        factors, lowered = given_inputs(
-            model.derived(_checked),
-            replace(findings, do=findings.do | dict.fromkeys(undecided, 0)),
-            [*asked, *(name for name, _ in told)],
-            memory_limit,
-        )
+        factors = model.derived(_checked)
+        if all(isinstance(node, GivenDecision) for node in factors.model.derived(given_nodes)):
+            lowered = shown_findings(factors, findings)
+        else:
+            asked = [p for name in (*with_role(model, "decision"), *utilities) for p in model.parents[name]]
+            # No finding depends on an open decision, so any option serves to lower them.
+            closed = replace(findings, do=findings.do | dict.fromkeys(undecided, 0))
+            factors, lowered = given_inputs(factors, closed, [*asked, *(v for v, _ in told)], memory_limit)
         self.factors, do = factors, {name: code for name, code in lowered.do.items() if name not in undecided}
         if lowered.contradicted:
             self._refuse()
