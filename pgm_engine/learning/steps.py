@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 import pandas as pd
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.errors import Argument, ImpossibleEvidenceError
@@ -23,12 +23,13 @@ from pgm_engine.inference.tables.answers import flagged_values, infer_rows, netw
 from pgm_engine.inference.tables.row_statistics import RowStatistics
 from pgm_engine.inference.tables.rows import row_groups
 from pgm_engine.learning.kalman_step import KalmanStep
-from pgm_engine.lowering.barren import barren_cells, without_barren
+from pgm_engine.lowering.barren import MarkedCodes, barren_cells, without_barren
 from pgm_engine.lowering.block_rows import groups_by_gaps, plain_rows
 from pgm_engine.lowering.blocks import exact_mixture
 from pgm_engine.lowering.interventions import groups_by_intervention, without_interventions
 from pgm_engine.lowering.noisy import for_counts
 from pgm_engine.lowering.plain import plain, plain_data
+from pgm_engine.lowering.rewrites import Rewritten
 from pgm_engine.lowering.two_slice import TwoSlice
 from pgm_engine.model import DynamicNetwork, Model, Network
 from pgm_engine.resources import require_memory
@@ -37,7 +38,10 @@ _PLAN_BYTES = 4000
 """For each node, what a group of rows keeps."""
 _OFTEN = 0.25
 _MANY = 20_000
-"""With fewer rows, a second plan costs more than it saves."""
+"""With fewer rows, a second plan costs more than it saves, and a copy of the rows costs little."""
+
+_Part = tuple[Rewritten, dict[str, int], list[RowStatistics]]
+"""The network that some rows are run on, its nodes' numbers, and those rows in groups."""
 
 
 class EStep(Protocol):
@@ -110,17 +114,31 @@ class RowStep:
             for name, states in model.states.items()
             if states and (name in data.gappy or name not in data.columns)
         )
-        leaves, parts = [name for name in gappy if name not in parents], [(data, barren)]
+        leaves = [name for name in gappy if name not in parents]
         # Rows in which only leaves are barren have a quicker plan.
         if barren and len(data) > _MANY and not (some := np.any(list(barren.values()), axis=0)).all():
-            rest, marked = data.take(np.flatnonzero(~some)), data.take(np.flatnonzero(some))
-            parts = [(rest, {}), (marked, {name: flags[some] for name, flags in barren.items()})]
-        self.parts = []
-        for rows, cells in parts:
-            lowered, marked = without_barren(model, rows, leaves, cells)
-            factors = network_factors(lowered.outline)
-            groups = row_groups(factors, marked, range(len(factors.nodes)), self.room, counts=True)
-            self.parts.append((lowered, factors.index, [RowStatistics(group) for _, group in groups]))
+            self.parts = [
+                self._part(leaves, {}, np.flatnonzero(~some)),
+                self._part(leaves, barren, np.flatnonzero(some)),
+            ]
+        else:
+            self.parts = [self._part(leaves, barren, None)]
+
+    def _part(self, leaves: list[str], barren: Mapping[str, Flags], rows: Ints | None) -> _Part:
+        """For some of the rows, or with None for all."""
+        model, data = self.plain.outline, self.simple
+        if rows is None:
+            lowered, marked = without_barren(model, data, leaves, barren)
+        else:
+            flags = {name: own[rows] for name, own in barren.items()}
+            lowered, marked = without_barren(model, data.take(rows), leaves, flags)
+        factors, groups = network_factors(lowered.outline), []
+        for within, group in row_groups(factors, marked, range(len(factors.nodes)), self.room, counts=True):
+            groups.append(statistics := RowStatistics(group))
+            if len(data) > _MANY and group.data.codes is not data.codes:  # a large table is held only once
+                chosen = rows if isinstance(within, slice) else within if rows is None else rows[within]
+                statistics.rows.drop_codes(MarkedCodes(model, data, leaves, barren, chosen).read)
+        return lowered, factors.index, groups
 
     def expect(self, cpds: Mapping[str, CPD]) -> tuple[float, Mapping[str, Floats]]:
         if name := self.exact:  # which of its components are possible depends on the numbers
@@ -233,6 +251,8 @@ def _without_repeats(data: Dataset, model: Model) -> Dataset:
         keys *= radix
         keys += codes
     numbers, distinct = pd.factorize(keys)
+    if len(data) > _MANY and len(distinct) > 0.95 * len(data):  # not worth a copy
+        return data
     first = np.empty(len(distinct), dtype=np.intp)
     first[numbers[::-1]] = np.arange(len(data))[::-1]
     merged = data.take(first)

@@ -12,8 +12,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from pgm_engine.arrays import Flags, Floats, Ints
+from pgm_engine.arrays import MISSING, Flags, Floats, Ints
 from pgm_engine.cpds import CPD, Table
 from pgm_engine.data.columns import code_type
 from pgm_engine.data.dataset import Dataset
@@ -44,13 +45,48 @@ def without_barren(
     model: Model, data: Dataset, leaves: Collection[str], barren: Mapping[str, Flags]
 ) -> tuple[Rewritten, Dataset]:
     """For an E-step without the missing cells of the `leaves`, and the `barren` ones of other nodes."""
-    columns: dict[str, Ints] = {name + _BARREN: flags.view(np.int8) for name, flags in barren.items()}
-    for name in leaves:
-        codes, states = data.column(name), len(model.states[name])
-        columns[name] = np.where(codes < 0, code_type(states)(states), codes)
-    return rewritten(model, (*map(MissingState, leaves), *map(BarrenFlag, barren))), data.with_columns(
-        columns
-    )
+    lowered = rewritten(model, (*map(MissingState, leaves), *map(BarrenFlag, barren)))
+    if not (leaves or barren):
+        return lowered, data
+    marked = MarkedCodes(model, data, leaves, barren)
+    kind = np.result_type(data.codes, *{code_type(len(model.states[name])) for name in leaves})
+    return lowered, replace(data, columns=marked.columns, codes=marked.read(slice(0, len(data)), kind))
+
+
+class MarkedCodes:
+    """The codes that `without_barren` gives, of some `rows` (None for all), made as they are read."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Dataset,
+        leaves: Collection[str],
+        barren: Mapping[str, Flags],
+        rows: Ints | None = None,
+    ) -> None:
+        added = [*(name for name in leaves if name not in data.columns), *(name + _BARREN for name in barren)]
+        self.columns = data.columns | {name: row for row, name in enumerate(added, len(data.codes))}
+        self._codes = data.codes
+        self._rows = None if rows is None else rows.astype(np.min_scalar_type(len(data)))
+        self._flags = np.array([np.packbits(own if rows is None else own[rows]) for own in barren.values()])
+        self._leaves = np.array([self.columns[name] for name in leaves], dtype=np.intp)
+        self._shifts = np.array([len(model.states[name]) - MISSING for name in leaves]).reshape(-1, 1)
+
+    def read(self, chunk: slice, kind: DTypeLike = np.int32) -> Ints:
+        """(columns, rows of the chunk)"""
+        given, flagged = len(self._codes), len(self.columns) - len(self._flags)
+        codes = np.empty((len(self.columns), count := chunk.stop - chunk.start), dtype=kind)
+        codes[:given] = (
+            self._codes[:, chunk] if self._rows is None else self._codes.take(self._rows[chunk], 1)
+        )
+        codes[given:flagged] = MISSING
+        leaves = codes[self._leaves]
+        leaves += (leaves == MISSING) * self._shifts.astype(kind)
+        codes[self._leaves] = leaves
+        if len(self._flags):
+            bits = np.unpackbits(self._flags[:, chunk.start // 8 : chunk.stop // 8 + 1], axis=1)
+            codes[flagged:] = bits[:, chunk.start % 8 :][:, :count]
+        return codes
 
 
 @dataclass(frozen=True)

@@ -222,8 +222,8 @@ def test_a_job_of_hours_is_refused_with_its_cost_and_can_be_allowed(tmp_path, ca
 
 def test_far_too_little_memory_is_refused_with_an_amount_that_is_enough():
     net = grid(14, 100)
-    with pytest.raises(pgm.TooLargeError, match=r"needs [\d.]+ MB, and the limit is 6 MB") as refusal:
-        pgm.query(net, memory_limit=6e6)
+    with pytest.raises(pgm.TooLargeError, match=r"needs [\d.]+ MB, and the limit is 5 MB") as refusal:
+        pgm.query(net, memory_limit=5e6)
     question.Question(net.derived(Factors), Findings(), None, refusal.value.needed)
 
 

@@ -214,6 +214,13 @@ def test_a_joint_survives_values_of_its_targets_that_underflow():
     assert joint.log_evidence == pytest.approx(math.log(0.55e-200))
 
 
+def test_a_joint_does_not_repeat_its_impossible_cells_in_logarithms(monkeypatch):
+    monkeypatch.delattr("pgm_engine.engines.junction.engine.LOG_SUM")
+    joint = pgm.joint(ASIA, ["lung", "tub", "either"], {"smoke": "yes"})
+    assert joint["yes", "yes", "no"] == joint["no", "no", "yes"] == 0
+    assert joint["yes", "no", "yes"] == pytest.approx(0.1 * (1 - 0.0104))
+
+
 def test_a_result_is_not_changed_by_a_later_query():
     first = pgm.query(ASIA, evidence={"smoke": "yes"})
     pgm.query(ASIA, evidence={"smoke": "no"})["lung"].probabilities[:] = 7

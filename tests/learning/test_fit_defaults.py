@@ -1,6 +1,7 @@
 """With default settings, `fit` gives the values that counting, regression or a direct search gives."""
 
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import pgm_engine as pgm
+from pgm_engine.data.dataset import Dataset
 from pgm_engine.learning import em
+from pgm_engine.learning.steps import e_step
 
 FORMAT_1 = Path(__file__).parents[1] / "files" / "format1"
 ENGINES = ["hmm", "junction_tree"]
@@ -200,6 +203,32 @@ def test_learned_zeros_stay_free(tmp_path, carry, model, seen, unseen):
     assert pgm.fit(fitted, seen, restarts=3).bic == pytest.approx(first.bic)
     assert pgm.fit(fitted, unseen).log_likelihood == pytest.approx(0, abs=1e-6)
     assert np.isfinite(pgm.score(pgm.fit(fitted, seen, prior=pgm.Dirichlet(2)).model, unseen))
+
+
+@pytest.mark.parametrize("missing", [0.01, 0.2])
+def test_an_e_step_holds_no_copy_of_many_gappy_rows(missing, monkeypatch):
+    rng, count, two = np.random.default_rng(0), 50_003, {"states": ["a", "b"]}
+    nodes = {
+        f"v{k}": two | {"parents": [f"v{k // 2}"], "table": rng.dirichlet([1, 1], 2)} for k in range(1, 60)
+    }
+    nodes["y"] = {"type": "gaussian", "parents": ["v0"], "mean": [0, 1], "variance": [1, 2]}
+    net = pgm.Network({"v0": two | {"table": [0.4, 0.6]}, **nodes})
+    codes = rng.integers(2, size=(59, count), dtype=np.int8)  # and v59 has no column
+    codes[1:][rng.random((58, count)) < missing] = -1
+    data = Dataset({f"v{k}": k for k in range(59)}, codes, {"y": rng.normal(size=(count, 1))}, str)
+    with monkeypatch.context() as patch:
+        patch.setattr("pgm_engine.learning.steps._MANY", count)
+        log_likelihood, expected = e_step(net, data, "auto", None).expect(net.keyed_cpds)
+    e_step(net, data, "auto", None)  # the model keeps the plans
+    tracemalloc.start()
+    step = e_step(net, data, "auto", None)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < codes.nbytes / 2
+    total, statistics = step.expect(net.keyed_cpds)
+    assert total == pytest.approx(log_likelihood, rel=1e-12)
+    for name in net.nodes:
+        np.testing.assert_allclose(statistics[name], expected[name], rtol=1e-9)
 
 
 def test_rows_with_barren_parents_count_alike_under_a_plan_of_their_own(monkeypatch):

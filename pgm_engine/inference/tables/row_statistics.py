@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_engine.arrays import Floats
+from pgm_engine.arrays import Floats, configuration_index
 from pgm_engine.cpds.base import Continuous, Summary
 from pgm_engine.cpds.lookup import Lookup
 from pgm_engine.engines.junction.engine import Engine
@@ -18,7 +18,7 @@ from pgm_engine.kernels.families import add_counts
 from pgm_engine.lowering.blocks import BlockLeaf
 from pgm_engine.resources import parallel_map
 
-Found = tuple[float, dict[int, Any]]
+Expectation = tuple[float, dict[int, Any]]
 """A weighted log-likelihood, and expected statistics by node."""
 
 _TABLES = -1
@@ -33,7 +33,7 @@ class RowStatistics:
         self._slots, self._places = rows.plan.slots(rows.columns, rows.seen, rows.plan.open_leaves)
         self._groups: dict[int, list[Summary]] | None = None
 
-    def expect(self, cpds: Mapping[int, Any]) -> Found:
+    def expect(self, cpds: Mapping[int, Any]) -> Expectation:
         rows, plan = self.rows, self.rows.plan
         cpds = {**cpds, **{v: Lookup(cpds[v].table) for v in rows.looked_up}}
         tables = {k: cpds[k].table for k in (*plan.open_tables, *plan.closed_tables)}
@@ -53,7 +53,7 @@ class RowStatistics:
             log_likelihood += sum(totals)
         return log_likelihood, statistics
 
-    def _task(self, engine: Engine, leaves: Mapping[int, Any], chunks: Iterator[slice]) -> Found:
+    def _task(self, engine: Engine, leaves: Mapping[int, Any], chunks: Iterator[slice]) -> Expectation:
         rows, places = self.rows, self._places
         width = sum(place.stop - place.start for place in places.values())
         total, counts = 0.0, np.zeros(rows.plan.layout.table_cells)
@@ -86,7 +86,7 @@ class RowStatistics:
             if not len(counts):
                 return counts
             for chunk in chunks:
-                codes = rows.data.codes[:, chunk].astype(np.int32, order="C")
+                codes = rows.codes(chunk)
                 add_counts.sized(codes.size * 4)(rows.closed, codes, self._weights(chunk), counts)
             return counts
 
@@ -97,7 +97,9 @@ class RowStatistics:
         rows = self.rows
 
         def sums(v: int, chunk: slice) -> Summary | None:
-            configurations = rows.configurations(v, rows.data.codes[:, chunk])
+            parents = (rows.factors.nodes[p] for p in rows.factors.parents[v])
+            axes = ((rows.data.column(parent.name)[chunk], len(parent.states)) for parent in parents)
+            configurations = configuration_index(chunk.stop - chunk.start, axes)
             cpd: Continuous = cpds[v]
             return cpd.summary(rows.values[v][chunk], configurations, np.array(self._weights(chunk)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,6 +88,7 @@ class RowGroup:
         looked_up: frozenset[int] = frozenset(),
     ) -> None:
         self.factors, self.data = factors, data
+        self._read: Callable[[slice], Ints] | None = None
         self.columns = {factors.index[name]: column for name, column in data.columns.items()}
         self.values = {factors.index[name]: values for name, values in data.values.items()}
         self.soft = {factors.index[name]: logs for name, logs in data.soft.items()}
@@ -97,7 +99,7 @@ class RowGroup:
         wide = frozenset[int]() if looked_up else worth_looking_up(factors, nodes, hard, certain)
         self.quicker = RowGroup(factors, data, nodes, memory_limit, summed, wide) if wide else None
         """The same rows under a plan that only sums, and has no states for the nodes that it looks up."""
-        self.values |= {v: data.codes[self.columns[v]] for v in self.looked_up}
+        self.values |= {v: data.codes[self.columns[v]].copy() for v in self.looked_up}
         shape = nodes, certain, summed, many, self.looked_up
         plan = factors.compiled(("rows", *shape), lambda: RowPlan(factors, *shape))
         self.plan = plan
@@ -119,6 +121,16 @@ class RowGroup:
             require_memory(self._shared + self._task, memory_limit, job)
         if self.quicker:
             self.quicker.confine(memory_limit)
+
+    def codes(self, rows: slice) -> Ints:
+        """(columns, rows) as the kernels take them."""
+        return self._read(rows) if self._read else self.data.codes[:, rows].astype(np.int32, order="C")
+
+    def drop_codes(self, read: Callable[[slice], Ints]) -> None:
+        """For an E-step, get the `codes` from a function. `data` keeps only the closed leaves' parents."""
+        nodes = [self.factors.nodes[v] for v in self.plan.closed_leaves]
+        kept = {parent.name for node in nodes for parent in node.discrete_parents}
+        self._read, self.data = read, replace(self.data.only(kept), where=str)
 
     def infer(self, tables: Mapping[int, Floats], target: int | None = None) -> tuple[Floats, Floats]:
         """log P(row) (rows,), and the target's posterior (rows, its states or a leaf's parents' ones)."""
@@ -206,7 +218,7 @@ class RowGroup:
             for v in self.seen
         ]
         soft = parts[0] if len(parts) == 1 else np.hstack([*parts, np.empty((rows.stop - rows.start, 0))])
-        return Cases(slots, self.data.codes[:, rows].astype(np.int32, order="C"), soft)
+        return Cases(slots, self.codes(rows), soft)
 
     def configurations(self, leaf: int, codes: Ints) -> Ints:
         axes = ((codes[self.columns[p]], self.factors.cards[p]) for p in self.factors.parents[leaf])
