@@ -36,8 +36,8 @@ MAX_PLAN_BYTES = 512 << 20
 """A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
 _WIDE = 2e6
 """The cells beyond which a plan is annealed. For a Markov network, which needs exponents, a tenth of that."""
-_WIDE_PER_NODE = 1000
-"""A Bayesian network with fewer cells than this to a node is only long, and annealing would not pay."""
+_LONG = 2000
+"""Beyond this many nodes in a Bayesian network that bound grows with them, as annealing's own cost does."""
 _QUICK = 20e6
 """The nanoseconds below which a Bayesian network gains nothing from the wide engine."""
 _REUSED = 10e6
@@ -255,7 +255,7 @@ class Compiled:
             keep,
             summed,
         )
-        wide = max(_WIDE, _WIDE_PER_NODE * len(self.nodes)) if factors.directed else _WIDE / 10
+        wide = _WIDE * max(len(self.nodes) / _LONG, 1) if factors.directed else _WIDE / 10
         self._wide = math.inf if summed else wide
         self._reused = _REUSED * (nodes is None)  # a plan for one question may never be used again
         effort = 0.01 if nodes is not None else 0.3 if keep or summed or effects else 1.0

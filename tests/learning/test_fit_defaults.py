@@ -228,7 +228,7 @@ def test_an_e_step_holds_no_copy_of_many_gappy_rows(missing, monkeypatch):
     total, statistics = step.expect(net.keyed_cpds)
     assert total == pytest.approx(log_likelihood, rel=1e-12)
     for name in net.nodes:
-        np.testing.assert_allclose(statistics[name], expected[name], rtol=1e-9)
+        assert_allclose(statistics[name], expected[name], rtol=1e-9)
 
 
 def test_rows_with_barren_parents_count_alike_under_a_plan_of_their_own(monkeypatch):
