@@ -67,6 +67,7 @@ class Factors:
     A continuous node counts as a variable with one state, and its likelihood is over its parents.
     """
 
+    @collector_paused()
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Network | MarkovNetwork):
             raise ModelError(
@@ -312,6 +313,7 @@ class Compiled:
         return (Engine if isinstance(self.layout, Layout) else WideEngine)(self.arenas, tables, log_divisors)
 
     @cached_property
+    @collector_paused()
     def slots(self) -> Ints:
         """One for each node: fed by that node's row of the codes, and asked for its posterior."""
         nodes, starts = self.factors.nodes, self.factors.starts

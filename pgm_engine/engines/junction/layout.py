@@ -19,6 +19,7 @@ from pgm_engine.errors import TooLargeError
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.order import search_order
 from pgm_engine.kernels.program import PACKED, STEP, Program, tabulate
+from pgm_engine.resources import collector_paused
 
 _LINE = 8
 """Floats to a cache line."""
@@ -223,6 +224,7 @@ class Layout(Placed):
         return stored
 
     @cached_property
+    @collector_paused()
     def _table_axes(self) -> list[list[int]]:
         """For each table, its scope's positions in the order that the arena stores them."""
         stored = self._axes[len(self.shapes.likelihoods) :]

@@ -14,7 +14,7 @@ from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.results import Place, Posterior, places
 from pgm_engine.lowering.factors import Factors
 from pgm_engine.model import Model, Network
-from pgm_engine.resources import TIME_LIMIT
+from pgm_engine.resources import TIME_LIMIT, collector_paused
 
 _SLOW = 5.0
 """The seconds beyond which several targets are first tried one at a time."""
@@ -48,6 +48,7 @@ def junction_tree(
     return Posterior(shown, row, log_evidence, findings)
 
 
+@collector_paused()
 def _places(model: Model) -> dict[str, Place]:
     factors = model.derived(Factors)
     return places(factors.vocabulary, model.nodes, factors.starts)
