@@ -73,7 +73,7 @@ class Buckets:
         # A draw takes a raised state about once at most, however many variables it has.
         tails = min(_MOST_TAIL, 1 / max(sum(inexact), 1)) * np.array(inexact[::-1], dtype=float)
         weights, bounds = np.concatenate(tables[::-1]), np.cumsum([0, *sizes[::-1]])
-        return Conditionals(over(self._cards, scopes[::-1]), weights, bounds, tails)
+        return Conditionals(families_over(self._cards, scopes[::-1]), weights, bounds, tails)
 
     def _split(self, parts: list[_Part]) -> list[list[_Part]]:
         """By first fit, from the largest part down."""
@@ -106,11 +106,11 @@ def plain_conditionals(cards: Sequence[int], tables: Sequence[Potential]) -> Con
     """Of conditional tables that have their child last, and come parents first."""
     weights = np.concatenate([_weights(logs) for _, logs in tables])
     scopes, count = [scope for scope, _ in tables], len(tables)
-    return Conditionals(over(cards, scopes), weights, np.arange(count + 1), np.zeros(count))
+    return Conditionals(families_over(cards, scopes), weights, np.arange(count + 1), np.zeros(count))
 
 
-def over(cards: Sequence[int], scopes: Iterable[Sequence[int]]) -> Families:
-    """For codes that have a row for each variable."""
+def families_over(cards: Sequence[int], scopes: Iterable[Sequence[int]]) -> Families:
+    """The scopes as kernels take them, for codes that have a row for each variable."""
     return families([(v, cards[v], 0) for v in scope] for scope in scopes)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log_sum
-from pgm_engine.engines.loopy.buckets import Buckets, over, plain_conditionals
+from pgm_engine.engines.loopy.buckets import Buckets, families_over, plain_conditionals
 from pgm_engine.engines.loopy.engine import Beliefs
 from pgm_engine.engines.potentials import Potential
 from pgm_engine.errors import TooLargeError
@@ -55,7 +55,7 @@ class Proposal:
         self._components = list[tuple[int, Conditionals]]()
         if not potentials:
             return
-        self._tables = over(cards, [p.scope for p in potentials])
+        self._tables = families_over(cards, [p.scope for p in potentials])
         self._logs = np.concatenate([p.logs.ravel() for p in potentials])
         room, priors = memory_budget(memory_limit) / _CELL_BYTES, _parents_first(priors)
         if narrow := _narrow_order(cards, potentials, min(EXACT_CELLS, room)):

@@ -16,7 +16,7 @@ from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.data.dataset import blank_rows
 from pgm_engine.data.evidence import Findings
 from pgm_engine.data.labels import Vocabulary
-from pgm_engine.engines.loopy.buckets import over
+from pgm_engine.engines.loopy.buckets import families_over
 from pgm_engine.errors import Argument, ModelError, PGMError, whole_number
 from pgm_engine.inference.cases.proposals import Ancestors, draw_upper_part
 from pgm_engine.inference.results import Distribution, Moments, Place, Posterior, places
@@ -126,8 +126,8 @@ def importance_sampling(
         v for v in map(index.__getitem__, model.order) if v in factors.scopes and v not in ancestors.nodes
     ]
 
-    below = over(factors.cards, [factors.scopes[v] for v in barren])
-    counted = over(factors.cards, [*(factors.likelihoods[index[name]] for name in names), ()])
+    below = families_over(factors.cards, [factors.scopes[v] for v in barren])
+    counted = families_over(factors.cards, [*(factors.likelihoods[index[name]] for name in names), ()])
     chunk = max(_CHUNK_CELLS // len(factors.nodes), 256)
     each = min(chunk, samples) * (20 * len(factors.nodes) + 128) + 80 * int(counted.starts[-1])
     most = tasks_within(require_memory(each + 16 * int(below.starts[-1]), ancestors.spare, "sampling"), each)

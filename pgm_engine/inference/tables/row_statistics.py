@@ -31,7 +31,7 @@ class RowStatistics:
     def __init__(self, rows: RowGroup) -> None:
         self.rows = rows = rows.quicker or rows
         self._slots, self._places = rows.plan.slots(rows.columns, rows.seen, rows.plan.open_leaves)
-        self._groups: dict[int, list[Summary]] | None = None
+        self._summarised: dict[int, list[Summary]] | None = None
 
     def expect(self, cpds: Mapping[int, Any]) -> Expectation:
         rows, plan = self.rows, self.rows.plan
@@ -103,15 +103,15 @@ class RowStatistics:
             cpd: Continuous = cpds[v]
             return cpd.summary(rows.values[v][chunk], configurations, np.array(self._weights(chunk)))
 
-        if self._groups is None:
-            count, self._groups = len(rows.data), {}
+        if self._summarised is None:
+            count, self._summarised = len(rows.data), {}
             for v in rows.plan.closed_leaves:
                 if v in rows.values and isinstance(cpds[v], Continuous | BlockLeaf):
                     cuts = [0, count // 2, count] if rows.values[v].size > 200_000 else [0, count]
                     parts = parallel_map(partial(sums, v), map(slice, cuts, cuts[1:]))
                     if all(parts):
-                        self._groups[v] = list(filter(None, parts))
-        return self._groups
+                        self._summarised[v] = list(filter(None, parts))
+        return self._summarised
 
     def _weights(self, chunk: slice) -> Floats:
         weights = self.rows.data.weights
