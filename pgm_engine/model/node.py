@@ -88,6 +88,13 @@ class Node(Displayed):
     axes: tuple[Axis, ...] = field(default=(), compare=False, repr=False)
     """The parents' labels that its numbers were made for."""
 
+    def replace(self, **changes: object) -> Self:
+        """A copy with some fields changed, which is many times quicker than `dataclasses.replace`."""
+        copy = object.__new__(type(self))
+        # Python reads attributes from a new dictionary three times as fast as from one that was updated.
+        object.__setattr__(copy, "__dict__", {**vars(self), **changes})
+        return copy
+
     @property
     def domain(self) -> Domain:
         """The set of its values."""
@@ -172,3 +179,7 @@ class Node(Displayed):
             for item in fields(self)
             if item.compare
         )
+
+
+BLANK_NODE = Node("")
+"""Readers `replace` its fields, which is several times quicker than making a node."""
