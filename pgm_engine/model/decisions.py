@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 from pgm_engine.cpds import CPD, Table
@@ -52,6 +54,6 @@ def knowledge(
         for parent in parents[name]:
             passed_on[name] |= passed_on[parent]
         if model.nodes[name].role == "decision":
-            known[name] = passed_on[name] | sum({1 << index[parent] for parent in parents[name]})
+            known[name] = reduce(or_, (1 << index[parent] for parent in parents[name]), passed_on[name])
             passed_on[name] = known[name] | 1 << index[name]
     return known

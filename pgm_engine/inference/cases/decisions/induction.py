@@ -197,7 +197,7 @@ class Induction:
 
 
 def _mask(variables: Iterable[int]) -> int:
-    return sum({1 << v for v in variables})
+    return reduce(or_, (1 << v for v in variables), 0)
 
 
 def _members(mask: int) -> list[int]:

@@ -80,6 +80,7 @@ class Problem:
         undecided, utilities = open_decisions(model, findings), with_role(model, "utility")
         factors = model.derived(_checked)
         if all(isinstance(node, GivenDecision) for node in factors.model.derived(given_nodes)):
+            # There is nothing to lower, and a copy of the network would take a tenth of a first call.
             lowered = shown_findings(factors, findings)
         else:
             asked = [p for name in (*with_role(model, "decision"), *utilities) for p in model.parents[name]]
