@@ -36,6 +36,8 @@ MAX_PLAN_BYTES = 512 << 20
 """A model forgets its oldest plans beyond the first limit, and empties them beyond the second."""
 _WIDE = 2e6
 """The cells beyond which a plan is annealed. For a Markov network, which needs exponents, a tenth of that."""
+_LONG = 2000
+"""Beyond this many nodes in a Bayesian network that bound grows with them, as annealing's own cost does."""
 _QUICK = 20e6
 """The nanoseconds below which a Bayesian network gains nothing from the wide engine."""
 _REUSED = 10e6
@@ -65,6 +67,7 @@ class Factors:
     A continuous node counts as a variable with one state, and its likelihood is over its parents.
     """
 
+    @collector_paused()
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Network | MarkovNetwork):
             raise ModelError(
@@ -145,6 +148,12 @@ class Factors:
     @cached_property
     def with_children(self) -> frozenset[int]:
         return frozenset[int]().union(*self.parents)
+
+    def cut(self, do: Collection[str]) -> frozenset[int]:
+        """The variables that interventions set, which lose their parents."""
+        if do and not self.directed:
+            raise ModelError("an intervention cuts a node's incoming arcs, and a Markov network has none")
+        return frozenset(map(self.index.__getitem__, do))
 
     def ancestors(self, variables: Iterable[int], cut: Collection[int] = ()) -> frozenset[int]:
         """The variables with their ancestors, not passing those in `cut`. All other nodes are barren."""
@@ -233,13 +242,11 @@ class Compiled:
         self.nodes = list(range(len(factors.nodes))) if nodes is None else sorted(nodes)
         keys = [k for k in factors.scopes if nodes is None or not factors.directed or k in nodes]
         effects = {k: factors.parents[k] for k in keys if k in factors.noisy and k not in cut}
-        if HELPERS in summed:
-            _require_explainable(factors, effects.keys() - negative, {*sliced, *summed})
         self.chains = chains = Chains(effects, factors.cards, negative)
         if HELPERS in summed:
-            summed = summed.union(range(len(factors.cards), len(factors.cards) + len(chains.cards))) - {
-                HELPERS
-            }
+            _require_explainable(factors, effects.keys() - negative, {*sliced, *summed})
+            helpers = range(len(factors.cards), len(factors.cards) + len(chains.cards))
+            summed = summed.union(helpers) - {HELPERS}
         self.keys = [k for k in keys if k not in effects]
         """Which of the network's tables it has."""
         self.shapes = Shapes(
@@ -249,11 +256,12 @@ class Compiled:
             keep,
             summed,
         )
-        self._wide = math.inf if summed else _WIDE if factors.directed else _WIDE / 10
+        wide = _WIDE * max(len(self.nodes) / _LONG, 1) if factors.directed else _WIDE / 10
+        self._wide = math.inf if summed else wide
         self._reused = _REUSED * (nodes is None)  # a plan for one question may never be used again
         effort = 0.01 if nodes is not None else 0.3 if keep or summed or effects else 1.0
         self._order, self.cells = self.shapes.search(effort, chains.sweep, self._wide)
-        self.is_wide = self.cells > min(self._wide, _WIDE)
+        self.is_wide = self.cells > (max(wide, _WIDE) if summed else wide)
 
     @cached_property
     @collector_paused()
@@ -305,6 +313,7 @@ class Compiled:
         return (Engine if isinstance(self.layout, Layout) else WideEngine)(self.arenas, tables, log_divisors)
 
     @cached_property
+    @collector_paused()
     def slots(self) -> Ints:
         """One for each node: fed by that node's row of the codes, and asked for its posterior."""
         nodes, starts = self.factors.nodes, self.factors.starts
