@@ -189,3 +189,12 @@ def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
     with replacing(link) as draft:
         draft.write_text("new")
     assert (path.read_text(), path.stat().st_mode & 0o777, link.is_symlink()) == ("new", 0o600, True)
+
+
+def test_changes_to_nodes_may_name_a_lone_parent_and_must_be_mappings():
+    assert ASIA.with_node("xray", parents="either") == ASIA
+    for changes in (["xray"], {"xray": None}):
+        with pytest.raises(pgm.ModelError, match="a mapping from names to fields"):
+            ASIA.with_nodes(changes)
+    with pytest.raises(pgm.ModelError, match="node 'xray'"):
+        ASIA.with_node("xray", parents=3)
