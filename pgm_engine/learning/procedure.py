@@ -254,7 +254,8 @@ class Search:
 
     def _shake(self, variable: HiddenVariable) -> None:
         """Try the moves that suit a variable: more of them on small data, and where the starts disagree."""
-        rows, states, rng, race = len(self.data.sample), variable.states, self.rng, self.race
+        states, rng, race = variable.states, self.rng, self.race
+        rows = max(len(self.data.sample), self.data.observations if self.data.remote else 0)
 
         def move(best: em.Point, flags: Mapping[str, Flags], idle: int) -> dict[str, CPD]:
             if variable.transitions and not flags and idle % 3 == 1:
@@ -274,7 +275,7 @@ class Search:
             race.shake(move, min(3 * states - 6, 12))
         elif states > 2 and not race.agreed:
             race.shake(move, 1)
-        elif rows < _SMALL if states > 2 else self._is_simple and rows < _SHORT:
+        elif (states > 2 and rows < _SMALL) or (self._is_simple and rows < _SHORT):
             race.shake(lambda best, *_: variable.perturbed(best.cpds, rng), 1)
 
     @property

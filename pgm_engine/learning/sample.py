@@ -64,7 +64,8 @@ class Sample:
         if len(data) > _ROWS or data.bounds is not None:
             self.data = rows_of(data, _spread(len(data)))
         if len(data) > _ROWS and data.bounds is not None and self.steps_between > 1:
-            seen = np.flatnonzero(self._has_value(data))  # or the sample would be mostly of skipped steps
+            # Most of that sample is of skipped steps. `steps_between` keeps what it showed.
+            seen = np.flatnonzero(self._has_value(data))
             self.data = rows_of(data, seen[_spread(len(seen))])
 
     @cached_property
