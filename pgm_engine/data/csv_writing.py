@@ -43,8 +43,10 @@ def write_csv(
         return column.astype(str).where(column.notna(), "").to_numpy(object)  # dates, and other numbers
 
     def listed(cells: Any) -> Any:
-        has_gaps = cells.dtype == float and np.isnan(cells).any()
-        return (np.where(np.isnan(cells), None, cells) if has_gaps else cells).tolist()  # type: ignore[call-overload]
+        if cells.dtype == float and (gaps := np.isnan(cells)).any():
+            cells = cells.astype(object)
+            cells[gaps] = None
+        return cells.tolist()
 
     header, columns = list(map(safe, frame.columns)), [prepared(column) for _, column in frame.items()]
     # `DataFrame.to_csv` calls the same writer, but takes half as long again to hand it the cells.

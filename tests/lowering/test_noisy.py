@@ -421,3 +421,16 @@ def test_rows_reach_a_noisy_node_through_an_unseen_gaussian():
     joint = densities @ np.array([[0.55, 0.1], [0.45, 0.9]]) * [0.2, 0.8]
     assert_allclose(pgm.score(net, {"reading": readings}), np.log(joint.sum(axis=1)))
     assert_allclose(pgm.predict_proba(net, {"reading": readings}, "x"), joint / joint.sum(axis=1)[:, None])
+
+
+def test_the_many_effects_of_a_narrow_network_take_one_pass(monkeypatch):
+    monkeypatch.delattr("pgm_engine.inference.cases.effects._effect_posterior")
+    nodes = {f"d{k}": {"states": ["yes", "no"], "table": [0.3, 0.7]} for k in range(121)}
+    for k in range(120):
+        causes = {f"d{k}": {"yes": 0.5}, f"d{k + 1}": {"yes": 0.8}}
+        effect = {"type": "noisy_or", "states": ["yes", "no"], "leak": 0.1}
+        nodes[f"f{k}"] = effect | {"parents": list(causes), "causes": causes}
+    found = pgm.query(pgm.Network(nodes), evidence={"d8": "yes"})
+    assert [found[name]["no"] for name in ("f7", "f9")] == pytest.approx(
+        [0.9 * 0.85 * 0.2, 0.9 * 0.85 * 0.76]
+    )

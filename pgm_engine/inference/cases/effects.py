@@ -7,6 +7,7 @@ is a ratio of two probabilities of evidence, from one plan.
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +16,15 @@ from pgm_engine.arrays import Floats, log, slices
 from pgm_engine.cpds.causes import no_stronger
 from pgm_engine.data.evidence import Findings
 from pgm_engine.engines.junction.engine import Cases
+from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.kernels.cases import SOFT
 from pgm_engine.lowering.factors import Factors
 
 _FEW = 3
 """So many more chains cost less than a run for each."""
+_MANY, _SPARSE = 100, 8
+"""So many runs cost more than planning the whole network, which is tried if a cause has so few effects."""
 _LEAST = 1e-5
 """A smaller difference of two ratios may have fewer than nine digits."""
 
@@ -40,14 +44,23 @@ def posteriors(
 
 
 def _many_effects(factors: Factors, findings: Findings, nodes: Collection[int] | None) -> list[int]:
-    """Those among the nodes that are childless and have no finding, unless they are few."""
+    """Those among the nodes that are childless and have no finding, unless one plan suits them all."""
     given = {factors.index[name] for name in (*findings.names, *findings.do)}
     effects = (
         (factors.noisy.keys() if nodes is None else factors.noisy.keys() & nodes)
         - given
         - factors.with_children
     )
-    return sorted(effects) if len(effects) > _FEW else []
+    if len(effects) <= _FEW or (len(effects) > _MANY and _is_narrow(factors)):
+        return []
+    return sorted(effects)
+
+
+def _is_narrow(factors: Factors) -> bool:
+    causes = [u for v in factors.noisy for u in factors.parents[v]]
+    with suppress(TooLargeError):
+        return len(causes) <= _SPARSE * len(set(causes)) and not factors.whole().is_wide
+    return False
 
 
 def _effect_posterior(question: Question, v: int, log_evidence: float) -> Floats:
