@@ -20,8 +20,7 @@ from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Observations, Residuals
 from pgm_engine.inference.sizes import beside_data
 from pgm_engine.inference.tables.answers import infer_rows, network_factors, parent_posteriors
-from pgm_engine.lowering.givens import given_nodes
-from pgm_engine.model import Model, Node
+from pgm_engine.model import HierarchicalHMM, Model, Node
 from pgm_engine.model.diagram import chance_network
 from pgm_engine.options import takes
 
@@ -33,9 +32,10 @@ _Predictions = Iterator[tuple[Node, Continuous, Ints, Floats]]
 def residuals(model: Model, data: Data, **options: Unpack[Options]) -> Residuals:
     """How far each number lies from what the model expected, as a standard normal quantile.
 
-    That is the quantile of P(the value or less), given the earlier steps and the step's own inputs and
-    numeric parents. In a network it is given the row's values of all but the node's descendants. A count,
-    or a zero inflation's 0, takes the middle of its jump, and angles are measured from -pi.
+    That is the quantile of P(the value or less), given the earlier steps and what is seen of the node's
+    ancestors within its own step. In a network it is given the row's values of all but the node's
+    descendants. A count, or a zero inflation's 0, takes the middle of its jump, and angles are measured
+    from -pi.
 
     Args:
         model: A Bayesian network, or a dynamic or hierarchical model.
@@ -103,18 +103,17 @@ def _of_steps(job: Job) -> _Predictions:
     engine = job.engine(6)
     log_p, predict = engine.predictions(data)
     job.check(engine, log_p)
-    givens, steps = model.derived(given_nodes), data.steps()
     for node, rows in seen:
-        above = (model.nodes[v] for v in model.ancestors([node.name], lags=False))
-        known = [p.name for own in above for p in own.numeric_parents if not p.lag]
-        known += [own.name for own in givens if own.role == "input"]
-        weights = predict(known)[1](node.name)
-        for given in sorted((n for n in givens if n.discrete and n.starts_given), key=lambda n: -n.lag):
-            known.append(given.name)
-            weights[steps < given.lag] = predict(known)[1](node.name)[steps < given.lag]
+        weights = predict(_ancestors_in_step(model, node.name))[1](node.name)
         cpd = engine.leaves.get(node.name, node).cpd
         assert isinstance(cpd, Continuous)
         yield node, cpd, rows, weights[rows]
+
+
+def _ancestors_in_step(model: Model, name: str) -> set[str]:
+    if isinstance(model, HierarchicalHMM):  # its nodes list no parents
+        return model.nodes.keys() - model.observations.keys()
+    return model.ancestors([name], lags=False) - {name}
 
 
 def _of_rows(model: Model, data: Dataset, memory_limit: float | None) -> _Predictions:

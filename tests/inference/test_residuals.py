@@ -113,3 +113,10 @@ def test_the_autocorrelation_pairs_no_steps_of_different_sequences():
     model = pgm.DynamicNetwork({"y": {"type": "gaussian", "mean": 0, "variance": 1}})
     frame = pgm.residuals(model, {"id": list("pqpq"), "y": [1, -1, 1, -1]}, sequence="id")
     assert_allclose(pgm.plot(frame).axes[2].collections[0].get_segments(), [[[1, 0], [1, 0.5]]])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_hierarchy_is_given_its_state_where_that_is_seen(engine):
+    model = pgm.example("workout")
+    data = pgm.sample(model, seed=0)[["state", *model.observations]]
+    assert_allclose(pgm.residuals(model, data, engine=engine), pgm.residuals(pgm.flatten(model), data))

@@ -468,3 +468,31 @@ def test_rounding_near_a_billion_is_no_fall(seed):
     near, far = (pgm.fit(pgm.blank_hmm(1, "gaussian", lags=2), y + shift) for shift in (0, 1e9))
     assert far.converged
     assert far.log_likelihood == pytest.approx(near.log_likelihood, abs=1e-3)
+
+
+def test_a_later_gap_changes_no_residual():
+    y = linear({"y@t-1": [0.5, 0.5]}, mean=[0, 10], switches=["s"], initial={"mean": [0, 10], "variance": 1})
+    model = pgm.DynamicNetwork({"s": {"states": [0, 1], "table": MODE}, "y": y})
+    for last, engine in (5, "hmm"), (5, "junction_tree"), (5, "kalman"), (None, "auto"):
+        found = pgm.residuals(model, {"s": [0, 1, 0], "y": [2, 10, last]}, engine=engine)["y"]
+        assert_allclose(found, [2, -1, 0 if last else np.nan], atol=1e-9)
+
+
+def test_a_residual_is_given_its_ancestors_in_its_step_and_not_their_other_children():
+    nodes = {
+        "kind": {"states": [0, 1], "table": KIND, "static": True, "hidden": True},
+        "level": linear({}, mean=[0, 3], switches=["kind"], hidden=True),
+        "x": linear({"level": 1}),
+        "other": linear({"level": 1}),
+        "y": linear({"level": 1, "x": 1}),
+        "twice": linear({"x": 2}, 0),
+        "n": {"type": "poisson", "parents": ["kind", "x"], "rate": [1, 4], "coefficients": {"x": [0, 0]}},
+    }
+    data = {"x": [1, None], "other": [9, 0], "y": [2, 0], "twice": [2, None], "n": [0, None]}
+    found = pgm.residuals(pgm.DynamicNetwork(nodes), data).iloc[0]
+    # Given x = 1, the level has the mean 0.5 or 2 by its kind, and the variance 0.5.
+    kinds = softmax(np.log(KIND) + norm.logpdf(1, [0, 3], 2**0.5))
+    assert_allclose(found["x"], norm.ppf(KIND @ norm.cdf(1, [0, 3], 2**0.5)))
+    assert_allclose(found["y"], norm.ppf(kinds @ norm.cdf(2, [1.5, 3], 1.5**0.5)))
+    assert_allclose(found["n"], norm.ppf(kinds @ np.exp([-1, -4]) / 2))
+    assert np.isnan(found["twice"])

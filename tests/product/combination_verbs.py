@@ -470,14 +470,13 @@ def residuals(case):
     if not names:
         return
     name, expected = pick(case.generator("residual"), names), []
-    gaussians = [p for p in case.nodes[name]["parents"] if case.nodes.get(p, {}).get("type") == "gaussian"]
-    if case.sequential and gaussians and any(case.worlds(steps).linked for steps in case.data):
-        return  # which of these parents count depends on what the Kalman filter holds in its state
+    kept = {name}
+    for _ in case.nodes:  # its ancestors within a step
+        kept |= {p for v in kept for p in case.nodes[v]["parents"] if "@" not in p}
     for steps, t in [(own, t) for own in case.data for t in range(own.length)]:
         case.worlds(steps)
         if case.sequential:
-            kept = {p for p in case.nodes[name]["parents"] if p not in case.states}
-            hidden = [v for v in case.chance if v not in kept and case.oracle.site(v, t)[1] is not None]
+            hidden = [v for v in case.chance if v == name or v not in kept]
             before = steps.first(t + 1).without(hidden, t)
         else:
             hidden = [v for v in case.chance if name in ancestors(case, v)]
@@ -488,8 +487,6 @@ def residuals(case):
         }
         worlds, x = case.worlds(replace(before, soft=soft), ended=False), steps.cells[name][t, 0]
         given = np.isnan(x) or case.oracle.site(name, t)[1] is None or (t and case.nodes[name].get("static"))
-        if not given and (name, t) in worlds.unknown:
-            return  # it needs another number of its step, which is no parent of its own
         expected.append(np.nan if given else special.ndtri(worlds.law((name, t)).middle(x) @ worlds.shares))
     found = yield run(case, pgm.residuals, case.data)
     close(np.clip(found[name], -5, 5), np.clip(expected, -5, 5), 1e-5)

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, aligned_zeros
+from pgm_engine.arrays import Flags, Floats, aligned_zeros
 from pgm_engine.engines.kalman.passes import E_STEP, FILTER, NO_MOMENTS, SMOOTHER, Passes
-from pgm_engine.engines.kalman.system import System, series
+from pgm_engine.engines.kalman.system import System, series, split_steps
 from pgm_engine.kernels import smoother
 from pgm_engine.kernels.kalman import Data, Trace
 from pgm_engine.kernels.smoother import Tally
+from pgm_engine.resources import require_memory
 
 _NO_INTS = np.empty(0, dtype=np.int64)
 _NO_TALLY = Tally(
@@ -53,9 +54,15 @@ def log_likelihoods(system: System, data: Data, memory_limit: float | None = Non
     return _filter(system, data, memory_limit)[0]
 
 
-def step_log_likelihoods(system: System, data: Data, memory_limit: float | None = None) -> Floats:
-    """(rows,) the log-density of each step's observations, given the earlier ones."""
-    return _filter(system, data, memory_limit, steps=True)[1]
+def step_log_likelihoods(
+    system: System, data: Data, memory_limit: float | None = None, known: Flags | None = None
+) -> Floats:
+    """(rows,) the log-density of each step's sensors, or of those `known`, given the earlier steps."""
+    if known is None or known.all():
+        return _filter(system, data, memory_limit, steps=True)[1]
+    if not known.any():
+        return np.zeros(len(data.y))
+    return step_log_likelihoods(*_split(system, data, known, memory_limit))[::2]
 
 
 def filtered(system: System, data: Data, memory_limit: float | None = None) -> Estimates:
@@ -64,10 +71,28 @@ def filtered(system: System, data: Data, memory_limit: float | None = None) -> E
     return Estimates(totals, *out)
 
 
-def predicted(system: System, data: Data, memory_limit: float | None = None) -> Estimates:
-    """Each step given the observations before it."""
-    totals, _, out = _filter(system, data, memory_limit, moments=True, ahead=True)
-    return Estimates(totals, *out)
+def predicted(
+    system: System, data: Data, memory_limit: float | None = None, known: Flags | None = None
+) -> Estimates:
+    """Each step given the observations before it, and any of its own sensors that are `known` (sensors,)."""
+    if known is None or not known.any():
+        totals, _, out = _filter(system, data, memory_limit, moments=True, ahead=True)
+        return Estimates(totals, *out)
+    if known.all():
+        return filtered(system, data, memory_limit)
+    totals, means, variances = filtered(*_split(system, data, known, memory_limit))
+    return Estimates(totals, means[::2], variances[::2])
+
+
+def _split(
+    system: System, data: Data, known: Flags, memory_limit: float | None
+) -> tuple[System, Data, float]:
+    """The steps split in two, and what that leaves of the limit."""
+    size = system.states + system.sensors
+    needed = 24 * len(data.y) * (system.sensors + system.inputs + 1)
+    needed += 80 * len(system.transition) * size * (size + system.inputs + 1)
+    rest = require_memory(needed, memory_limit, "The Kalman filter")
+    return *split_steps(system, data, known), rest
 
 
 def _filter(

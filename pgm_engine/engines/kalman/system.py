@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints, aligned_zeros
+from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros
 from pgm_engine.kernels.kalman import Data
 from pgm_engine.kernels.square_root import Matrices
 
@@ -81,6 +81,20 @@ def series(y: Floats, inputs: Floats | None, regimes: Ints, bounds: Ints) -> Dat
         np.require(regimes, np.int64, ["C", "W"]),
         np.require(bounds, np.int64, ["C", "W"]),
     )
+
+
+def split_steps(system: System, data: Data, first: Flags) -> tuple[System, Data]:
+    """The same model with two rows for each step. One sees the `first` (sensors,), and the next the others.
+
+    The state stays as it is in between. The two groups of sensors must have independent noise.
+    """
+    a, b, f = system.transition, system.state_offsets, system.state_noise
+    state = [a, np.broadcast_to(np.eye(system.states), a.shape)], [b, 0 * b], [f, 0 * f]
+    sensors = ([part, part] for part in (system.observation, system.sensor_offsets, system.sensor_noise))
+    y = np.where([first, ~first], data.y[:, None], np.nan).reshape(-1, system.sensors)
+    regimes = np.column_stack([data.regimes, data.regimes + len(a)]).ravel()
+    halves = series(y, data.inputs.repeat(2, axis=0), regimes, 2 * data.bounds)
+    return System(*map(np.concatenate, (*state, *sensors))), halves
 
 
 def square_root(covariances: Floats) -> Floats:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pgm_engine.arrays import Floats, Ints
+from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.engines.kalman import engine as kalman
@@ -77,7 +77,7 @@ class KalmanEngine(SequenceEngine):
     def score(self, data: Dataset) -> Floats:
         regimes = self._regimes(data)
         space, log_p = regimes.space, np.zeros(len(regimes.bounds) - 1)
-        log_p += self._rest(regimes, 0).score(regimes.of_rest()) if space.rest else 0
+        log_p += self._rest(regimes, 0)[0].score(regimes.of_rest()) if space.rest else 0
         log_p += 0 if space.mixed else self._run(kalman.log_likelihoods, regimes)
         return log_p
 
@@ -85,7 +85,7 @@ class KalmanEngine(SequenceEngine):
         regimes, estimate = self._regimes(data), kalman.smoothed if smooth else kalman.filtered
         space, log_p, others = regimes.space, np.zeros(len(regimes.bounds) - 1), None
         if space.rest:
-            rest, own = self._rest(regimes, 1), regimes.of_rest()
+            rest, own = self._rest(regimes, 1)[0], regimes.of_rest()
             log_p, weights = rest.marginals(own, smooth)
             others = partial(rest.answer_at, own, weights)
         if not space.mixed:
@@ -106,19 +106,26 @@ class KalmanEngine(SequenceEngine):
         self._regimes(data).require_answer(asked)
 
     def predictions(self, data: Dataset) -> tuple[Floats, Predict]:
-        """A Gaussian's posterior is given only the earlier steps, and its inputs.
+        """A Gaussian's posterior is a mixture (rows, components, 1 + 2 * columns).
 
-        It is a mixture (rows, components, 1 + 2 * columns): weights, means and variances.
+        Those are the weights, the means and the variances.
         """
-        regimes = self._regimes(data, within_step=True)
-        space, rest = (
-            regimes.space,
-            regimes.space.rest and self._rest(regimes, 6).predictions(regimes.of_rest()),
-        )
-        steps = np.zeros(len(data)) if space.mixed else self._run(kalman.step_log_likelihoods, regimes)
+        regimes = self._regimes(data)
+        space = regimes.space
+        if space.rest:
+            rest, mixture_logs = self._rest(regimes, 6)
+            predict_rest = rest.predictions(regimes.of_rest())[1]
 
         def predict(known: Collection[str] | None) -> tuple[Floats, Marginals]:
-            logs, others = rest[1](known) if rest else (0.0, lambda _: np.empty(0))
+            sensors = np.array([known is None or v in known for v, place in space.y.items() for _ in place])
+            logs = np.zeros(len(data))
+            if space.mixed:  # the forward pass is over, so the leaf can now hold just what is known
+                self._weigh_components(regimes, mixture_logs, sensors)
+            else:
+                logs += self._run(partial(kalman.step_log_likelihoods, known=sensors), regimes)
+            if space.rest:
+                more, others = predict_rest(None if known is None else [*known, MIXTURE])
+                logs += more
 
             def marginals(name: str) -> Floats:
                 if name not in space.nodes:
@@ -127,11 +134,12 @@ class KalmanEngine(SequenceEngine):
                 require_memory(size, self.room.after, f"the predictions of {name!r}")
                 parts = []
                 for k, weights in enumerate(others(MIXTURE).T if space.mixed else [np.ones(len(data))]):
-                    moments = (x[:, space.own(name)] for x in self._run(kalman.predicted, regimes, k)[1:])
-                    parts.append(np.column_stack([weights, *moments]))
+                    _, *moments = self._run(partial(kalman.predicted, known=sensors), regimes, k)
+                    parts.append(np.column_stack([weights, *(x[:, space.own(name)] for x in moments)]))
+                    del moments  # they are of the whole state
                 return np.stack(parts, axis=1)
 
-            return steps + logs, marginals
+            return logs, marginals
 
         return self.score(data), predict
 
@@ -144,7 +152,7 @@ class KalmanEngine(SequenceEngine):
         on_paths = [v for v, node in space.nodes.items() if v in space.x or node.hidden]
         regimes.require_answer(dict.fromkeys(on_paths, _EVERY))
         if space.rest:
-            log_p, codes = self._rest(regimes, 1).paths(regimes.of_rest(), draws, rng)
+            log_p, codes = self._rest(regimes, 1)[0].paths(regimes.of_rest(), draws, rng)
 
         def path(component: int) -> Any:
             """The log-likelihoods, and the values (draws, rows, states + sensors)."""
@@ -206,13 +214,8 @@ class KalmanEngine(SequenceEngine):
         own.values = {name: x for name, x in own.values.items() if name not in idle}
         return rest, replace(own.take(np.array([rows - 1])), bounds=np.arange(2))
 
-    def _regimes(self, data: Dataset, within_step: bool = False) -> Regimes:
-        """With `within_step`, no sensor is an input of its own step, which a prediction must not see."""
+    def _regimes(self, data: Dataset) -> Regimes:
         space = state_space(self.model, Gaps.of(self.model, data), self.do)
-        while within_step and (seen := (space.u.keys() & space.y.keys() & space.parents) - space.x.keys()):
-            space = state_space(
-                self.model, space.gaps._replace(unseen=space.gaps.unseen.union(seen, space.x))
-            )
         space.require_tractable()
         regimes = Regimes(space, data)
         regimes.require_answer({})
@@ -233,16 +236,24 @@ class KalmanEngine(SequenceEngine):
             _require_digits(system, regimes, self.room.after)
         return job(system, regimes.series, self.room.after)
 
-    def _rest(self, regimes: Regimes, kept: int) -> SequenceEngine:
-        """The engine of the other nodes, for a job that keeps so many rows of messages for each step."""
+    def _rest(self, regimes: Regimes, kept: int) -> tuple[SequenceEngine, Floats]:
+        """The engine of the other nodes, and the log-likelihoods that its mixture's leaf reads.
+
+        The job keeps `kept` rows of messages for each step.
+        """
         space, rows = regimes.space, len(regimes.data)
         count = space.components if space.mixed else 0
         require_memory(8 * rows * count, self.room.after, f"a mixture of {count:,} Kalman filters")
         logs = np.empty((rows, count))
         engine = self._bound_rest(space, Load.of(sequence_bounds(regimes.data), kept), logs)
-        for k in range(count):
-            logs[:, k] = np.fmax(self._run(kalman.step_log_likelihoods, regimes, k), -np.inf)
-        return engine
+        self._weigh_components(regimes, logs)
+        return engine, logs
+
+    def _weigh_components(self, regimes: Regimes, logs: Floats, known: Flags | None = None) -> None:
+        """Fill `logs` (rows, components) with each step's log-likelihood, of all sensors or those `known`."""
+        for k in range(logs.shape[1]):
+            steps = self._run(partial(kalman.step_log_likelihoods, known=known), regimes, k)
+            logs[:, k] = np.fmax(steps, -np.inf)  # a component that is ruled out may go on with NaN
 
     def _bound_rest(self, space: StateSpace, load: Load, logs: Floats) -> SequenceEngine:
         assert space.rest is not None
