@@ -135,8 +135,10 @@ class StateSpace:
     def rest(self) -> DynamicNetwork | None:
         """The other chance nodes. To them the Gaussians are inputs."""
         nodes = self.model.nodes
+        # A switch has no children there, but a path must give it a state, as it does a hidden node.
+        switches = {p.name for node in self.nodes.values() for p in node.discrete_parents} & self.gaps.unseen
         rest = {
-            name: replace(node, same_as=None)
+            name: replace(node, same_as=None, hidden=node.hidden or name in switches)
             for name, node in nodes.items()
             if name not in self.nodes and node.role == "chance"
         }

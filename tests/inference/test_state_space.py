@@ -496,3 +496,27 @@ def test_a_residual_is_given_its_ancestors_in_its_step_and_not_their_other_child
     assert_allclose(found["y"], norm.ppf(kinds @ norm.cdf(2, [1.5, 3], 1.5**0.5)))
     assert_allclose(found["n"], norm.ppf(kinds @ np.exp([-1, -4]) / 2))
     assert np.isnan(found["twice"])
+
+
+@pytest.mark.parametrize("gap", ["s", "y"])
+def test_a_stream_bridges_a_gap_in_either_the_switch_or_the_series(gap):
+    y = linear({"y@t-1": [0.5, -0.5]}, mean=[0, 1], switches=["s"], initial={"mean": [0, 1], "variance": 1})
+    model = pgm.DynamicNetwork({"s": {"states": [0, 1], "table": MODE}, "y": y})
+    data = {"s": [0, 1, 1, 0], "y": [2, 1, 0.5, 3]}
+    data[gap][2] = None
+    stream, filtered = pgm.OnlineFilter(model), pgm.filter(model, data)
+    answers = [stream.update({"s": s, "y": y}) for s, y in zip(*data.values(), strict=True)]
+    assert_allclose([answer["y"].mean for answer in answers], filtered["y"]["mean"])
+    assert_allclose([answer["s"].probabilities for answer in answers], filtered["s"])
+    assert_allclose(stream.log_likelihood, filtered.log_likelihood)
+    assert stream.engine == filtered.engine
+
+
+def test_a_path_gives_a_state_to_a_missing_switch_on_which_nothing_depends_yet():
+    drifting = level(switches=["s@t-1"], variance=[1, 9])
+    nodes = {"s": {"states": ["a", "b"], "table": MODE}, "level": drifting, "y": linear({"level": 1})}
+    model, data = pgm.DynamicNetwork(nodes), {"s": ["a", None], "y": [1, 2]}
+    path = pgm.viterbi(model, data)
+    assert list(path.states["s"]) == ["a", "b"]
+    assert_allclose(path.log_probability, pgm.score(model, data)[0] + np.log(MODE[1]))
+    assert set(pgm.sample_paths(model, data, 50, seed=0)["s"][1::2]) == {"a", "b"}

@@ -14,7 +14,7 @@ from pgm_engine.inference.dynamic.base import SequenceEngine
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
 from pgm_engine.inference.dynamic.kalman import KALMAN
-from pgm_engine.inference.dynamic.kalman_form import KalmanForm, needs_kalman, suits_kalman
+from pgm_engine.inference.dynamic.kalman_form import KalmanForm, needs_kalman, suits_kalman, tracks_stream
 from pgm_engine.inference.dynamic.lowered import LoweredForm
 from pgm_engine.inference.dynamic.memory import Footprint, Load, Room
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
@@ -130,6 +130,15 @@ def engine_for(model: Model, engine: str, data: Dataset | None, open_ended: bool
             model.derived(_kalman_form).space.require_tractable()
         return KALMAN
     return KALMAN if engine == "auto" and suits_kalman(model, data, open_ended) else engine
+
+
+def stream_engines(model: Model, engine: str, memory_limit: float | None) -> list[str]:
+    """The engines that a stream runs side by side, as it cannot tell which values will be missing.
+
+    Only the Kalman engine bridges a gap in a Gaussian parent, and only a discrete one a gap in a switch.
+    """
+    chosen = choose_engine(model, engine_for(model, engine, None, True), Load(), memory_limit).name
+    return [KALMAN, chosen] if engine == "auto" and chosen != KALMAN and tracks_stream(model) else [chosen]
 
 
 def choose_form(model: Model, engine: str, load: Load, memory_limit: float | None) -> Choice:

@@ -44,6 +44,8 @@ KALMAN = "kalman"
 _EVERY = slice(None)
 _MOST_GROWTH = 1e9
 """A prediction this many times the data leaves seven digits of it."""
+_SAFE_GROWTH = 100
+"""A gap over which the state grows by less than this is not worth a pass of the filter to check."""
 
 Choose = Callable[[Model, str, Load, float | None], "Choice"]
 """Chooses the engine of the other nodes."""
@@ -287,7 +289,8 @@ def _require_digits(system: System, regimes: Regimes, memory_limit: float | None
     """Refuse a gap over which a prediction outgrows the data, as the update is their difference."""
     y = regimes.series.y
     seen = ~np.isnan(y)
-    if seen.all():
+    longest_gap = max(np.diff(np.flatnonzero(column), prepend=-1).max(initial=1) for column in seen.T) - 1
+    if longest_gap * np.log(system.growth) < np.log(_SAFE_GROWTH):
         return
     _, means, variances = kalman.predicted(system, regimes.series, memory_limit)
     sensors = slice(system.states, None)

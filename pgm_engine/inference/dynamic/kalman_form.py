@@ -40,6 +40,11 @@ def suits_kalman(model: Model, data: Dataset | None, open_ended: bool) -> bool:
     return bool(parents & gaps.unseen) and not state_space(model, gaps).unseen_switches
 
 
+def tracks_stream(model: Model) -> bool:
+    """Whether it can follow a stream for as long as that gives the nodes that are not hidden."""
+    return bool(model.derived(gaussian_parents)) and not state_space(model, Gaps.of(model)).unseen_switches
+
+
 class KalmanForm:
     """Which nodes are in the state depends on the data. Its sizes are for data that lacks the hidden ones."""
 

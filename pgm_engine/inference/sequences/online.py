@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from pgm_engine.data.dataset import Dataset, stack
 from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, unknown
-from pgm_engine.inference.dynamic.base import SequenceEngine, newest_answer
-from pgm_engine.inference.dynamic.choice import bound_engine, choose_engine, choose_form, engine_for
+from pgm_engine.inference.dynamic.base import Marginals, SequenceEngine, newest_answer
+from pgm_engine.inference.dynamic.choice import bound_engine, choose_form, stream_engines
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.results import Distribution, Moments, Posterior, UnknownKeyError
 from pgm_engine.inference.zeros import learned_zero_advice
@@ -23,6 +23,17 @@ from pgm_engine.lowering.relevance import is_seen
 from pgm_engine.model import Model
 
 _ONE_STEP = np.arange(2)
+
+
+class _Step(NamedTuple):
+    """What an engine makes of one step."""
+
+    engine: SequenceEngine
+    data: Dataset
+    """The step, after any that the engine looks back on."""
+    log_p: float
+    belief: Any
+    marginals: Marginals
 
 
 class OnlineFilter:
@@ -45,13 +56,18 @@ class OnlineFilter:
 
     def __init__(self, model: Model, *, engine: str = "auto", memory_limit: float | None = None) -> None:
         self.model, self.memory_limit = model, memory_limit
-        self.engine = choose_engine(model, engine_for(model, engine, None, True), Load(), memory_limit).name
         self.steps = 0
         self.log_likelihood = 0.0
         """Of all the evidence so far."""
-        self._log_belief: Floats | None = None
+        self._beliefs: dict[str, Any] = dict.fromkeys(stream_engines(model, engine, memory_limit))
+        """For each engine that has taken all the steps so far."""
         self._past: Dataset | None = None
         """The last steps, as far back as a parent lies, if the model is not plain."""
+
+    @property
+    def engine(self) -> str:
+        """The one that gives the answers."""
+        return next(iter(self._beliefs))
 
     def update(self, evidence: Given = None, *, likelihood: Given = None, do: Given = None) -> Posterior:
         """Take one step, with whatever is seen of it, and return its posteriors.
@@ -59,10 +75,32 @@ class OnlineFilter:
         `log_evidence` is of all the evidence so far. Evidence that is refused leaves the filter unchanged.
         A static input comes with the first step, and any other with each step that depends on it.
         """
-        vocabulary = self.model.derived(Vocabulary)
-        findings = read_findings(vocabulary, evidence, likelihood, do)
+        findings = read_findings(self.model.derived(Vocabulary), evidence, likelihood, do)
+        steps: dict[str, _Step] = {}
+        for k, name in enumerate(self._beliefs, 1):
+            try:
+                steps[name] = self._advance(name, findings)
+            except DataError:  # an engine that cannot bridge a gap leaves the stream to the other
+                if k == len(self._beliefs) and not steps:
+                    raise
+        engine, data, log_p, _, marginals = next(iter(steps.values()))
+        is_first = not self.steps
+        self._beliefs = {name: step.belief for name, step in steps.items()}
+        self.steps += 1
+        self.log_likelihood += log_p
+        if engine.looks_back:
+            reach = max(1, *(node.lag for node in self.model.nodes.values()))
+            self._past = replace(data.take(np.arange(len(data))[-reach:]), where=str)
+
+        def answer(name: str) -> Floats:
+            return np.asarray(newest_answer(engine, data, is_first, marginals, name)[0])
+
+        return _StepPosterior(self.model, answer, self.log_likelihood, findings)
+
+    def _advance(self, engine_name: str, findings: Findings) -> _Step:
+        """The next step on one engine, or a refusal. It leaves the filter unchanged."""
         known = findings.hard | findings.do
-        step = Dataset(
+        data = Dataset(
             {name: row for row, name in enumerate(known)},
             np.array(list(known.values()), dtype=np.int32).reshape(-1, 1),
             {name: values[None] for name, values in findings.values.items()},
@@ -70,40 +108,26 @@ class OnlineFilter:
             bounds=_ONE_STEP,
             soft={name: weights[None] for name, weights in findings.soft.items()},
         )
-        engine, cut = self._engine(findings, step), [*findings.do, *findings.set_values]
+        engine, cut = self._engine(engine_name, findings, data), [*findings.do, *findings.set_values]
         if engine.looks_back:
-            step = self._window(step, findings)
-        engine = engine.streaming(cut, len(step) - 1)
-        log_p, belief, marginals = engine.advance(step, self._log_belief)
+            data = self._window(data, findings)
+        engine, before = engine.streaming(cut, len(data) - 1), self._beliefs[engine_name]
+        step = _Step(engine, data, *engine.advance(data, before))
         contradicted = any(findings.hard.get(name, code) != code for name, code in findings.do.items())
-        if contradicted or not log_p > -np.inf:
-            described = findings.describe(vocabulary) or "the model cannot take another step"
-            before = self._log_belief
-            before = np.logaddexp(before, -700) if isinstance(before, np.ndarray) else before
-            described += learned_zero_advice(
-                self.model,
-                lambda m: (
-                    not contradicted
-                    and bound_engine(m, self.engine).streaming(cut, len(step) - 1).advance(step, before)[0]
-                    > -np.inf
-                ),
-            )
-            raise ImpossibleEvidenceError(
-                f"step {self.steps} has probability zero, given the steps before it: {described}",
-                findings=tuple(findings.names),
-            )
-        is_first = not self.steps
-        self._log_belief = belief
-        self.steps += 1
-        self.log_likelihood += log_p
-        if engine.looks_back:
-            reach = max(1, *(node.lag for node in self.model.nodes.values()))
-            self._past = replace(step.take(np.arange(len(step))[-reach:]), where=str)
+        if step.log_p > -np.inf and not contradicted:
+            return step
 
-        def answer(name: str) -> Floats:
-            return np.asarray(newest_answer(engine, step, is_first, marginals, name)[0])
+        def is_possible(model: Model) -> bool:
+            belief = np.logaddexp(before, -700) if isinstance(before, np.ndarray) else before
+            other = bound_engine(model, engine_name).streaming(cut, len(data) - 1)
+            return other.advance(data, belief)[0] > -np.inf
 
-        return _StepPosterior(self.model, answer, self.log_likelihood, findings)
+        described = findings.describe(self.model.derived(Vocabulary)) or "the model cannot take another step"
+        advice = "" if contradicted else learned_zero_advice(self.model, is_possible)
+        raise ImpossibleEvidenceError(
+            f"step {self.steps} has probability zero, given the steps before it: {described}{advice}",
+            findings=tuple(findings.names),
+        )
 
     def _window(self, step: Dataset, findings: Findings) -> Dataset:
         """The new step after those that it looks back on, with the numbers that `do` sets."""
@@ -121,15 +145,15 @@ class OnlineFilter:
         window.soft = {name: np.pad(logs, ((before, 0), (0, 0))) for name, logs in step.soft.items()}
         return with_static_inputs(self.model, window)
 
-    def _engine(self, findings: Findings, step: Dataset) -> SequenceEngine:
-        engine = bound_engine(self.model, self.engine)
+    def _engine(self, engine_name: str, findings: Findings, step: Dataset) -> SequenceEngine:
+        engine = bound_engine(self.model, engine_name)
         for name in findings.do.keys() & engine.leaves.keys():  # setting a leaf says nothing about the rest
             step.codes[step.columns[name]] = MISSING
         if not findings.do.keys() - engine.leaves.keys():
             return engine
         if self.model.kind == "hierarchical":
             raise DataError("a hierarchical model's hidden state cannot be set by an intervention")
-        return choose_form(self.model, self.engine, Load(), self.memory_limit).bind(
+        return choose_form(self.model, engine_name, Load(), self.memory_limit).bind(
             self.model.keyed_cpds, findings.do
         )
 
