@@ -20,9 +20,14 @@ from pgm_engine.errors import Argument, DataError, ModelError
 from pgm_engine.inference.sizes import parameter_cells
 from pgm_engine.kernels.simulation import TERM, draw_steps
 from pgm_engine.lowering.covariates import values_of
-from pgm_engine.lowering.givens import given_nodes, missing_givens, refuse_missing, with_static_inputs
+from pgm_engine.lowering.givens import (
+    first_missing_given,
+    given_nodes,
+    missing_givens,
+    refuse_missing,
+    with_static_inputs,
+)
 from pgm_engine.lowering.plain import plain
-from pgm_engine.lowering.relevance import acts_from
 from pgm_engine.model import Model, Node
 from pgm_engine.model.diagram import GivenDecision
 from pgm_engine.model.network import DirectedModel
@@ -76,13 +81,12 @@ class Simulation:
 
     def run(self, rng: np.random.Generator, names: Collection[str] | None = None) -> Dataset:
         """The data with some nodes filled in, by default all. Their parents must be known or among them."""
-        gaps = missing_givens(self.model, self.data)
+        gaps = self._lacking_givens()
         for group in self.model.derived(_cycles):
             nodes = [self.model.nodes[name] for name in group if names is None or name in names]
             missing = {n.name: self._missing(n) for n in nodes if n.role == "chance"}
             nodes = [node for node in nodes if node.name in missing and missing[node.name].any()]
-            for node in nodes:
-                self._require_givens(node, missing[node.name], gaps)
+            self._require_givens(gaps, missing)
             terms = [term for node in nodes for term in Term.each(node)]
             if not any(parent.name in missing for node in nodes for parent in node.parents):
                 for term in terms:
@@ -112,28 +116,32 @@ class Simulation:
         gaps = self.codes[node.name] < 0 if node.discrete else np.isnan(self.values[node.name]).any(axis=1)
         return np.asarray(gaps & self.open_rows)
 
-    def _require_givens(self, node: Node, missing: Flags, gaps: Mapping[str, Flags]) -> None:
-        if node.starts_given and (rows := missing & (self.steps < node.lag)).any():
+    def _lacking_givens(self) -> dict[str, Flags]:
+        """(rows,) the gaps that cannot be drawn: those of inputs, and of first steps that are given."""
+        gaps = missing_givens(self.model, self.data)
+        for node in (node for node in map(self.model.nodes.__getitem__, gaps) if node.role == "chance"):
+            gaps[node.name] &= self.open_rows & (self.steps < node.lag * node.starts_given)
+        return {name: rows for name, rows in gaps.items() if rows.any()}
+
+    def _require_givens(self, gaps: Mapping[str, Flags], missing: Mapping[str, Flags]) -> None:
+        """Refuse one of the `gaps` on which a `missing` cell depends, and say how to give it."""
+        if not (fault := first_missing_given(self.model, gaps, missing, self.steps)):
+            return
+        node, where = self.model.nodes[fault.name], self.data.where(fault.row)
+        if node.role == "chance":
             first = f"first {node.lag} steps" if node.lag > 1 else "first step"
             raise DataError(
-                f"{self.data.where(int(rows.argmax()))}: {node.name!r} has no 'initial', so its {first} must "
-                f"be given. Give the node an 'initial', or give {node.name!r} a column in ",
+                f"{where}: {node.name!r} has no 'initial', so its {first} must be given. Give the node an "
+                f"'initial', or give {node.name!r} a column in ",
                 Argument("inputs"),
                 column=node.name,
             )
-        for parent in node.parents:
-            source = self.model.nodes[parent.name]
-            if source.role == "input" and parent.name in gaps:
-                acts = self.steps == 0 if node.static else self.steps >= acts_from(node, parent)
-                if (rows := missing & acts & np.roll(gaps[parent.name], parent.lag)).any():
-                    if not self.data.has(parent.name):
-                        if isinstance(source, GivenDecision):
-                            refuse_missing(source, node.name)
-                        need = f"{node.name!r} depends on the input {parent.name!r}, so give it a column in "
-                        raise DataError(need, Argument("inputs"), column=parent.name)
-                    refuse_missing(
-                        source, node.name, self.data.where(int(rows.argmax()) - parent.lag), parent.lag
-                    )
+        if self.data.has(node.name):
+            refuse_missing(node, fault.child, where, fault.lag)
+        if isinstance(node, GivenDecision):
+            refuse_missing(node, fault.child)
+        need = f"{fault.child!r} depends on the input {node.name!r}, so give it a column in "
+        raise DataError(need, Argument("inputs"), column=node.name)
 
     def _draw(self, term: Term, rows: Ints, rng: np.random.Generator) -> None:
         name, cpd = term.node.name, term.cpd

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from pgm_engine.cpds.regression import Regression
-from pgm_engine.model import Model, Node
+from pgm_engine.model import HierarchicalHMM, Model, Node
 from pgm_engine.resources import require_memory, thread_count
 
 
@@ -35,6 +37,13 @@ def parameter_cells(node: Node) -> int:
     if isinstance(node.cpd, Regression):  # Newton's method holds a square of all its numbers
         return ((len(node.states) or columns) * (len(node.cpd.origin) + 1) + 4) ** 2
     return len(node.states) + 1 if node.discrete else columns * (2 + (columns if _is_full(node) else 1))
+
+
+def parent_configurations(model: Model, node: Node) -> int:
+    """The joint states of a node's discrete parents. In a hierarchy they are the states that emit."""
+    if isinstance(model, HierarchicalHMM):
+        return len(model.emitters)
+    return math.prod(len(model.states[parent.name]) for parent in node.discrete_parents)
 
 
 def answer_row(node: Node, configurations: int) -> int:

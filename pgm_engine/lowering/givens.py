@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -53,6 +53,38 @@ def missing_givens(model: Model, data: Dataset) -> dict[str, Flags]:
     return gaps
 
 
+class MissingGiven(NamedTuple):
+    """A gap in a given node, on which a `child` depends `lag` steps later, or without one the answer."""
+
+    row: int
+    name: str
+    child: str = ""
+    lag: int = 0
+
+
+def first_missing_given(
+    model: Model,
+    gaps: Mapping[str, Flags],
+    relevant: Mapping[str, Flags],
+    steps: Ints,
+    solved: Collection[str] = (),
+) -> MissingGiven | None:
+    """The earliest gap on which a relevant cell depends. Arcs among the `solved` nodes may have gaps."""
+    faults = []
+    for name, cells in relevant.items():
+        node = model.nodes[name]
+        for p in (p for p in node.parents if p.name in gaps and not (name in solved and p.name in solved)):
+            if p in node.numeric_parents or model.nodes[p.name].role == "input":
+                rows = cells & (steps >= acts_from(node, p)) & np.roll(gaps[p.name], p.lag)
+                if rows.any():
+                    faults.append(MissingGiven(int(rows.argmax()) - p.lag, p.name, name, p.lag))
+        if name in gaps and (node.role == "input" or node.starts_given):
+            rows = gaps[name] & cells & (node.role == "input" or steps < node.lag)
+            if rows.any():
+                faults.append(MissingGiven(int(rows.argmax()), name))
+    return min(faults, key=lambda f: (f.row, not f.child, f.lag, f.name, f.child), default=None)
+
+
 def require_givens(
     model: Model,
     data: Dataset,
@@ -61,29 +93,10 @@ def require_givens(
     steps: Ints,
     solved: Collection[str] = (),
 ) -> None:
-    """Refuse the earliest gap on which a relevant cell depends."""
-    faults: list[tuple[int, int, str, str]] = []
-    for name, node in model.nodes.items():
-        for parent in node.parents:
-            if name in solved and parent.name in solved:
-                continue
-            if parent.name in gaps and (
-                parent in node.numeric_parents or model.nodes[parent.name].role == "input"
-            ):
-                rows = (
-                    relevant[name]
-                    & (steps >= acts_from(node, parent))
-                    & np.roll(gaps[parent.name], parent.lag)
-                )
-                faults += [(int(rows.argmax()) - parent.lag, parent.lag, parent.name, name)] * bool(
-                    rows.any()
-                )
-        if name in gaps and (node.role == "input" or node.starts_given):
-            rows = gaps[name] & relevant[name] & (node.role == "input" or steps < node.lag)
-            faults += [(int(rows.argmax()), 2**62, name, "")] * bool(rows.any())
-    if faults:
-        row, lag, name, child = min(faults)
-        refuse_missing(model.nodes[name], child, data.where(row), lag if child else 0, data.has(name))
+    """Refuse the `first_missing_given`, if there is one."""
+    if fault := first_missing_given(model, gaps, relevant, steps, solved):
+        row, name, child, lag = fault
+        refuse_missing(model.nodes[name], child, data.where(row), lag, data.has(name))
 
 
 def refuse_missing(

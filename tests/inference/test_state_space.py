@@ -520,3 +520,15 @@ def test_a_path_gives_a_state_to_a_missing_switch_on_which_nothing_depends_yet()
     assert list(path.states["s"]) == ["a", "b"]
     assert_allclose(path.log_probability, pgm.score(model, data)[0] + np.log(MODE[1]))
     assert set(pgm.sample_paths(model, data, 50, seed=0)["s"][1::2]) == {"a", "b"}
+
+
+def test_a_stream_may_set_a_static_switch_again_but_not_change_it():
+    kind = {"states": [0, 1], "table": KIND, "static": True}
+    nodes = {"kind": kind, "level": level(switches=["kind"], variance=[1, 9]), "y": linear({"level": 1})}
+    model = pgm.DynamicNetwork(nodes)
+    stream = pgm.OnlineFilter(model)
+    for y in 1, 4:
+        stream.update({"y": y}, do={"kind": 1})
+    assert_allclose(stream.log_likelihood, pgm.score(model, {"kind": [1, 1], "y": [1, 4]}) - np.log(KIND[1]))
+    with pytest.raises(pgm.DataError, match="do can change it only at the first step"):
+        stream.update(do={"kind": 0})

@@ -235,15 +235,13 @@ class Online:
         """The belief before step 0."""
         return self._passes.belief()
 
-    def advance(
-        self, belief: Floats, y: Floats, inputs: Floats | None, regime: int, ahead: bool = False
-    ) -> tuple[Floats, float, Floats]:
+    def advance(self, belief: Floats, y: Floats, inputs: Floats, regime: int) -> tuple[Floats, float, Floats]:
         """A new belief, the step's log-likelihood, and its means and variances (2, states + sensors).
 
-        Those are filtered, or if `ahead` predicted. `y` is (sensors,) and `inputs` is (inputs,).
+        `y` is (sensors,) and `inputs` is (inputs,).
         """
         passes, data = self._passes, self._data
         data.y[0], data.inputs[0], data.regimes[0] = y, inputs, regime
         belief, step, out = belief.copy(), np.empty(1), np.empty((2, 1, passes.states + passes.sensors))
-        passes.stretch(0, 1, belief, self._trace, step, ahead, out)
+        passes.stretch(0, 1, belief, self._trace, step, False, out)
         return belief, float(step[0]), out[:, 0]

@@ -20,7 +20,7 @@ Marginals = Callable[[str], Floats]
 Predict = Callable[[Collection[str] | None], tuple[Floats, Marginals]]
 """From some variables, or None for all, to (rows,) the log-probability of each step's evidence on them, and
 the posteriors given that evidence. Both are also given all of the earlier steps."""
-NEWEST = slice(-1, None)
+EVERY, NEWEST = slice(None), slice(-1, None)
 
 
 class SequenceEngine(ABC):
@@ -53,8 +53,8 @@ class SequenceEngine(ABC):
     def marginals(self, data: Dataset, smooth: bool) -> tuple[Floats, Marginals]:
         """Each step's posteriors, given the whole sequence or only the steps so far."""
 
-    def answer_at(self, data: Dataset, marginals: Marginals, name: str, rows: slice | Ints) -> Floats:
-        """A variable's own posterior at some rows."""
+    def answer_at(self, data: Dataset, marginals: Marginals, name: str, rows: slice | Ints = EVERY) -> Floats:
+        """A variable's own posterior at some rows, by default all."""
         weights, leaf = marginals(name)[rows], self.leaves.get(name)
         return leaf.answer(data, rows, np.flatnonzero(data.steps()[rows] == 0), weights) if leaf else weights
 
@@ -109,18 +109,9 @@ def sequence_weights(data: Dataset) -> Floats:
     return np.ones(len(sequence_bounds(data)) - 1) if data.weights is None else data.weights
 
 
-def answers(
-    engine: SequenceEngine, data: Dataset, initial_rows: Ints, marginals: Marginals, name: str
-) -> Floats:
-    """A variable's own posterior at every row."""
-    if name in engine.leaves:
-        return engine.leaves[name].answer(data, slice(None), initial_rows, marginals(name))
-    return marginals(name)
-
-
 def newest_answer(
     engine: SequenceEngine, step: Dataset, is_first: bool, marginals: Marginals, name: str
 ) -> Floats:
-    """As `answers`, for the one row that `advance` has taken."""
+    """As `answer_at`, for the one row that `advance` has taken."""
     weights, leaf = marginals(name), engine.leaves.get(name)
     return leaf.answer(step, NEWEST, np.arange(int(is_first)), weights) if leaf else weights

@@ -75,6 +75,11 @@ class FlatEngine(SequenceEngine):
         """The chain in which a move's weight is that of all its routes together."""
         return self.chain
 
+    def log_moves(self) -> Floats:
+        """(flat states, flat states) the log-probability of each move, by all its routes."""
+        assert self.chain.transitions.matrix is not None
+        return self.chain.transitions.matrix
+
     def score(self, data: Dataset) -> Floats:
         return self.chain.score(self.emissions(data), sequence_bounds(data))
 

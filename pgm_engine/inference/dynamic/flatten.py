@@ -86,10 +86,7 @@ def _flatten(model: Model, memory_limit: float | None) -> DynamicNetwork:
 
 
 def _from_hierarchy(engine: FlatHierarchyEngine) -> dict[str, Any]:
-    model, chain = engine.model, engine.chain
-    sources, targets, logs = engine.expansion.join_routes(engine.logs)
-    moves = np.zeros((chain.states, chain.states))
-    moves[sources, targets] = np.exp(logs)
+    model, chain, moves = engine.model, engine.chain, np.exp(engine.log_moves())
     goes_on = moves.sum(axis=1)
     moves[goes_on == 0, 0] = 1  # such a state always ends the sequence, so any row will do
     nodes: dict[str, Any] = {

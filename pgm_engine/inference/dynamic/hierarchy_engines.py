@@ -89,6 +89,12 @@ class FlatHierarchyEngine(FlatEngine):
         """Routes that join the same two flat states are summed, where `chain` would take the best."""
         return self._summed().within(self.room.tasks) if self.model.derived(summed_pairs) else self.chain
 
+    def log_moves(self) -> Floats:
+        sources, targets, sums = self.expansion.join_routes(self.logs)
+        matrix = np.full((self.chain.states, self.chain.states), -np.inf)
+        matrix[sources, targets] = sums
+        return matrix
+
     def hidden_statistics(self, starts: Floats, moves: Floats, ends: Floats) -> dict[str, Floats]:
         flat = self.expansion
         return flat.cells.statistics(

@@ -20,6 +20,7 @@ from pgm_engine.engines.kalman import engine as kalman
 from pgm_engine.engines.kalman.system import System
 from pgm_engine.errors import DataError, ModelError
 from pgm_engine.inference.dynamic.base import (
+    EVERY,
     NEWEST,
     Marginals,
     Predict,
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from pgm_engine.inference.dynamic.choice import Choice
 
 KALMAN = "kalman"
-_EVERY = slice(None)
 _MOST_GROWTH = 1e9
 """A prediction this many times the data leaves seven digits of it."""
 _SAFE_GROWTH = 100
@@ -101,7 +101,7 @@ class KalmanEngine(SequenceEngine):
         moments = _mixed((part[1:] for part in parts), weights(MIXTURE))
         return log_p, partial(self._answer, regimes, moments, others)
 
-    def answer_at(self, data: Dataset, marginals: Any, name: str, rows: slice | Ints) -> Floats:
+    def answer_at(self, data: Dataset, marginals: Any, name: str, rows: slice | Ints = EVERY) -> Floats:
         return np.asarray(marginals(name, rows))
 
     def require_givens(self, data: Dataset, asked: Mapping[str, Ints]) -> None:
@@ -152,7 +152,7 @@ class KalmanEngine(SequenceEngine):
         regimes = self._regimes(data)
         space, log_p, codes = regimes.space, np.zeros(len(regimes.bounds) - 1), dict[str, Any]()
         on_paths = [v for v, node in space.nodes.items() if v in space.x or node.hidden]
-        regimes.require_answer(dict.fromkeys(on_paths, _EVERY))
+        regimes.require_answer(dict.fromkeys(on_paths, EVERY))
         if space.rest:
             log_p, codes = self._rest(regimes, 1)[0].paths(regimes.of_rest(), draws, rng)
 
@@ -178,16 +178,16 @@ class KalmanEngine(SequenceEngine):
     def advance(self, step: Dataset, log_belief: Any) -> tuple[float, Any, Marginals]:
         """Any value may be missing in a later step, so all Gaussian parents are in the state."""
         space = state_space(self.model, Gaps(frozenset(self.model.nodes), frozenset()), self.do)
-        if log_belief and (changed := [p for p in space.mixed if p in self.do]):
-            raise DataError(f"{changed[0]!r} is a static switch, so it can be set only at the first step")
+        live = [k for k in range(space.components) if not log_belief or log_belief.gaussians[k] is not None]
+        for axis, name in enumerate(space.mixed if log_belief else ()):
+            if name in self.do and (np.unravel_index(live, space.shape)[axis] != step.column(name)[-1]).any():
+                raise DataError(f"{name!r} is a static switch, so do can change it only at the first step")
         regimes = Regimes(space, step, since=len(step) - 1)
         regimes.require_newest(lambda v: v in space.x or is_seen(step, v)[-1])
         series, logs = regimes.series, np.full(space.components, -np.inf)
         beliefs: list[Floats | None] = [None] * space.components
         parts = np.zeros((space.components, 2, 1, space.states + space.sensors))
-        for k in (
-            k for k in range(space.components) if not log_belief or log_belief.gaussians[k] is not None
-        ):
+        for k in live:
             online = kalman.Online(self._system(regimes, k).system)
             before = log_belief.gaussians[k] if log_belief else online.start()
             belief, logs[k], parts[k, :, 0] = online.advance(
@@ -264,7 +264,7 @@ class KalmanEngine(SequenceEngine):
         return self._choose(space.rest, "auto", load, self.room.after).bind(cpds, do)
 
     def _answer(
-        self, regimes: Regimes, moments: list[Floats], others: _Others | None, name: str, rows: Any = _EVERY
+        self, regimes: Regimes, moments: list[Floats], others: _Others | None, name: str, rows: Any = EVERY
     ) -> Floats:
         """At some rows, or with None at a stream's newest. `moments` is two of (rows, states + sensors)."""
         space, node, at = regimes.space, self.model.nodes[name], NEWEST if rows is None else rows

@@ -12,7 +12,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.cpds import CPD
 from pgm_engine.data.dataset import Dataset
-from pgm_engine.inference.dynamic.base import Marginals, Predict, SequenceEngine
+from pgm_engine.inference.dynamic.base import EVERY, Marginals, Predict, SequenceEngine
 from pgm_engine.inference.dynamic.memory import Room
 from pgm_engine.lowering.covariates import values_of
 from pgm_engine.lowering.givens import with_static_inputs
@@ -23,8 +23,6 @@ from pgm_engine.model.node import FIRST
 
 if TYPE_CHECKING:
     from pgm_engine.inference.dynamic.choice import Form
-
-_EVERY = slice(None)
 
 
 class LoweredForm:
@@ -70,7 +68,7 @@ class LoweredEngine(SequenceEngine):
 
     def lower(self, data: Dataset, asked: Collection[str] = ()) -> Dataset:
         """The data for the inner engine, for an answer about some variables at every step."""
-        return self._plain(data, dict.fromkeys(asked, _EVERY))
+        return self._plain(data, dict.fromkeys(asked, EVERY))
 
     @property
     def on_paths(self) -> list[str]:

@@ -99,7 +99,7 @@ class SliceEngine(SequenceEngine):
         """In logarithms, as a state that has all but faded may yet explain the next step."""
         before, out = np.empty((len(data), self.plan.belief_cells)), np.empty((len(data), self.plan.width))
         log_p = self._each(data, LOG_SUM, lambda run: run.forward(before[run.first : run.stop], out))[0]
-        opening, size = data.steps() == 0, most_block_rows(self.plan.width + self.plan.belief_cells)
+        initial, size = data.steps() == 0, most_block_rows(self.plan.width + self.plan.belief_cells)
 
         def again(evidence: Dataset, rows: Ints, opens: bool) -> tuple[Floats, Floats]:
             """Each row is a sequence of its own, which goes on from the belief before it."""
@@ -116,7 +116,7 @@ class SliceEngine(SequenceEngine):
             evidence = data if known is None else data.only(known)
             totals, posteriors = np.empty(len(data)), np.empty(out.shape)
             for opens in (True, False):
-                every = np.flatnonzero(opening == opens)
+                every = np.flatnonzero(initial == opens)
                 for rows in (every[start : start + size] for start in range(0, len(every), size)):
                     totals[rows], posteriors[rows] = again(evidence, rows, opens)
             return totals, lambda name: posteriors[:, self.plan.places[name]]

@@ -14,11 +14,10 @@ from pgm_engine.data.ids import id_index
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, SequenceReading
 from pgm_engine.data.source import Data
-from pgm_engine.errors import Argument, DataError, ImpossibleEvidenceError, PGMError
-from pgm_engine.inference.dynamic.base import closed, sequence_bounds
-from pgm_engine.inference.dynamic.choice import choose_engine
-from pgm_engine.inference.dynamic.memory import Load
+from pgm_engine.errors import Argument, DataError
+from pgm_engine.inference.dynamic.base import sequence_bounds
 from pgm_engine.inference.frames import labelled
+from pgm_engine.inference.sampling.runs import lasting_paths
 from pgm_engine.inference.simulation import Simulation, lacks_parent, simulation_row
 from pgm_engine.lowering.covariates import values_of
 from pgm_engine.lowering.givens import given_nodes, with_static_inputs
@@ -65,8 +64,6 @@ def sample_steps(
     numbers = np.arange(len(own) if sequences is None else sequences) % max(len(own), 1)
     # Inputs that change set the length. First steps and static inputs leave it open.
     timed = any(node.role == "input" and not node.static for node in model.nodes.values())
-    if steps is None and not model.can_end and reader is None:
-        raise PGMError("this model runs for ever, so say how many steps to draw")
 
     def resized(data: Dataset, numbers: Ints, lengths: Ints) -> Dataset:
         rows = int(lengths.sum())
@@ -77,8 +74,6 @@ def sample_steps(
     lengths = own[numbers] if steps is None else np.full(len(numbers), steps)
     data = resized(given, numbers, lengths)
     if model.can_end and steps:
-        if findings.do or findings.set_values:
-            raise DataError("this model ends its own sequences, so under an intervention leave n out")
         data = data.with_columns(_lasting(model, data, rng, memory_limit))
     data = Simulation(model, data).run(rng)
     while model.can_end and steps is None:
@@ -139,17 +134,12 @@ def _lasting(
     model: Model, data: Dataset, rng: np.random.Generator, memory_limit: float | None
 ) -> Mapping[str, Ints]:
     """The hidden codes of runs that end at their last step."""
-    engine = choose_engine(model, "auto", Load.of(sequence_bounds(data), 1), memory_limit)
     try:
-        log_p, paths = engine.paths(closed(model, data), 1, rng)
+        paths = lasting_paths(model, data, 1, rng, memory_limit)
     except DataError as error:
         if not lacks_parent(model, error):
             raise
         raise DataError(
             f"this model's moves depend on {error.column!r}, so a run's length cannot be set; leave n out"
         ) from None
-    if log_p.min(initial=0) == -np.inf:
-        raise ImpossibleEvidenceError(
-            "no run of this model lasts exactly so long; leave n out to let runs end"
-        )
     return {name: codes[0] for name, codes in paths.items()}

@@ -10,9 +10,9 @@ from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.columns import code_type
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.evidence import Findings
-from pgm_engine.errors import DataError, ImpossibleEvidenceError, PGMError
+from pgm_engine.errors import ImpossibleEvidenceError
 from pgm_engine.inference.ancestral import Sampler
-from pgm_engine.inference.dynamic.base import closed
+from pgm_engine.inference.dynamic.base import closed, sequence_bounds
 from pgm_engine.inference.dynamic.choice import choose_engine
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.memory import Load
@@ -39,19 +39,11 @@ def draw_sequences(
     memory_limit: float | None,
 ) -> tuple[dict[str, Ints], dict[str, Floats], Flags]:
     """The codes and values of `count` sequences that lie end to end, and which rows start one."""
-    ends = model.can_end
-    if steps is None and not ends:
-        raise PGMError("this model runs for ever, so say how many steps to draw")
-    if findings.do or findings.set_values:
-        if isinstance(model, HierarchicalHMM):
-            raise DataError("to intervene in a hierarchical model, make it a dynamic network with to_dbn")
-        if ends and steps:
-            raise DataError("this model ends its own sequences, so under an intervention leave n out")
     if isinstance(model, HierarchicalHMM):
         return _from_hierarchy(model, steps, count, rng, row_bytes, memory_limit)
     assert isinstance(model, DynamicNetwork)
     sampler = Sampler(model, findings.do, memory_limit)
-    if ends and steps and count:
+    if model.can_end and steps and count:
         every = model.with_nodes({name: {"hidden": True} for name in sampler.columns})
         paths, initial = _lasting(every, steps, count, rng, sampler.spare)
         codes = np.stack([paths[name] for name in sampler.columns])
@@ -130,18 +122,28 @@ def _run_on(
     return np.hstack(parts)[:, :stop], initial[:stop]
 
 
+def lasting_paths(
+    model: Model, data: Dataset, draws: int, rng: np.random.Generator, memory_limit: float | None
+) -> dict[str, Ints]:
+    """Hidden codes (draws, rows), drawn given that each sequence of the data ends at its last step."""
+    bounds = sequence_bounds(data)
+    engine = choose_engine(model, "auto", Load.of(bounds, kept=1), memory_limit)
+    log_p, paths = engine.paths(closed(model, data), draws, rng)
+    if log_p.min(initial=0) == -np.inf:
+        steps = np.diff(bounds)[log_p.argmin()]
+        raise ImpossibleEvidenceError(
+            f"no run of this model lasts exactly {steps:,} steps; leave n out to let runs end"
+        )
+    return paths
+
+
 def _lasting(
     model: Model, steps: int, count: int, rng: np.random.Generator, memory_limit: float | None
 ) -> tuple[dict[str, Ints], Flags]:
-    """Runs of exactly `steps` steps are paths drawn given nothing but that."""
+    """The codes of `count` runs of exactly `steps` steps, end to end, and which rows start one."""
     nothing = Dataset({}, np.empty((0, steps), dtype=np.int32), {}, str, bounds=np.array([0, steps]))
     rest = require_memory(
         steps * count * path_row(model, drawn=True), memory_limit, f"drawing {steps * count:,} steps"
     )
-    engine = choose_engine(model, "auto", Load(steps, 1, steps, kept=1), rest)
-    log_p, paths = engine.paths(closed(model, nothing), count, rng)
-    if log_p[0] == -np.inf:
-        raise ImpossibleEvidenceError(
-            f"no run of this model lasts exactly {steps:,} steps; leave n out to let runs end"
-        )
+    paths = lasting_paths(model, nothing, count, rng, rest)
     return {name: codes.ravel() for name, codes in paths.items()}, np.arange(steps * count) % steps == 0

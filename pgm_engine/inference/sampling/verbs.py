@@ -15,7 +15,7 @@ from pgm_engine.data.evidence import Findings, Given, read_findings
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader, SequenceReading
 from pgm_engine.data.source import Data
-from pgm_engine.errors import Argument, DataError, ModelError, Verb, whole_number
+from pgm_engine.errors import Argument, DataError, ModelError, PGMError, Verb, whole_number
 from pgm_engine.inference.ancestral import Sampler
 from pgm_engine.inference.cases.inputs import given_inputs
 from pgm_engine.inference.cases.question import Question
@@ -101,6 +101,13 @@ def sample(
         raise ModelError("sample takes a Bayesian network or a dynamic model, and this is a Markov network")
     if findings.names:
         raise DataError("to draw a dynamic model's hidden paths given data, use ", Verb("sample_paths"))
+    if n is None and reader is None and not model.can_end:
+        raise PGMError("this model runs for ever, so say how many steps to draw")
+    if findings.do or findings.set_values:
+        if not isinstance(model, DynamicNetwork):
+            raise DataError("to intervene in a hierarchical model, make it a dynamic network with to_dbn")
+        if model.can_end and n:
+            raise DataError("this model ends its own sequences, so under an intervention leave n out")
     if isinstance(model, DynamicNetwork) and model.derived(needs_simulation):
         return sample_steps(model, n, sequences, reader, findings, rng, memory_limit)
     codes, values, initial = draw_sequences(model, n, count, findings, rng, width, memory_limit)

@@ -22,9 +22,8 @@ from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sequences.best_path import as_ordinary_leaves, static_leaves
 from pgm_engine.inference.sequences.results import Observations
-from pgm_engine.inference.sizes import answer_row, beside_data
+from pgm_engine.inference.sizes import answer_row, beside_data, parent_configurations
 from pgm_engine.inference.zeros import learned_zero_advice
-from pgm_engine.lowering.leaf import Leaf
 from pgm_engine.model import Model
 from pgm_engine.resources import require_memory
 
@@ -139,21 +138,12 @@ def metered(
         nonlocal rest
         node, job = model.nodes[name], f"the frame of {name!r}"
         kept = 8 * (len(node.states) or 2 * len(node.data_columns))
-        working = (
-            answer_row(node, _configurations(engine.leaves[name])) if name in engine.leaves else 2 * kept
-        )
-        if rest is None or rows * working > rest:
-            require_memory(rows * working, rest, job)
+        working = answer_row(node, parent_configurations(model, node)) if name in engine.leaves else 2 * kept
+        require_memory(rows * working, rest, job)
         rest = require_memory(rows * kept, rest, job)
         return answer(name)
 
     return counted
-
-
-def _configurations(leaf: Leaf) -> int:
-    return int(next(iter(leaf.cpd.parameters.values()), np.empty(0)).size) // (
-        len(leaf.node.states) or len(leaf.node.data_columns)
-    )
 
 
 def first_impossible(engine: SequenceEngine, data: Dataset, log_p: Floats) -> str | None:

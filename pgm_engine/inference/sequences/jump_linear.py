@@ -16,11 +16,9 @@ from pgm_engine.cpds import Gaussian
 from pgm_engine.cpds.base import mixed_moments
 from pgm_engine.cpds.regression import without_covariates
 from pgm_engine.errors import ModelError
-from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.sequences.future import Future
 from pgm_engine.inference.simulation import Term
 from pgm_engine.lowering.covariates import values_of
-from pgm_engine.lowering.plain import plain
 from pgm_engine.model import DynamicNetwork, Model, Node
 from pgm_engine.resources import require_memory
 
@@ -40,9 +38,8 @@ def linear_system(model: Model, names: Collection[str]) -> list[Node] | None:
 
 def linear_moments(future: Future, nodes: list[Node]) -> dict[str, Floats]:
     """For each node of a `linear_system`, (new rows, 2 * columns) its means and then its variances."""
-    (flat, posteriors), data, lowering = future.filtered, future.data, future.model.derived(plain)
-    form = lowering.outline.derived(FlatDynamic)
-    moves = np.exp(form.log_weights(form.slice.tables(lowering.lower(future.model.keyed_cpds)))[1])
+    (flat, posteriors), data = future.filtered, future.data
+    moves = np.exp(flat.log_moves())
     places, size = _places(nodes)
     count, states = len(future.lengths), len(moves)
     needed = 8 * count * (states * size * (4 * size + 3 * states) + 2 * future.steps * size)

@@ -16,7 +16,6 @@ from pgm_engine.inference.dynamic.choice import choose_engine, require_sequentia
 from pgm_engine.inference.dynamic.flat_engine import FlatEngine
 from pgm_engine.inference.dynamic.lowered import LoweredEngine
 from pgm_engine.inference.dynamic.memory import Load
-from pgm_engine.inference.sequences.top_paths import log_moves
 from pgm_engine.lowering.expansion import PAIR_BYTES
 from pgm_engine.lowering.held import held_cpd, read_inputs
 from pgm_engine.model import DynamicNetwork, Model
@@ -70,7 +69,7 @@ def stationary_distribution(
     assert isinstance(flat, FlatEngine)
     size, codes, labels = flat.chain.states, flat.views[name].codes, model.states[name]
     require_memory(PAIR_BYTES * size**2, engine.room.after, f"the moves of {size:,} flat states")
-    moves, pi = np.exp(log_moves(flat)), np.zeros(size)
+    moves, pi = np.exp(flat.log_moves()), np.zeros(size)
     closed = _closed_class(moves, name, [v for v, n in chain.nodes.items() if n.static])
     pi[closed] = stationary.stationary_distribution(moves[np.ix_(closed, closed)])
     leaving = (moves * (codes[:, None] != codes)).sum(axis=1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,18 +16,18 @@ from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reading
 from pgm_engine.data.source import Data, is_dask
 from pgm_engine.errors import Argument, DataError, ImpossibleEvidenceError, one_of
-from pgm_engine.inference.dynamic.base import answers, closed, sequence_bounds
+from pgm_engine.inference.dynamic.base import closed, sequence_bounds
 from pgm_engine.inference.dynamic.choice import choose_engine, engine_for
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.filled import filled_table
 from pgm_engine.inference.frames import answer_columns
 from pgm_engine.inference.sequences.best_path import flat_with_levels
 from pgm_engine.inference.sequences.job import Job
-from pgm_engine.inference.sizes import answer_row, coded_row, path_row
+from pgm_engine.inference.sizes import answer_row, coded_row, parent_configurations, path_row
 from pgm_engine.lowering.covariates import covariates_of
 from pgm_engine.lowering.givens import with_static_inputs
 from pgm_engine.lowering.plain import plain_data
-from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model, Node
+from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 
 
 def predict_sequences(
@@ -56,13 +55,13 @@ def predict_sequences(
         return _by_partition(verb, model, data, reading, node.data_columns)
     job = Job(model, data, False, node.data_columns, memory_limit=memory_limit, **reading)
     columns = answer_columns(node)
-    working = 0 if node.hidden and node.discrete else answer_row(node, _configurations(model, node))
+    working = 0 if node.hidden and node.discrete else answer_row(node, parent_configurations(model, node))
     job.reserve(len(job.data) * (24 * len(columns) + working + model.derived(coded_row)), "the answers")
     part, rows = _possible(job, impossible)
-    engine, bounds = job.engine(1), sequence_bounds(part)
+    engine = job.engine(1)
     marginals = engine.marginals(closed(model, part), smooth=True)[1]
     posteriors = np.full((len(job.data), len(columns)), np.nan)
-    posteriors[rows] = answers(engine, part, bounds[:-1][np.diff(bounds) > 0], marginals, node.name)
+    posteriors[rows] = engine.answer_at(part, marginals, node.name)
     return pd.DataFrame(job.reader.in_input_order(posteriors), job.reader.index, columns, copy=False)
 
 
@@ -91,12 +90,6 @@ def impute_sequences(
             filled_table(model, source, matched, {v: (a[own], b[own]) for v, (a, b) in cells.items()})
         )
     return pd.concat(frames).set_axis(reader.index) if reader.several else frames[0]
-
-
-def _configurations(model: Model, node: Node) -> int:
-    if isinstance(model, HierarchicalHMM):
-        return len(model.emitters)
-    return math.prod(len(model.states[parent.name]) for parent in node.discrete_parents)
 
 
 def _by_partition(

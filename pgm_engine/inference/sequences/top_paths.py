@@ -81,7 +81,7 @@ def top_paths(model: Model, data: Data, k: int, **options: Unpack[Options]) -> l
         states = engine.chain.states
         cell = PAIR_BYTES if isinstance(engine, FlatHierarchyEngine) else 40
         rest = require_memory(cell * states**2, engine.room.after, f"top_paths over {states:,} flat states")
-        block, matrix = Block(slice(0, steps), np.array([0, steps]), True), log_moves(engine)
+        block, matrix = Block(slice(0, steps), np.array([0, steps]), True), engine.log_moves()
         table, index, shifts = engine.emissions(whole)(MAX_SUM, block)
         start, emissions = engine.chain.log_start, table[index] if len(index) else table
         best = _search(start, matrix, engine.chain.log_end, emissions, k, steps * path_row(model), rest)
@@ -91,18 +91,6 @@ def top_paths(model: Model, data: Data, k: int, **options: Unpack[Options]) -> l
         codes = {name: own for name, own in engine.decode(path[None]).items() if name in shown}
         paths.append(Path(job.states(codes), np.array([log_p]), engine.name, observations=seen))
     return paths
-
-
-def log_moves(engine: FlatEngine) -> Floats:
-    """(states, states) the log-probability of each move, by all its routes."""
-    states = engine.chain.states
-    if isinstance(engine, FlatHierarchyEngine):
-        sources, targets, sums = engine.expansion.join_routes(engine.logs)
-        matrix = np.full((states, states), -np.inf)
-        matrix[sources, targets] = sums
-        return matrix
-    assert engine.chain.transitions.matrix is not None
-    return np.asarray(engine.chain.transitions.matrix)
 
 
 def _search(

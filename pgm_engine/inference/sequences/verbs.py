@@ -14,11 +14,7 @@ from pgm_engine.chance import generator
 from pgm_engine.data.reader import Reading
 from pgm_engine.data.source import Data
 from pgm_engine.errors import whole_number
-from pgm_engine.inference.dynamic.base import (
-    answers,
-    closed,
-    sequence_bounds,
-)
+from pgm_engine.inference.dynamic.base import closed
 from pgm_engine.inference.dynamic.hierarchy_engines import summed_pairs
 from pgm_engine.inference.sequences.best_path import best_flat_states
 from pgm_engine.inference.sequences.indexes import multi_index
@@ -195,9 +191,7 @@ def _beliefs(job: Job, make: Callable[..., B], smooth: bool) -> B:
 
     def answer(name: str) -> Floats:
         assert marginals is not None
-        bounds = sequence_bounds(data)
-        posteriors = answers(engine, data, bounds[:-1][np.diff(bounds) > 0], marginals, name)
-        return np.asarray(job.reader.in_input_order(posteriors))
+        return np.asarray(job.reader.in_input_order(engine.answer_at(data, marginals, name)))
 
     frames = metered(job.model, engine, len(data), answer)
     return make(job.model, frames, job.reader.index, log_p, engine.name, job.observations)
