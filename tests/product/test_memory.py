@@ -110,6 +110,15 @@ def autoregression():
     return chain(2, y | {"coefficients": {"y@t-1": [0.5, 0.1]}, "initial": {"mean": [0, 1], "variance": 1}})
 
 
+def sensors_in_line():
+    """A Kalman filter must split its steps to predict the second sensor from the first."""
+    arcs = {"level": ["level@t-1"], "x": ["level"], "y": ["level", "x"]}
+    normal = {"type": "gaussian", "mean": 0, "variance": 1}
+    nodes = {v: normal | {"parents": p, "coefficients": dict.fromkeys(p, 0.5)} for v, p in arcs.items()}
+    nodes["level"] |= {"hidden": True, "initial": {"mean": 0, "variance": 1}}
+    return pgm.DynamicNetwork(nodes)
+
+
 def regression():
     x = {"type": "gamma", "mean": 1, "shape": 2}
     return pgm.Network(
@@ -213,6 +222,7 @@ JOBS = [
     job(pgm.sample, regression, 50_000),
     job(pgm.query, regression, evidence={"y": 1}, method="sampling"),
     job(pgm.forecast, autoregression, [0.5], 5, method="sampling"),
+    job(pgm.residuals, sensors_in_line, {"x": np.ones(30_000), "y": np.ones(30_000)}),
     job(pgm.residuals, regression, {"x": np.ones(30_000), "y": np.ones(30_000)}),
     job(pgm.sample, lambda: linked(5, 12), 20_000, evidence={"z0_9": 0}),
     job(pgm.sample, lambda: pair(2, gaussian(["h"], 2, 10, full=True)), 20_000),

@@ -178,10 +178,7 @@ class KalmanEngine(SequenceEngine):
     def advance(self, step: Dataset, log_belief: Any) -> tuple[float, Any, Marginals]:
         """Any value may be missing in a later step, so all Gaussian parents are in the state."""
         space = state_space(self.model, Gaps(frozenset(self.model.nodes), frozenset()), self.do)
-        live = [k for k in range(space.components) if not log_belief or log_belief.gaussians[k] is not None]
-        for axis, name in enumerate(space.mixed if log_belief else ()):
-            if name in self.do and (np.unravel_index(live, space.shape)[axis] != step.column(name)[-1]).any():
-                raise DataError(f"{name!r} is a static switch, so do can change it only at the first step")
+        live = self._live_components(space, step, log_belief)
         regimes = Regimes(space, step, since=len(step) - 1)
         regimes.require_newest(lambda v: v in space.x or is_seen(step, v)[-1])
         series, logs = regimes.series, np.full(space.components, -np.inf)
@@ -204,6 +201,19 @@ class KalmanEngine(SequenceEngine):
             )
             moments = _mixed(iter(parts), weights(MIXTURE)) if space.mixed and more > -np.inf else moments
         return log_p, _Belief(beliefs, after), partial(self._answer, regimes, moments, others, rows=None)
+
+    def _live_components(self, space: StateSpace, step: Dataset, before: _Belief | None) -> list[int]:
+        """Those that neither a stream's past nor the switches of its newest step rule out."""
+        live = [k for k in range(space.components) if not before or before.gaussians[k] is not None]
+        for axis, name in enumerate(space.mixed):
+            if (code := step.column(name)[-1]) >= 0:
+                agreeing = [k for k in live if np.unravel_index(k, space.shape)[axis] == code]
+                if before and name in self.do and agreeing != live:
+                    raise DataError(
+                        f"{name!r} is a static switch, so do can change it only at the first step"
+                    )
+                live = agreeing
+        return live
 
     def _rest_of_step(self, regimes: Regimes, logs: Floats) -> tuple[SequenceEngine, Dataset]:
         """The engine and the data of the other nodes, in a stream. `logs` is (components,)."""
