@@ -117,10 +117,10 @@ class Simulation:
         return np.asarray(gaps & self.open_rows)
 
     def _lacking_givens(self) -> dict[str, Flags]:
-        """(rows,) the gaps that cannot be drawn: those of inputs, and of first steps that are given."""
+        """(rows,) the gaps that are not drawn: in inputs, in given first steps, and outside the open rows."""
         gaps = missing_givens(self.model, self.data)
         for node in (node for node in map(self.model.nodes.__getitem__, gaps) if node.role == "chance"):
-            gaps[node.name] &= self.open_rows & (self.steps < node.lag * node.starts_given)
+            gaps[node.name] &= ~self.open_rows | (self.steps < node.lag * node.starts_given)
         return {name: rows for name, rows in gaps.items() if rows.any()}
 
     def _require_givens(self, gaps: Mapping[str, Flags], missing: Mapping[str, Flags]) -> None:
@@ -128,7 +128,7 @@ class Simulation:
         if not (fault := first_missing_given(self.model, gaps, missing, self.steps)):
             return
         node, where = self.model.nodes[fault.name], self.data.where(fault.row)
-        if node.role == "chance":
+        if node.role == "chance" and self.open_rows[fault.row]:
             first = f"first {node.lag} steps" if node.lag > 1 else "first step"
             raise DataError(
                 f"{where}: {node.name!r} has no 'initial', so its {first} must be given. Give the node an "
@@ -136,8 +136,8 @@ class Simulation:
                 Argument("inputs"),
                 column=node.name,
             )
-        if self.data.has(node.name):
-            refuse_missing(node, fault.child, where, fault.lag)
+        if (has_column := self.data.has(node.name)) or node.role == "chance":
+            refuse_missing(node, fault.child, where, fault.lag, has_column)
         if isinstance(node, GivenDecision):
             refuse_missing(node, fault.child)
         need = f"{fault.child!r} depends on the input {node.name!r}, so give it a column in "

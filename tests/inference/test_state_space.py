@@ -532,3 +532,16 @@ def test_a_stream_may_set_a_static_switch_again_but_not_change_it():
     assert_allclose(stream.log_likelihood, pgm.score(model, {"kind": [1, 1], "y": [1, 4]}) - np.log(KIND[1]))
     with pytest.raises(pgm.DataError, match="do can change it only at the first step"):
         stream.update(do={"kind": 0})
+
+
+def test_what_needs_the_value_of_a_missing_gaussian_is_refused_by_name():
+    series = linear({"y@t-1": 0.5}, initial={"mean": 0, "variance": 1})
+    counts = {"type": "poisson", "parents": ["y"], "rate": 1, "coefficients": {"y": 1}}
+    model, data = (
+        pgm.DynamicNetwork({"y": series, "n": counts}),
+        {"y": [1, None, 1, None], "n": [1, None] * 2},
+    )
+    with pytest.raises(pgm.DataError, match="row 1: 'y' has no value, and 'n' depends on it"):
+        pgm.impute(model, data)
+    with pytest.raises(pgm.DataError, match="row 1: 'y' has no value, and 'y' depends on it 1 step later"):
+        pgm.forecast(model, {"y": [1, None]}, 2, method="sampling")["n"]

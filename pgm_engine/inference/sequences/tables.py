@@ -26,7 +26,6 @@ from pgm_engine.inference.sequences.job import Job
 from pgm_engine.inference.sizes import answer_row, coded_row, parent_configurations, path_row
 from pgm_engine.lowering.covariates import covariates_of
 from pgm_engine.lowering.givens import with_static_inputs
-from pgm_engine.lowering.plain import plain_data
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 
 
@@ -131,6 +130,7 @@ def _fill(model: Model, data: Dataset, memory_limit: float | None) -> dict[str, 
     model, data = DynamicNetwork.unchecked(nodes), with_static_inputs(model, data)
     load = Load.of(sequence_bounds(data), 1)
     engine = choose_engine(model, engine_for(model, "auto", data), load, memory_limit)
+    engine.require_givens(data, {name: np.flatnonzero(data.gaps(name)) for name in gappy})
     best = {name: path[0] for name, path in engine.paths(closed(model, data))[1].items() if name in nodes}
     data = data.with_columns({name: codes for name, codes in best.items() if nodes[name].discrete})
     data = replace(
@@ -143,7 +143,6 @@ def _modes(model: DynamicNetwork, name: str, data: Dataset) -> Floats:
     """A numeric node's values, filled under the states that its parents have in the data."""
     node, values, steps = model.nodes[name], data.values[name].copy(), data.steps()
     gaps = np.isnan(values).any(axis=1)
-    plain_data(model, data, {name: np.flatnonzero(gaps)})  # refuses a gap that depends on a missing given
     cpds: tuple[Any, Any] = node.cpd, node.cpd.first
     for first, cpd in enumerate(cpds):
         if len(rows := np.flatnonzero(gaps & ((steps < node.lag) == first))):
