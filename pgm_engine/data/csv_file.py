@@ -1,4 +1,4 @@
-"""CSV files as people save them, and as spreadsheets can safely open them."""
+"""Reading CSV files as people save them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from gzip import BadGzipFile
 from itertools import chain, islice
@@ -22,12 +22,12 @@ from pandas.io.common import get_handle
 
 from pgm_engine.arrays import Flags, Ints
 from pgm_engine.data.decimals import marks
-from pgm_engine.data.foreign import needing, objects
+from pgm_engine.data.foreign import objects
 from pgm_engine.data.header import HEAD_ROWS, extent, find_header
-from pgm_engine.data.labels import Matcher, as_text, fold, guarded, is_missing
+from pgm_engine.data.labels import Matcher, fold, guarded, is_missing
 from pgm_engine.data.markers import Markers, Missing
 from pgm_engine.documents.text import decode
-from pgm_engine.errors import DataError
+from pgm_engine.errors import DataError, needing
 from pgm_engine.model import Node
 
 _PREAMBLE = re.compile(r"(sep=.\n)?([ \t,;]*\n)*")
@@ -37,8 +37,6 @@ _FIRST_ROWS = 6
 _EXACT = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 """Older parsers may miss the last digit, and so put a number on the wrong side of a cut."""
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
-_NEEDS_QUOTES = re.compile(r"^ | $|[;\t\r]")
-"""What would be read back as padding or as a separator, and yet the csv module leaves bare."""
 
 
 class CsvFile:
@@ -107,6 +105,18 @@ class CsvFile:
         self._refuse_totals(frame)
         return frame.set_axis(self.header, axis=1)
 
+    def restore_spaces(self, columns: list[Any]) -> None:
+        """Put the leading spaces back in the `columns` that are no variable's, unless they are padding."""
+        text, spaced = self._text, self.separator + " "
+        others = [k for k, node in enumerate(self._nodes) if node is None]
+        if not others or (spaced not in text and "\n " not in text):
+            return
+        if spaced in text[: text.find("\n")] or re.search(f'[\n{self.separator}] +"', text):
+            return  # the header or a quoted cell is padded too
+        frame = self._parse([], range(len(self.header)), padded=False)
+        for k in others:
+            columns[k] = _as_typed(frame[k].array)[slice(None) if self._kept is None else self._kept]
+
     def line(self, row: int) -> int:
         """The line on which a row of the table starts."""
         row = row if self._kept is None else int(self._kept[row])
@@ -137,7 +147,7 @@ class CsvFile:
         rows = [cells for cells in rows if len(cells) >= len(header) and cells != header]
         return [dict.fromkeys([cells[k] for cells in rows]) for k in range(len(header))]
 
-    def _parse(self, numbers: list[int], kept: range | None) -> pd.DataFrame:
+    def _parse(self, numbers: list[int], kept: range | None, padded: bool = True) -> pd.DataFrame:
         """With `kept`, cells beyond those columns are dropped. Without, they are an error."""
         width = len(self.header)
         # A last row of "?" stops pandas from reading categories such as 007 or TRUE as 7 or True.
@@ -157,7 +167,7 @@ class CsvFile:
                 keep_default_na=False,
                 na_values={k: [self._nan] for k in numbers},
                 skip_blank_lines=width > 1,
-                skipinitialspace=True,
+                skipinitialspace=padded,
                 # Joining its chunks costs more than parsing a small file.
                 low_memory=len(self._text) > 20_000_000,
                 **_EXACT if self._cut else {},
@@ -231,33 +241,6 @@ class CsvFile:
             raise DataError(
                 f"{self.path}:{line}: this row has {len(cells)} cells, and the header has {width}. {advice}"
             )
-
-
-def write_csv(
-    frame: pd.DataFrame, target: Any, separator: str = ",", escape: Callable[[str], str] = str
-) -> None:
-    """Write a frame without its index, so that no text in it can run as a formula."""
-    quoting: Any = csv.QUOTE_MINIMAL
-
-    def safe(value: object) -> Any:
-        nonlocal quoting
-        if not isinstance(value, str | bytes):
-            return value
-        value = escape(as_text(value))
-        if _NEEDS_QUOTES.search(value):
-            quoting = csv.QUOTE_NONNUMERIC
-        return guarded(value)
-
-    def cells(column: pd.Series) -> Any:
-        if isinstance(column.dtype, pd.CategoricalDtype):  # as objects, or 1 beside a gap would become 1.0
-            return objects([*map(safe, column.cat.categories), None])[column.array.codes]
-        return objects(map(safe, column.tolist())) if column.dtype.kind in "OSU" else column.array
-
-    columns = {k: cells(column) for k, (_, column) in enumerate(frame.items())}
-    header = [safe(name) for name in frame.columns]
-    pd.DataFrame(columns).to_csv(
-        target, sep=separator, header=header, index=False, lineterminator="\n", quoting=quoting
-    )
 
 
 def _file_text(path: Path) -> str:
