@@ -299,7 +299,9 @@ def _require_digits(system: System, regimes: Regimes, memory_limit: float | None
     """Refuse a gap over which a prediction outgrows the data, as the update is their difference."""
     y = regimes.series.y
     seen = ~np.isnan(y)
-    longest_gap = max(np.diff(np.flatnonzero(column), prepend=-1).max(initial=1) for column in seen.T) - 1
+    longest_gap = (
+        max(np.diff(np.flatnonzero(column), prepend=-1, append=len(y)).max() for column in seen.T) - 1
+    )
     if longest_gap * np.log(system.growth) < np.log(_SAFE_GROWTH):
         return
     _, means, variances = kalman.predicted(system, regimes.series, memory_limit)
