@@ -113,8 +113,7 @@ class OnlineFilter:
             data = self._window(data, findings)
         engine, before = engine.streaming(cut, len(data) - 1), self._beliefs[engine_name]
         step = _Step(engine, data, *engine.advance(data, before))
-        contradicted = any(findings.hard.get(name, code) != code for name, code in findings.do.items())
-        if step.log_p > -np.inf and not contradicted:
+        if step.log_p > -np.inf and not findings.contradicted:
             return step
 
         def is_possible(model: Model) -> bool:
@@ -123,7 +122,7 @@ class OnlineFilter:
             return other.advance(data, belief)[0] > -np.inf
 
         described = findings.describe(self.model.derived(Vocabulary)) or "the model cannot take another step"
-        advice = "" if contradicted else learned_zero_advice(self.model, is_possible)
+        advice = "" if findings.contradicted else learned_zero_advice(self.model, is_possible)
         raise ImpossibleEvidenceError(
             f"step {self.steps} has probability zero, given the steps before it: {described}{advice}",
             findings=tuple(findings.names),
