@@ -38,6 +38,7 @@ def split(parent):
 
 def long_run(moves):
     """Of chains (..., states, states) with two or three states, by the Markov chain tree theorem."""
+    moves = moves + 1e-100  # a fit may leave several closed classes
     if moves.shape[-1] == 2:
         trees = moves[..., [1, 0], [0, 1]]
     else:

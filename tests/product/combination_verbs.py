@@ -477,7 +477,7 @@ def residuals(case):
         case.worlds(steps)
         if case.sequential:
             hidden = [v for v in case.chance if v == name or v not in kept]
-            before = steps.first(t + 1).without(hidden, t)
+            before = with_static_inputs(case, steps).first(t + 1).without(hidden, t)
         else:
             hidden = [v for v in case.chance if name in ancestors(case, v)]
             before = steps.without(hidden)
@@ -509,6 +509,13 @@ def read_all(case, beliefs):
     return {name: beliefs[name] for name in case.chance} | {"log": beliefs.log_likelihoods}
 
 
+def with_static_inputs(case, steps):
+    """A table may give one at any step, and it holds for them all."""
+    names = [v for v in steps.cells if case.nodes[v].get("static") and is_given(case.nodes[v])]
+    spread = {v: np.fmax.reduce(steps.cells[v], keepdims=True).repeat(steps.length, axis=0) for v in names}
+    return replace(steps, cells=steps.cells | spread)
+
+
 def so_far(case, sequences):
     return [(case.worlds(s.first(t + 1), ended=False), t) for s in sequences for t in range(s.length)]
 
@@ -519,7 +526,7 @@ def filter(how, case):
         beliefs = pgm.filter(*arguments, **options)
         return read_all(case, beliefs) | {"steps": beliefs.step_log_likelihoods}
 
-    worlds = so_far(case, case.data)
+    worlds = so_far(case, [with_static_inputs(case, steps) for steps in case.data])
     found = yield run(case, verb, case.data, how=how)
     close(found["steps"], [w.log_p - (worlds[k - 1][0].log_p if t else 0) for k, (w, t) in enumerate(worlds)])
     for name in case.chance:
@@ -601,7 +608,7 @@ def viterbi(how, case):
 @check(SEQUENCES)
 def top_paths(case):
     worlds = case.worlds(case.data[0])
-    found = yield run(case, pgm.top_paths, case.data[:1], 3)
+    found = yield run(case, pgm.top_paths, case.data[:1], 3, how="hmm")
     logs = path_logs(worlds, keys := maximised(case, worlds))
     close([path.log_probability for path in found], ranked := sorted(logs.values(), reverse=True)[:3])
     close([logs[path_in(case, path.states, keys)] for path in found], ranked)
@@ -728,7 +735,8 @@ def fit(how, case):
     found, table = yield run(case, verb, data, how=how, **more)
     doc = pgm.to_dict(found.model)
     close(restricted(doc), restricted(case.doc))
-    if how not in ("fresh", "prior") and not {"tied", "hidden"} <= case.traits:  # twin states are perturbed
+    latent = [v for v in case.discrete if all(np.isnan(steps.cells.get(v, np.nan)).all() for steps in data)]
+    if how not in ("fresh", "prior") and not (latent and "tied" in case.traits):  # twin states are perturbed
         close(found.trace[0], start)
     assert (found.degenerate or not found.fell) and (np.diff(found.trace) >= -1e-6).all()
     assert table is None or not (table["standard_error"] < 0).any()

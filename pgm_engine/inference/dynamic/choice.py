@@ -155,7 +155,7 @@ def choose_form(model: Model, engine: str, load: Load, memory_limit: float | Non
     held, task = _needs(form.footprint, load)
     advice: list[Part] = ["Shorter sequences need less."] if form.footprint.bytes < held // 2 else []
     if engine != "auto" and load.steps > 1:
-        advice = [Argument("engine", "auto"), " may need less."]
+        advice = ["If the verb can run on another engine, ", Argument("engine", "auto"), " may need less."]
     spare = require_memory(held + task, memory_limit, f"the {form.name} engine{size}", *advice)
     tasks = tasks_within(spare / 2, task)
     after = require_memory(held, memory_limit, "")
