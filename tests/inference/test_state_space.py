@@ -468,3 +468,80 @@ def test_rounding_near_a_billion_is_no_fall(seed):
     near, far = (pgm.fit(pgm.blank_hmm(1, "gaussian", lags=2), y + shift) for shift in (0, 1e9))
     assert far.converged
     assert far.log_likelihood == pytest.approx(near.log_likelihood, abs=1e-3)
+
+
+def test_a_later_gap_changes_no_residual():
+    y = linear({"y@t-1": [0.5, 0.5]}, mean=[0, 10], switches=["s"], initial={"mean": [0, 10], "variance": 1})
+    model = pgm.DynamicNetwork({"s": {"states": [0, 1], "table": MODE}, "y": y})
+    for last, engine in (5, "hmm"), (5, "junction_tree"), (5, "kalman"), (None, "auto"):
+        found = pgm.residuals(model, {"s": [0, 1, 0], "y": [2, 10, last]}, engine=engine)["y"]
+        assert_allclose(found, [2, -1, 0 if last else np.nan], atol=1e-9)
+
+
+def test_a_residual_is_given_its_ancestors_in_its_step_and_not_their_other_children():
+    nodes = {
+        "kind": {"states": [0, 1], "table": KIND, "static": True, "hidden": True},
+        "level": linear({}, mean=[0, 3], switches=["kind"], hidden=True),
+        "x": linear({"level": 1}),
+        "other": linear({"level": 1}),
+        "y": linear({"level": 1, "x": 1}),
+        "twice": linear({"x": 2}, 0),
+        "n": {"type": "poisson", "parents": ["kind", "x"], "rate": [1, 4], "coefficients": {"x": [0, 0]}},
+    }
+    data = {"x": [1, None], "other": [9, 0], "y": [2, 0], "twice": [2, None], "n": [0, None]}
+    found = pgm.residuals(pgm.DynamicNetwork(nodes), data).iloc[0]
+    # Given x = 1, the level has the mean 0.5 or 2 by its kind, and the variance 0.5.
+    kinds = softmax(np.log(KIND) + norm.logpdf(1, [0, 3], 2**0.5))
+    assert_allclose(found["x"], norm.ppf(KIND @ norm.cdf(1, [0, 3], 2**0.5)))
+    assert_allclose(found["y"], norm.ppf(kinds @ norm.cdf(2, [1.5, 3], 1.5**0.5)))
+    assert_allclose(found["n"], norm.ppf(kinds @ np.exp([-1, -4]) / 2))
+    assert np.isnan(found["twice"])
+
+
+@pytest.mark.parametrize("gap", ["s", "y"])
+def test_a_stream_bridges_a_gap_in_either_the_switch_or_the_series(gap):
+    y = linear({"y@t-1": [0.5, -0.5]}, mean=[0, 1], switches=["s"], initial={"mean": [0, 1], "variance": 1})
+    model = pgm.DynamicNetwork({"s": {"states": [0, 1], "table": MODE}, "y": y})
+    data = {"s": [0, 1, 1, 0], "y": [2, 1, 0.5, 3]}
+    data[gap][2] = None
+    stream, filtered = pgm.OnlineFilter(model), pgm.filter(model, data)
+    answers = [stream.update({"s": s, "y": y}) for s, y in zip(*data.values(), strict=True)]
+    assert_allclose([answer["y"].mean for answer in answers], filtered["y"]["mean"])
+    assert_allclose([answer["s"].probabilities for answer in answers], filtered["s"])
+    assert_allclose(stream.log_likelihood, filtered.log_likelihood)
+    assert stream.engine == filtered.engine
+
+
+def test_a_path_gives_a_state_to_a_missing_switch_on_which_nothing_depends_yet():
+    drifting = level(switches=["s@t-1"], variance=[1, 9])
+    nodes = {"s": {"states": ["a", "b"], "table": MODE}, "level": drifting, "y": linear({"level": 1})}
+    model, data = pgm.DynamicNetwork(nodes), {"s": ["a", None], "y": [1, 2]}
+    path = pgm.viterbi(model, data)
+    assert list(path.states["s"]) == ["a", "b"]
+    assert_allclose(path.log_probability, pgm.score(model, data)[0] + np.log(MODE[1]))
+    assert set(pgm.sample_paths(model, data, 50, seed=0)["s"][1::2]) == {"a", "b"}
+
+
+def test_a_stream_may_set_a_static_switch_again_but_not_change_it():
+    kind = {"states": [0, 1], "table": KIND, "static": True}
+    nodes = {"kind": kind, "level": level(switches=["kind"], variance=[1, 9]), "y": linear({"level": 1})}
+    model = pgm.DynamicNetwork(nodes)
+    stream = pgm.OnlineFilter(model)
+    for y in 1, 4:
+        stream.update({"y": y}, do={"kind": 1})
+    assert_allclose(stream.log_likelihood, pgm.score(model, {"kind": [1, 1], "y": [1, 4]}) - np.log(KIND[1]))
+    with pytest.raises(pgm.DataError, match="do can change it only at the first step"):
+        stream.update(do={"kind": 0})
+
+
+def test_what_needs_the_value_of_a_missing_gaussian_is_refused_by_name():
+    series = linear({"y@t-1": 0.5}, initial={"mean": 0, "variance": 1})
+    counts = {"type": "poisson", "parents": ["y"], "rate": 1, "coefficients": {"y": 1}}
+    model, data = (
+        pgm.DynamicNetwork({"y": series, "n": counts}),
+        {"y": [1, None, 1, None], "n": [1, None] * 2},
+    )
+    with pytest.raises(pgm.DataError, match="row 1: 'y' has no value, and 'n' depends on it"):
+        pgm.impute(model, data)
+    with pytest.raises(pgm.DataError, match="row 1: 'y' has no value, and 'y' depends on it 1 step later"):
+        pgm.forecast(model, {"y": [1, None]}, 2, method="sampling")["n"]

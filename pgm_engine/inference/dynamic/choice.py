@@ -14,7 +14,7 @@ from pgm_engine.inference.dynamic.base import SequenceEngine
 from pgm_engine.inference.dynamic.flat_dynamic import FlatDynamic
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchy, LayeredPlan, least_layered_cost
 from pgm_engine.inference.dynamic.kalman import KALMAN
-from pgm_engine.inference.dynamic.kalman_form import KalmanForm, needs_kalman, suits_kalman
+from pgm_engine.inference.dynamic.kalman_form import KalmanForm, needs_kalman, suits_kalman, tracks_stream
 from pgm_engine.inference.dynamic.lowered import LoweredForm
 from pgm_engine.inference.dynamic.memory import Footprint, Load, Room
 from pgm_engine.inference.dynamic.slice_engine import SlicePlan
@@ -132,6 +132,15 @@ def engine_for(model: Model, engine: str, data: Dataset | None, open_ended: bool
     return KALMAN if engine == "auto" and suits_kalman(model, data, open_ended) else engine
 
 
+def stream_engines(model: Model, engine: str, memory_limit: float | None) -> list[str]:
+    """The engines that a stream runs side by side, as it cannot tell which values will be missing.
+
+    Only the Kalman engine bridges a gap in a Gaussian parent, and only a discrete one a gap in a switch.
+    """
+    chosen = choose_engine(model, engine_for(model, engine, None, True), Load(), memory_limit).name
+    return [KALMAN, chosen] if engine == "auto" and chosen != KALMAN and tracks_stream(model) else [chosen]
+
+
 def choose_form(model: Model, engine: str, load: Load, memory_limit: float | None) -> Choice:
     """The form for the `engine` argument, or a refusal if the job does not fit.
 
@@ -146,7 +155,7 @@ def choose_form(model: Model, engine: str, load: Load, memory_limit: float | Non
     held, task = _needs(form.footprint, load)
     advice: list[Part] = ["Shorter sequences need less."] if form.footprint.bytes < held // 2 else []
     if engine != "auto" and load.steps > 1:
-        advice = [Argument("engine", "auto"), " may need less."]
+        advice = ["If the verb can run on another engine, ", Argument("engine", "auto"), " may need less."]
     spare = require_memory(held + task, memory_limit, f"the {form.name} engine{size}", *advice)
     tasks = tasks_within(spare / 2, task)
     after = require_memory(held, memory_limit, "")
