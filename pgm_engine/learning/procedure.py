@@ -254,8 +254,7 @@ class Search:
 
     def _shake(self, variable: HiddenVariable) -> None:
         """Try the moves that suit a variable: more of them on small data, and where the starts disagree."""
-        states, rng, race = variable.states, self.rng, self.race
-        rows = max(len(self.data.sample), self.data.observations if self.data.remote else 0)
+        rows, states, rng, race = len(self.data.sample), variable.states, self.rng, self.race
 
         def move(best: em.Point, flags: Mapping[str, Flags], idle: int) -> dict[str, CPD]:
             if variable.transitions and not flags and idle % 3 == 1:

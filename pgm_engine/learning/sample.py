@@ -23,6 +23,8 @@ PLACE = "\0place"
 COVARIATES = "\0covariates"
 """After a CPD key, its numeric parents' values, which are gathered before the rows are taken apart."""
 _ROWS = 4000
+_MOST_SKIPPED = 25
+"""Where most steps are empty, a sample is picked from up to so many times the rows."""
 
 
 def with_covariates(model: Model, data: Dataset) -> Dataset:
@@ -48,11 +50,11 @@ def rows_of(data: Dataset, rows: Ints) -> Dataset:
     return taken
 
 
-def _spread(count: int) -> Ints:
-    """Up to `_ROWS` of so many rows, at no fixed stride, which a periodic series would fall in with."""
-    if count <= _ROWS:
+def _spread(count: int, most: int) -> Ints:
+    """No more than `most` of `count` rows, at no fixed stride, which a periodic series would fall in with."""
+    if count <= most:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, _ROWS, replace=False, shuffle=False))
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False, shuffle=False))
 
 
 class Sample:
@@ -62,11 +64,12 @@ class Sample:
         self.sets, self.everything, self._ties = sets, data, dict[str, list[Floats]]()
         self.data = data
         if len(data) > _ROWS or data.bounds is not None:
-            self.data = rows_of(data, _spread(len(data)))
-        if len(data) > _ROWS and data.bounds is not None and self.steps_between > 1:
-            # Most of that sample is of skipped steps. `steps_between` keeps what it showed.
-            seen = np.flatnonzero(self._has_value(data))
-            self.data = rows_of(data, seen[_spread(len(seen))])
+            self.data = rows_of(data, _spread(len(data), _ROWS))
+        if len(data) > _ROWS and PLACE in self.data.values and self.steps_between > 1:
+            # That sample is mostly of skipped steps, and `steps_between` keeps how many.
+            more = rows_of(data, _spread(len(data), int(_ROWS * min(self.steps_between, _MOST_SKIPPED))))
+            if (seen := self._has_value(more)).any():
+                self.data = more.take(np.flatnonzero(seen))
 
     @cached_property
     def latent(self) -> set[str]:
