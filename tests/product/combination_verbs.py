@@ -735,7 +735,10 @@ def fit(how, case):
     found, table = yield run(case, verb, data, how=how, **more)
     doc = pgm.to_dict(found.model)
     close(restricted(doc), restricted(case.doc))
-    latent = [v for v in case.discrete if all(np.isnan(steps.cells.get(v, np.nan)).all() for steps in data)]
+    shown = {
+        v: pd.unique(np.vstack([steps.cells.get(v, np.nan) for steps in data])[:, 0]) for v in case.discrete
+    }
+    latent = [v for v, codes in shown.items() if np.isfinite(codes).sum() < len(case.states[v]) - 1]
     if how not in ("fresh", "prior") and not (latent and "tied" in case.traits):  # twin states are perturbed
         close(found.trace[0], start)
     assert (found.degenerate or not found.fell) and (np.diff(found.trace) >= -1e-6).all()
