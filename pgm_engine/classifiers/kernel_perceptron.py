@@ -18,7 +18,7 @@ from pgm_engine.classifiers.base import Seed, non_negative
 from pgm_engine.classifiers.perceptron import MistakeDriven, Vectors
 from pgm_engine.data.source import Data
 from pgm_engine.errors import PGMError, unknown
-from pgm_engine.kernels.perceptron import dual_pass
+from pgm_engine.kernels.classifiers.perceptron import dual_pass
 
 _BLOCK = 256
 """Examples whose kernel values against each other are worked out together."""

@@ -22,7 +22,7 @@ from pgm_engine.cpds.priors import Dirichlet, Normal, Prior
 from pgm_engine.data.dataset import Dataset
 from pgm_engine.data.source import Data
 from pgm_engine.documents.nesting import Axis
-from pgm_engine.learning.family_sums import Family, FamilySums
+from pgm_engine.learning.structure.family_sums import Family, FamilySums
 from pgm_engine.model import Network, Node
 from pgm_engine.model.node import Parent
 

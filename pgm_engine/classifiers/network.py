@@ -23,10 +23,10 @@ from pgm_engine.data.reader import Reader, RowReading
 from pgm_engine.data.source import Data, Source
 from pgm_engine.errors import DataError, ImpossibleEvidenceError, ModelError, PGMError, listing
 from pgm_engine.learning.fit import fit
-from pgm_engine.learning.kinds import Kind
-from pgm_engine.learning.raw_table import Bins
 from pgm_engine.learning.result import Fit
-from pgm_engine.learning.structure import learn_structure
+from pgm_engine.learning.structure.kinds import Kind
+from pgm_engine.learning.structure.raw_table import Bins
+from pgm_engine.learning.structure.verbs import learn_structure
 from pgm_engine.model import Network
 from pgm_engine.model.diagram import chance_network
 

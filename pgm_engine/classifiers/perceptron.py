@@ -19,7 +19,7 @@ from pgm_engine.classifiers.scaling import Scaling
 from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, whole_number
 from pgm_engine.interrupts import interruptible
-from pgm_engine.kernels.perceptron import primal_pass, shuffle
+from pgm_engine.kernels.classifiers.perceptron import primal_pass, shuffle
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags

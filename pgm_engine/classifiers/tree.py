@@ -18,8 +18,8 @@ from pgm_engine.classifiers.features import CodedRows, read_rows
 from pgm_engine.data.source import Data
 from pgm_engine.errors import DataError, PGMError, whole_number
 from pgm_engine.interrupts import interruptible
-from pgm_engine.kernels.splits import Sample, Tally
-from pgm_engine.kernels.trees import NODE, descend, grow
+from pgm_engine.kernels.classifiers.splits import Sample, Tally
+from pgm_engine.kernels.classifiers.trees import NODE, descend, grow
 from pgm_engine.resources import parallel_map
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class DecisionTree(ProbabilisticClassifier):
     """
 
     nodes_: Ints
-    """Records, as `kernels.trees` describes them."""
+    """Records, as `kernels.classifiers.trees` describes them."""
     counts_: Floats
     """(nodes, classes) the weights of the training rows."""
 

@@ -14,7 +14,7 @@ import pgm_engine as pgm
 from pgm_engine.cli import COMMANDS
 from pgm_engine.cli.terminal import note, prepare_streams, shell_wording
 from pgm_engine.errors import PGMError
-from pgm_engine.kernels.jit import one_off
+from pgm_engine.kernels.compiling.jit import one_off
 
 
 def run(arguments: list[str]) -> None:

@@ -29,7 +29,7 @@ from pgm_engine.errors import PGMError
 from pgm_engine.status import working
 
 if TYPE_CHECKING:
-    from pgm_engine.learning.graph_fit import StructureFit
+    from pgm_engine.learning.structure.graph_fit import StructureFit
 
 Kinds = Annotated[
     list[str] | None,

@@ -22,7 +22,7 @@ from pgm_engine.cpds.tails import log_tails
 from pgm_engine.documents.entry import Entry
 from pgm_engine.documents.nesting import Axes, Axis
 from pgm_engine.errors import ModelError
-from pgm_engine.kernels.emissions import tally
+from pgm_engine.kernels.chain.emissions import tally
 
 ZERO_INFLATION = "zero_inflation"
 _START_CASES = 300

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
-from pgm_engine.kernels.emissions import tally
+from pgm_engine.kernels.chain.emissions import tally
 
 
 class Lookup:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, frozen
 from pgm_engine.cpds.families.table import Table
-from pgm_engine.kernels.stationary import reduce_states
+from pgm_engine.kernels.chain.stationary import reduce_states
 
 STATIONARY = "stationary"
 

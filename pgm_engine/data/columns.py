@@ -14,8 +14,8 @@ from pgm_engine.cpds.domains import REAL, Domain
 from pgm_engine.data.labels import Lenient, Matcher, as_text, is_missing, plain_label, to_number
 from pgm_engine.data.markers import Markers
 from pgm_engine.errors import Argument, DataError, unknown
+from pgm_engine.kernels.compiling.jit import is_one_off
 from pgm_engine.kernels.distinct import MAX_DISTINCT, number_distinct
-from pgm_engine.kernels.jit import is_one_off
 from pgm_engine.model.cuts import as_float
 from pgm_engine.resources import parallel_map
 

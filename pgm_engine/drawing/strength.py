@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pgm_engine.drawing.canvas import Canvas, Picture
 from pgm_engine.drawing.files import File, save_picture
 from pgm_engine.drawing.markup import small, text
-from pgm_engine.learning.averaging import strong_links
+from pgm_engine.learning.structure.averaging import strong_links
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints
 from pgm_engine.errors import PGMError, TooLargeError, listing
 from pgm_engine.graph.moral import Adjacency, V, require_graph
-from pgm_engine.kernels.elimination import greedy_order
+from pgm_engine.kernels.junction.elimination import greedy_order
 
 MAX_CELLS = 1e60
 """The search gives up beyond this, as triangulating such a graph is itself a long job."""

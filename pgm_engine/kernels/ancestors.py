@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgm_engine.arrays import Flags, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.compiling.jit import kernel
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Log-densities and weighted moments of continuous observations.
 
-Cases are taken a block at a time and turned to lie along the innermost axis, where loops vectorise.
+Cases are taken a block at a time and transposed to lie along the innermost axis, where loops vectorise.
 A matrix of shape (columns, 1) stands for a diagonal one, and only then may values be NaN.
 """
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.compiling.jit import borrowing, kernel
 
 BLOCK = 128
 
@@ -57,7 +57,7 @@ def gaussian_log_density(x: Strided, mean: Floats, whitening: Floats, out: Float
         for i in range(columns):
             constant[k, i] = math.log(whitening[k, i, i if full else 0]) - 0.5 * math.log(2 * math.pi)
     for first in range(0, x.cases, BLOCK):
-        used = turn(x, first, block)
+        used = transpose_block(x, first, block)
         for k in range(len(mean)):
             for n in range(used):
                 total[n] = 0.0
@@ -87,8 +87,8 @@ def gaussian_sums(x: Strided, mean: Floats, weights: Strided, sums: Floats) -> N
     block, z, seen = np.empty((columns, BLOCK)), np.empty((columns, BLOCK)), np.empty(BLOCK)
     w = np.empty((len(mean), BLOCK))
     for first in range(0, x.cases, BLOCK):
-        used = turn(x, first, block)
-        turn(weights, first, w)
+        used = transpose_block(x, first, block)
+        transpose_block(weights, first, w)
         for k in range(len(mean)):
             for i in range(columns):
                 centre = mean[k, i]
@@ -145,7 +145,7 @@ def _add_moments(z: Floats, w: Floats, used: int, i: int, full: bool, sums: Floa
 
 
 @borrowing
-def turn(x: Strided, first: int, block: Floats) -> int:
+def transpose_block(x: Strided, first: int, block: Floats) -> int:
     """Copy the next cases of `x` into the columns of `block`, and return how many there were."""
     used = min(BLOCK, x.cases - first)
     for i in range(x.columns):

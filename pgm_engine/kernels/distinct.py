@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_engine.arrays import Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.compiling.jit import kernel
 
 MAX_DISTINCT = 512
 _SLOT_BITS = 11

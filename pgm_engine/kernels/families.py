@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.compiling.jit import kernel
 
 _BLOCK = 1024
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.compiling.jit import kernel
 
 _LOG_2 = math.log(2)
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))

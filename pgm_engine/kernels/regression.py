@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.kernels.densities import BLOCK, Strided, turn
-from pgm_engine.kernels.jit import borrowing, kernel
+from pgm_engine.kernels.compiling.jit import borrowing, kernel
+from pgm_engine.kernels.densities import BLOCK, Strided, transpose_block
 
 
 @kernel
@@ -41,7 +41,7 @@ def linear_sums(values: Strided, origin: Floats, theta: Floats, weights: Strided
     whole, weighted = np.empty(BLOCK), np.empty(BLOCK)
     for first in range(0, values.cases, BLOCK):
         used = _load(values, first, origin, block)
-        turn(weights, first, w)
+        transpose_block(weights, first, w)
         _regressors(block, used, v[: size - own], whole)
         for k in range(len(theta)):
             for i in range(own):
@@ -76,13 +76,13 @@ def softmax_sums(
     weights: Floats,
     gram: Floats,
     gradient: Floats,
-    bends: Floats,
+    curvature: Floats,
 ) -> None:
     """Given each cell's weights (cases, k, m), with N their sum over a row and P its probabilities:
 
         gram[k] += N u u'
         gradient[k, i] += (weights[i] - N P[i]) u
-        bends[k, i, j] += N P[i] P[j] u u', for j below i
+        curvature[k, i, j] += N P[i] P[j] u u', for j below i
 
     The sums are over the cases that have no NaN.
     """
@@ -112,7 +112,7 @@ def softmax_sums(
                 for j in range(i):
                     for n in range(used):
                         w[n] = cases[n] * shares[i, n] * shares[j, n]
-                    _add_products(u, w, used, bends[k, i, j])
+                    _add_products(u, w, used, curvature[k, i, j])
 
 
 @borrowing
@@ -164,8 +164,8 @@ def _regressors(block: Floats, used: int, u: Floats, whole: Floats) -> None:
 
 @borrowing
 def _load(values: Strided, first: int, origin: Floats, block: Floats) -> int:
-    """As `turn`, with the origin taken off the parents."""
-    used, own = turn(values, first, block), values.columns - len(origin)
+    """As `transpose_block`, with the origin taken off the parents."""
+    used, own = transpose_block(values, first, block), values.columns - len(origin)
     for j in range(len(origin)):
         for n in range(used):
             block[own + j, n] -= origin[j]

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from pgm_engine.kernels.static import constant
+from pgm_engine.kernels.compiling.static import constant
 
 Semiring = tuple[int, ...]
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.compiling.jit import kernel
 
 TERM = np.dtype(
     [

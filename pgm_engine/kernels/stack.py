@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.kernels.static import constant
+from pgm_engine.kernels.compiling.static import constant
 
 Width = tuple[int, ...]
 """A tuple as long as the vectors."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
-from pgm_engine.kernels.jit import inlined
+from pgm_engine.kernels.compiling.jit import inlined
 from pgm_engine.kernels.stack import Width
 
 

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pgm_engine import TooLargeError, set_threads
 from pgm_engine.engines.kalman import engine, passes
 from pgm_engine.engines.kalman.system import System, series, square_root
-from pgm_engine.kernels import kalman, smoother
-from pgm_engine.kernels.jit import one_off
+from pgm_engine.kernels.compiling.jit import one_off
+from pgm_engine.kernels.kalman import filtering, smoother
 
 CASES = int(os.environ.get("PGM_CASES", 40))
 
@@ -145,7 +145,7 @@ def test_steady_stretches_and_checkpoints_change_nothing(singular, stretches, mo
 def test_other_lengths_of_vector(n, p, lanes, monkeypatch):
     """Uncompiled, as each length would take seconds to compile."""
     monkeypatch.setattr(passes, "_SPECIAL_WORK", 0)
-    for kernel in kalman.forward, smoother.backward:
+    for kernel in filtering.forward, smoother.backward:
         monkeypatch.setattr(kernel, "sized", lambda work, kernel=kernel: kernel.python)
     rng = np.random.default_rng(0)
     system = random_system(rng, n, p)

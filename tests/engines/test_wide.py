@@ -24,7 +24,7 @@ from pgm_engine.engines.junction.layout import Layout, Shapes
 from pgm_engine.engines.junction.search import Limits, best_tree, tree_cost, wide_layout
 from pgm_engine.engines.junction.support import possible_states
 from pgm_engine.inference.cases import question
-from pgm_engine.kernels.matrices import is_dense_product
+from pgm_engine.kernels.junction.matrices import is_dense_product
 from pgm_engine.kernels.semiring import LOG_SUM
 from pgm_engine.lowering.factors import Factors
 

@@ -10,7 +10,7 @@ from networks import CASES, Enumeration
 
 import pgm_engine as pgm
 from pgm_engine import graph as g
-from pgm_engine.kernels.elimination import greedy_order
+from pgm_engine.kernels.junction.elimination import greedy_order
 
 ASIA = pgm.example("asia")
 

@@ -11,7 +11,7 @@ import pytest
 import pgm_engine
 
 KERNEL = """
-from pgm_engine.kernels.jit import kernel
+from pgm_engine.kernels.compiling.jit import kernel
 from pgm_engine.kernels.constant import STEP
 @kernel
 def advance(x):

@@ -14,8 +14,8 @@ from scipy.special import xlogy
 import pgm_engine as pgm
 from pgm_engine.data.labels import Vocabulary
 from pgm_engine.data.reader import Reader
-from pgm_engine.learning.completion import completed
-from pgm_engine.learning.discretise import _predictive_cuts
+from pgm_engine.learning.structure.completion import completed
+from pgm_engine.learning.structure.discretise import _predictive_cuts
 
 CHAIN = {"g": (), "x": ("g",), "y": ("x",)}
 PANEL = {"sequence": "who", "time": "when"}

@@ -147,7 +147,7 @@ def test_a_table_with_gaps_has_the_same_strong_links(share):
 def test_resamples_that_share_searches_have_the_strengths_of_those_that_do_not(monkeypatch):
     rows = chain(300).assign(d=lambda x: x["d"] + 0.07 * x["c"] + 0.1 * x["a"])
     apart = pgm.arc_strength(rows, 200).set_index(["parent", "child"])["strength"]
-    monkeypatch.setattr("pgm_engine.learning.strength._CHEAP_SEARCH", 0)
+    monkeypatch.setattr("pgm_engine.learning.structure.strength._CHEAP_SEARCH", 0)
     shared = pgm.arc_strength(rows, 200).set_index(["parent", "child"])["strength"]
     assert apart.between(0.2, 0.8).any() and 0 < (apart - shared).abs().max() < 0.15
 

@@ -11,7 +11,7 @@ from scipy.special import gammaln, xlogy
 
 import pgm_engine as pgm
 from pgm_engine.cli import main
-from pgm_engine.learning.trees import _arborescence
+from pgm_engine.learning.structure.trees import _arborescence
 
 
 def random_rows(seed, columns=4, rows=400):

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from pgm_engine.kernels.structure import _CACHED_ROWS
-from pgm_engine.learning.constraints import Constraints
-from pgm_engine.learning.family_scores import CompleteRows, FamilyScores
-from pgm_engine.learning.search import search
+from pgm_engine.kernels.structure.table_scores import _CACHED_ROWS
+from pgm_engine.learning.structure.constraints import Constraints
+from pgm_engine.learning.structure.family_scores import CompleteRows, FamilyScores
+from pgm_engine.learning.structure.search import search
 
 
 def mixed_rows(seed, cards, rows):

@@ -11,7 +11,7 @@ import pytest
 
 import pgm_engine as pgm
 from pgm_engine import kernels
-from pgm_engine.kernels.jit import Kernel
+from pgm_engine.kernels.compiling.jit import Kernel
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 
@@ -123,8 +123,8 @@ main()
 def test_no_kernel_returns_an_array():
     """Numba runs Python to wrap one, and a Ctrl-C that lands there comes out as a SystemError."""
     modules = [
-        importlib.import_module(f"{kernels.__name__}.{m.name}")
-        for m in pkgutil.iter_modules(kernels.__path__)
+        importlib.import_module(m.name)
+        for m in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")
     ]
     found = {item.python for module in modules for item in vars(module).values() if isinstance(item, Kernel)}
     words = {word for function in found for word in re.findall(r"\w+", function.__annotations__["return"])}

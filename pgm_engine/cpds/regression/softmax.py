@@ -68,19 +68,25 @@ class Softmax(Iterative):
         gradient, and n (diag P - P P') ⊗ u u' to the information.
         """
         count, own, size = self.theta.shape
-        gram, gradient, bends = (
+        gram, gradient, curvature = (
             np.zeros((count, size, size)),
             np.zeros(self.theta.shape),
             np.zeros((count, own, own, size, size)),
         )
-        softmax_sums.sized(len(values) * (bends.size + 10 * gradient.size))(
-            strided(values), self.origin, self._logits, np.ascontiguousarray(weights), gram, gradient, bends
+        softmax_sums.sized(len(values) * (curvature.size + 10 * gradient.size))(
+            strided(values),
+            self.origin,
+            self._logits,
+            np.ascontiguousarray(weights),
+            gram,
+            gradient,
+            curvature,
         )
         # A diagonal block is minus the sum of the others in its row, which keeps its digits when P is near 1.
-        bends += bends.swapaxes(1, 2)
-        bends.reshape(count, own * own, size, size)[:, :: own + 1] = -bends.sum(axis=2)
+        curvature += curvature.swapaxes(1, 2)
+        curvature.reshape(count, own * own, size, size)[:, :: own + 1] = -curvature.sum(axis=2)
         return np.concatenate(
-            [part.reshape(count, -1) for part in (gram, gradient, -bends.swapaxes(2, 3))], axis=1
+            [part.reshape(count, -1) for part in (gram, gradient, -curvature.swapaxes(2, 3))], axis=1
         )
 
     def derivatives(self, statistics: Floats, prior: RegressionPrior) -> tuple[Floats, Floats]:

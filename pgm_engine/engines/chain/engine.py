@@ -16,7 +16,7 @@ from pgm_engine.engines.chain.spans import Block, Span, block_rows, one_step, sp
 from pgm_engine.engines.chain.sweeps import NO_ROWS, Emissions, Run, Sweep, Weights, from_logs
 from pgm_engine.engines.chain.transitions import Arcs, Transitions
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, in_range
-from pgm_engine.kernels.chain import NOTHING, PREDICTIONS
+from pgm_engine.kernels.chain.sweeps import NOTHING, PREDICTIONS
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SOUND, SUM_PRODUCT, Semiring, is_linear
 from pgm_engine.resources import MOST_TASKS, in_waves
 

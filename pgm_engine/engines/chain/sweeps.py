@@ -18,7 +18,8 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.engines.chain.spans import Block, Span
 from pgm_engine.engines.chain.transitions import draw_states, in_semiring
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
-from pgm_engine.kernels.chain import (
+from pgm_engine.kernels.chain.emissions import subtract_maxima
+from pgm_engine.kernels.chain.sweeps import (
     FILTERED,
     NOTHING,
     POINTERS,
@@ -31,7 +32,6 @@ from pgm_engine.kernels.chain import (
     trace,
     work_space,
 )
-from pgm_engine.kernels.emissions import level
 from pgm_engine.kernels.semiring import SOUND, Semiring, is_linear, is_max, one
 from pgm_engine.kernels.stack import is_narrow
 from pgm_engine.resources import parallel_map
@@ -78,7 +78,7 @@ def from_logs(semiring: Semiring, block: Block, logs: Floats) -> Weights:
     if not is_linear(semiring):
         return Weights(logs)
     shifts = np.zeros(len(block.bounds) - 1)
-    level.sized(4 * logs.size)(logs, block.bounds, shifts)
+    subtract_maxima.sized(4 * logs.size)(logs, block.bounds, shifts)
     return Weights(np.exp(logs, out=logs), _NO_INDEX, shifts)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, sum_by
 from pgm_engine.chance import cumulative
 from pgm_engine.interrupts import stable_order
-from pgm_engine.kernels.moves import Moves
+from pgm_engine.kernels.chain.moves import Moves
 from pgm_engine.kernels.semiring import LOG_SUM, TINY, Semiring, is_linear, zero
 from pgm_engine.kernels.stack import WIDE, Width
 
@@ -51,7 +51,7 @@ def draw_states(semiring: Semiring, beliefs: Floats, uniforms: Floats | None) ->
 
 
 class Arcs(NamedTuple):
-    """Sparse transitions over the vector that `kernels.moves` describes."""
+    """Sparse transitions over the vector that `kernels.chain.moves` describes."""
 
     states: int
     silent: int

@@ -10,7 +10,8 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.engines.gaussian.layout import JOB, Layout
 from pgm_engine.errors import PGMError
-from pgm_engine.kernels.equations import (
+from pgm_engine.kernels.gaussian.conditioning import NOT_GIVEN, OUT_OF_RANGE, Job, condition
+from pgm_engine.kernels.gaussian.equations import (
     COEFFICIENT,
     CONFIGURATIONS,
     COVARIANCE,
@@ -21,7 +22,6 @@ from pgm_engine.kernels.equations import (
     Equations,
     whiten,
 )
-from pgm_engine.kernels.gaussian_cases import NOT_GIVEN, OUT_OF_RANGE, Job, condition
 from pgm_engine.resources import in_waves, require_memory, tasks_within
 
 _CHUNK_WORK = 2e7

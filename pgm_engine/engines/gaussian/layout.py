@@ -13,8 +13,8 @@ from pgm_engine.arrays import Floats, Ints
 from pgm_engine.graph.moral import Adjacency, join_scopes
 from pgm_engine.graph.sparse_order import sparse_order
 from pgm_engine.graph.triangulation import elimination_steps
-from pgm_engine.kernels.equations import COLUMN, CONFIGURATIONS, COVARIANCE, INPUTS, STATISTIC, WIDTH
-from pgm_engine.kernels.fronts import SQUARE, Tree
+from pgm_engine.kernels.gaussian.equations import COLUMN, CONFIGURATIONS, COVARIANCE, INPUTS, STATISTIC, WIDTH
+from pgm_engine.kernels.gaussian.fronts import SQUARE, Tree
 from pgm_engine.resources import memory_budget, require_memory
 
 JOB = "Exact inference on the Gaussian nodes"

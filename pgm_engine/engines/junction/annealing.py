@@ -13,7 +13,7 @@ import numpy as np
 from pgm_engine.arrays import Ints
 from pgm_engine.engines.junction.layout import Shapes
 from pgm_engine.engines.junction.schedule import Contraction, Schedule
-from pgm_engine.kernels.annealing import anneal
+from pgm_engine.kernels.junction.annealing import anneal
 from pgm_engine.resources import parallel_map
 
 _TEMPERATURES = ((0.12, 0.4), (0.2, 0.08), (0.12, 0.3))

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, aligned_zeros, log
 from pgm_engine.engines.junction.layout import Layout, Placed
-from pgm_engine.kernels import cases, derivatives, ranking
+from pgm_engine.kernels.junction import cases, derivatives, ranking
 from pgm_engine.kernels.semiring import LOG_SUM, MAX_SUM, SAFE, SOUND, SUM_PRODUCT, Semiring, is_linear, one
 
 _IDLE_BYTES = 256 << 20
@@ -19,7 +19,7 @@ _NO_COUNTS = np.empty(0)
 
 
 class Cases(NamedTuple):
-    """Coded evidence for independent cases, as `kernels.cases` describes it."""
+    """Coded evidence for independent cases, as `kernels.junction.cases` describes it."""
 
     slots: Ints
     codes: Ints

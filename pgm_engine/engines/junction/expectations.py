@@ -1,4 +1,4 @@
-"""A program of sums and maxima over probabilities and utilities, as `kernels.expectations` runs it."""
+"""A program of sums and maxima over probabilities and utilities, which the kernel of this name runs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, Ints, log
 from pgm_engine.engines.junction.layout import Shapes
 from pgm_engine.engines.junction.schedule import Contraction, Scope, schedule
-from pgm_engine.kernels.expectations import PROBABILITY, UTILITY, evaluate
+from pgm_engine.kernels.junction.expectations import PROBABILITY, UTILITY, evaluate
 from pgm_engine.kernels.semiring import LOG_SUM, SUM_PRODUCT, TINY, Semiring, is_linear, one, zero
 
 _TINY = 64

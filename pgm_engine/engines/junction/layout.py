@@ -18,7 +18,7 @@ from pgm_engine.engines.junction.schedule import Schedule, Scope, schedule
 from pgm_engine.errors import TooLargeError
 from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.order import search_order
-from pgm_engine.kernels.program import PACKED, STEP, Program, tabulate
+from pgm_engine.kernels.junction.program import PACKED, STEP, Program, tabulate
 from pgm_engine.resources import collector_paused
 
 _LINE = 8

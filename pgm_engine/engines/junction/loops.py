@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pgm_engine.kernels.program import PACKED, PAIRED, SCALED, SCATTERED
+from pgm_engine.kernels.junction.program import PACKED, PAIRED, SCALED, SCATTERED
 
 _TINY = 48
 """Up to this many products, no inner loop is long enough to vectorise."""

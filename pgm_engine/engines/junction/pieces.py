@@ -19,9 +19,9 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.engines.junction.layout import Extents, Layout
-from pgm_engine.kernels import wide
-from pgm_engine.kernels.matrices import TILE
-from pgm_engine.kernels.program import Program
+from pgm_engine.kernels.junction import wide
+from pgm_engine.kernels.junction.matrices import TILE
+from pgm_engine.kernels.junction.program import Program
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, is_max, zero
 from pgm_engine.resources import parallel_map
 
@@ -93,7 +93,7 @@ class Pieces:
 
 
 class Passes:
-    """The passes over an arena whose inputs are loaded. `ranges` is as `kernels.wide` describes it."""
+    """The passes over an arena whose inputs are loaded. `ranges` is as in `kernels.junction.wide`."""
 
     def __init__(self, pieces: Pieces, semiring: Semiring, arena: Floats, ranges: Floats) -> None:
         self.layout, self.semiring, self.arena, self.ranges = pieces.layout, semiring, arena, ranges

@@ -13,7 +13,7 @@ from pgm_engine.engines.junction.layout import Layout, Shapes
 from pgm_engine.engines.junction.schedule import Schedule
 from pgm_engine.engines.junction.slicing import MAX_BYTES, WideLayout, restricted
 from pgm_engine.engines.junction.support import Domains
-from pgm_engine.kernels.annealing import step_cost
+from pgm_engine.kernels.junction.annealing import step_cost
 from pgm_engine.resources import DEFAULT_TIME_LIMIT
 
 # Rough nanoseconds, over both passes.

@@ -15,8 +15,8 @@ from pgm_engine.engines.junction.engine import Arenas, Cases
 from pgm_engine.engines.junction.folding import fold
 from pgm_engine.engines.junction.pieces import Passes, one_blas_thread
 from pgm_engine.engines.junction.slicing import WideLayout
-from pgm_engine.kernels import cases, ranking, wide
-from pgm_engine.kernels.cases import ADDRESS, CELLS, POSTERIOR
+from pgm_engine.kernels.junction import cases, ranking, wide
+from pgm_engine.kernels.junction.cases import ADDRESS, CELLS, POSTERIOR
 from pgm_engine.kernels.semiring import (
     LOG_SUM,
     MAX_SUM,

@@ -15,9 +15,9 @@ import numpy as np
 from pgm_engine.arrays import Flags, Floats, aligned_zeros
 from pgm_engine.engines.kalman.passes import E_STEP, FILTER, NO_MOMENTS, SMOOTHER, Passes
 from pgm_engine.engines.kalman.system import System, series, split_steps
-from pgm_engine.kernels import smoother
-from pgm_engine.kernels.kalman import Data, Trace
-from pgm_engine.kernels.smoother import Tally
+from pgm_engine.kernels.kalman import smoother
+from pgm_engine.kernels.kalman.filtering import Data, Trace
+from pgm_engine.kernels.kalman.smoother import Tally
 from pgm_engine.resources import require_memory
 
 _NO_INTS = np.empty(0, dtype=np.int64)

@@ -13,8 +13,8 @@ import numpy as np
 from pgm_engine.arrays import Floats
 from pgm_engine.engines.kalman.system import System, padded
 from pgm_engine.interrupts import wait_for
-from pgm_engine.kernels.kalman import LINKS, Data, Trace, forward
-from pgm_engine.kernels.square_root import STEADY
+from pgm_engine.kernels.kalman.filtering import LINKS, Data, Trace, forward
+from pgm_engine.kernels.kalman.square_root import STEADY
 from pgm_engine.resources import in_waves, parallel_map, require_memory, tasks_within, thread_count
 
 R = TypeVar("R")

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, aligned_zeros
-from pgm_engine.kernels.kalman import Data
-from pgm_engine.kernels.square_root import Matrices
+from pgm_engine.kernels.kalman.filtering import Data
+from pgm_engine.kernels.kalman.square_root import Matrices
 
 _ROUNDING = 16 * np.finfo(float).eps
 

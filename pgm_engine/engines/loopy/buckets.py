@@ -18,7 +18,7 @@ from pgm_engine.arrays import Floats, log, log_sum
 from pgm_engine.engines.loopy.engine import Beliefs
 from pgm_engine.engines.potentials import Potential
 from pgm_engine.kernels.families import Families, families
-from pgm_engine.kernels.proposal import LEAST_WEIGHT, Conditionals
+from pgm_engine.kernels.loopy.proposal import LEAST_WEIGHT, Conditionals
 from pgm_engine.resources import require_memory
 
 _MOST_TAIL = 0.1

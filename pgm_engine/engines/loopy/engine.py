@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.engines.potentials import Potential
-from pgm_engine.kernels.loopy import FactorGraph, pass_messages
+from pgm_engine.kernels.loopy.messages import FactorGraph, pass_messages
 
 MOST_SWEEPS = 1000
 DAMPING = 0.5

@@ -17,7 +17,7 @@ from pgm_engine.graph.moral import join_scopes
 from pgm_engine.graph.order import elimination_order
 from pgm_engine.graph.triangulation import elimination_steps
 from pgm_engine.kernels.families import add_scores
-from pgm_engine.kernels.proposal import Conditionals, draw_products
+from pgm_engine.kernels.loopy.proposal import Conditionals, draw_products
 from pgm_engine.resources import memory_budget
 
 EXACT_CELLS = 1 << 23

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, log
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.kernels.cases import ADDRESS, CELLS, SOFT
+from pgm_engine.kernels.junction.cases import ADDRESS, CELLS, SOFT
 from pgm_engine.kernels.semiring import LOG_SUM, SAFE, SUM_PRODUCT
 
 _LOG_STEEPEST = math.log(1e300)

@@ -18,7 +18,7 @@ from pgm_engine.data.evidence import Findings
 from pgm_engine.engines.junction.engine import Cases
 from pgm_engine.errors import TooLargeError
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.kernels.cases import SOFT
+from pgm_engine.kernels.junction.cases import SOFT
 from pgm_engine.lowering.factors import Factors
 
 _FEW = 3

@@ -16,7 +16,7 @@ from pgm_engine.arrays import Flags, Floats, Ints, sum_by
 from pgm_engine.cpds import CPD
 from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.inference.cases.question import Question
-from pgm_engine.kernels.derivatives import covary
+from pgm_engine.kernels.junction.derivatives import covary
 from pgm_engine.lowering.factors import Compiled
 from pgm_engine.model import Network
 

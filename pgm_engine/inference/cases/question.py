@@ -22,7 +22,7 @@ from pgm_engine.errors import Argument, ImpossibleEvidenceError, Setting, TooLar
 from pgm_engine.inference.cases.conflict import impossible_evidence, ruled_out
 from pgm_engine.inference.cases.negatives import folded
 from pgm_engine.inference.zeros import learned_zero_advice
-from pgm_engine.kernels.cases import CELLS, POSTERIOR, SOFT
+from pgm_engine.kernels.junction.cases import CELLS, POSTERIOR, SOFT
 from pgm_engine.lowering.blocks import BlockLeaf
 from pgm_engine.lowering.factors import Compiled, Factors
 from pgm_engine.model import Model

@@ -24,7 +24,7 @@ from pgm_engine.inference.dynamic.base import (
     sequence_weights,
 )
 from pgm_engine.inference.dynamic.memory import BATCH_CELLS, LOOKUP_CELLS, Room
-from pgm_engine.kernels.emissions import project, spread
+from pgm_engine.kernels.chain.emissions import project, spread
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear
 from pgm_engine.lowering.leaf import Leaf, has_outlier
 from pgm_engine.resources import in_waves, require_memory

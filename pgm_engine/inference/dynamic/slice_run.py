@@ -15,7 +15,7 @@ from pgm_engine.engines.chain.spans import Block, Span
 from pgm_engine.engines.chain.transitions import draw_states, in_semiring
 from pgm_engine.engines.chain.underflow import Attempt, OutOfRangeError, require_alike
 from pgm_engine.inference.dynamic.base import add_up, sequence_weights
-from pgm_engine.kernels import slices
+from pgm_engine.kernels.junction import slices
 from pgm_engine.kernels.semiring import LOG_SUM, Semiring, is_linear, one
 from pgm_engine.lowering.leaf import has_outlier
 from pgm_engine.resources import require_memory

@@ -25,7 +25,9 @@ from pgm_engine.model import DynamicNetwork, Model
 from pgm_engine.resources import require_memory
 
 
-def read_inputs(model: Model, inputs: Data, reading: SequenceReading, memory_limit: float | None) -> Reader:
+def read_input_table(
+    model: Model, inputs: Data, reading: SequenceReading, memory_limit: float | None
+) -> Reader:
     """The table's columns for the inputs, and for the nodes whose first steps are given."""
     nodes = {n.name: n for n in model.derived(given_nodes) if n.role == "input" or n.starts_given}
     if not nodes:

@@ -17,7 +17,7 @@ from pgm_engine.inference.dynamic.choice import choose_engine
 from pgm_engine.inference.dynamic.hierarchy_engines import FlatHierarchyEngine
 from pgm_engine.inference.dynamic.memory import Load
 from pgm_engine.inference.sizes import path_row
-from pgm_engine.kernels.chain import walk
+from pgm_engine.kernels.chain.sweeps import walk
 from pgm_engine.kernels.semiring import SUM_PRODUCT
 from pgm_engine.model import DynamicNetwork, HierarchicalHMM, Model
 from pgm_engine.model.hierarchical import STATE

@@ -21,7 +21,7 @@ from pgm_engine.inference.cases.inputs import given_inputs
 from pgm_engine.inference.cases.question import Question
 from pgm_engine.inference.frames import labelled
 from pgm_engine.inference.sampling.gaussians import with_drawn_findings
-from pgm_engine.inference.sampling.inputs import filled_frame, read_inputs, sample_steps
+from pgm_engine.inference.sampling.inputs import filled_frame, read_input_table, sample_steps
 from pgm_engine.inference.sampling.runs import draw_sequences
 from pgm_engine.inference.simulation import Simulation, needs_simulation, simulation_row
 from pgm_engine.lowering.factors import Factors
@@ -86,7 +86,7 @@ def sample(
     findings = read_findings(model.derived(Vocabulary), evidence, likelihood, do)
     if reading and inputs is None:
         raise DataError(Argument(next(iter(reading))), " says how to read ", Argument("inputs"))
-    reader = None if inputs is None else read_inputs(model, inputs, reading, memory_limit)
+    reader = None if inputs is None else read_input_table(model, inputs, reading, memory_limit)
     width, rng = model.derived(_row_bytes), generator(seed)
     if n is not None or not model.sequential:
         n = whole_number(len(reader) if n is None and reader is not None else n, "n", 0)

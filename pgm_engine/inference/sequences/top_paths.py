@@ -25,7 +25,7 @@ from pgm_engine.inference.dynamic.lowered import LoweredEngine
 from pgm_engine.inference.sequences.job import Job, Options
 from pgm_engine.inference.sequences.results import Path
 from pgm_engine.inference.sizes import path_row
-from pgm_engine.kernels.chain import PREDICTIONS, Record, Steps, sweep, trace, work_space
+from pgm_engine.kernels.chain.sweeps import PREDICTIONS, Record, Steps, sweep, trace, work_space
 from pgm_engine.kernels.semiring import MAX_SUM
 from pgm_engine.kernels.stack import WIDE
 from pgm_engine.lowering.expansion import PAIR_BYTES

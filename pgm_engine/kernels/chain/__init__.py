@@ -1,0 +1,1 @@
+"""Sweeps along a Markov chain of flat states."""

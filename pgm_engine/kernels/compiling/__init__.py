@@ -1,0 +1,1 @@
+"""How a plain function becomes a kernel: compiling it, caching it and stopping it."""

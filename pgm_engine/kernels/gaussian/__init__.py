@@ -1,0 +1,1 @@
+"""Conditioning a Gaussian network."""

@@ -1,0 +1,1 @@
+"""Planning a junction tree, and running its program of contractions."""

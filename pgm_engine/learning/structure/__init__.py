@@ -1,0 +1,1 @@
+"""From a raw table to a graph: reading columns, scoring families, searching, and the strength of arcs."""
