@@ -310,3 +310,21 @@ def test_a_faulty_regression_is_refused(fields, message):
         pgm.Network(
             {"a": INPUT, "g": {"states": [0, 1]}, "y": {"type": "poisson", "parents": ["a", "g"]} | fields}
         )
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("apart", [100, -100, 400])
+def test_groups_whose_inputs_lie_far_apart_fit_as_each_does_alone(family, apart):
+    """At the mean of all the inputs, each group's line gives a rate far from any of its own."""
+    rng, group = np.random.default_rng(0), np.arange(200) % 2
+    x = rng.normal(size=200)
+    y = rng.poisson(np.exp(1 + np.where(group, -0.6, 0.5) * x) * rng.gamma(4, 0.25, 200))
+    rows = pd.DataFrame({"g": group, "x": x + apart * group, "y": y})
+    inputs = {"g": {"input": True, "states": [0, 1]}, "x": {"input": True}}
+    both = pgm.fit(pgm.Network(inputs | {"y": {"type": family, "parents": ["g", "x"]}}), rows)
+    one = pgm.Network({"x": {"input": True}, "y": {"type": family, "parents": ["x"]}})
+    alone = [pgm.fit(one, {"x": x[group == k], "y": y[group == k]}) for k in (0, 1)]
+    assert both.converged
+    assert both.log_likelihood == pytest.approx(sum(fit.log_likelihood for fit in alone), abs=1e-3)
+    errors = [fit.summary().query("parameter == 'coefficients'")["standard_error"] for fit in (both, *alone)]
+    assert errors[0].tolist() == pytest.approx([*errors[1], *errors[2]], rel=0.01)

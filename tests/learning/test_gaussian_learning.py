@@ -10,6 +10,7 @@ from sklearn.datasets import load_wine
 from sklearn.decomposition import FactorAnalysis
 
 import pgm_engine as pgm
+from pgm_engine.cpds.families.gaussian import estimation
 
 BLANK = {"type": "gaussian"}
 WINE = load_wine(as_frame=True).data.iloc[:, :7]
@@ -130,3 +131,9 @@ def test_an_exact_function_of_an_impossible_state_rules_out_no_row(table, sign):
     columns = np.column_stack([data.x, data.y - data.x])
     expected = multivariate_normal([data.x.mean(), 0], [data.x.var(ddof=0), 1]).logpdf(columns).sum()
     assert pgm.fit(net, data).log_likelihood == pytest.approx(expected + 4 * np.log(table[0]))
+
+
+def test_a_scatter_that_is_all_rounding_leaves_a_covariance_that_can_be_factorised():
+    floor, noise = np.array([1.8e-6, 1.5e-6]), np.array([[[0, 0], [2.6e-23, -1.4e-25]]])
+    spreads, collapsed = estimation._guarded(noise, np.diag(floor)[None], floor, np.full((1, 2), 1e-29))
+    assert collapsed.any() and np.linalg.eigvalsh(spreads).min() > 1e-7

@@ -86,7 +86,7 @@ REFUSALS = [
     ("value_of_information", has_unseen_gaussian, "unseen Gaussians join them"),
     ("top_paths", has_unseen_gaussian, "no second-best path|must be observed"),
     ("top_paths", has_hidden_gaussian, "no second-best path"),
-    (".* hmm|top_paths", has("dynamic"), r"with [\d,]{5,} flat states needs"),
+    (".* hmm|top_paths|rewrite flatten", has("dynamic"), r"with [\d,]{5,} flat states needs"),
     ("draw structure", has("lags"), "arcs; the limit is"),
     ("predict_proba", has("dynamic"), "is a numeric parent of later steps"),
     ("", lambda case: case.kind == "markov" and "do" in case.used, "an intervention cuts"),
@@ -105,6 +105,7 @@ REFUSALS = [
     ("score|fit|compare_states", has("hierarchical"), "interventions"),
     ("score|fit|marginal|compare_states", sets_a_held_node, "interventions cannot set"),
     ("fit bootstrap", has("dynamic", "hierarchical"), "a bootstrap needs 20 sequences"),
+    ("fit bootstrap", lambda case: {"dynamic", "regression"} <= case.traits, "the model is explosive"),
     (
         "marginal_likelihood",
         has(*NUMERIC, "softmax", "stationary", "noisy_max", "tied"),

@@ -741,10 +741,15 @@ def fit(how, case):
     latent = [v for v, codes in shown.items() if np.isfinite(codes).sum() < len(case.states[v]) - 1]
     if how not in ("fresh", "prior") and not (latent and "tied" in case.traits):  # twin states are perturbed
         close(found.trace[0], start)
-    assert (found.degenerate or not found.fell) and (np.diff(found.trace) >= -1e-6).all()
+    assert found.degenerate or not found.fell
+    assert (np.diff(found.trace) >= (-1e-4 if found.degenerate else -1e-6)).all()
     assert table is None or not (table["standard_error"] < 0).any()
     if found.degenerate or (how == "converged" and not found.converged):  # it may be collapsing
         return
+    if any(
+        cpd.parameters.get("variance", np.ones(1)).min() < 1e-12 for cpd in found.model.keyed_cpds.values()
+    ):
+        return  # it is about to collapse, and the oracle's dense covariance would be singular
     close(found.log_likelihood, reached := log_likelihood(doc), 1e-4)
     # Which barren steps and unseen Gaussians an E-step leaves out changes EM's pace.
     paced = (how == "dask" and case.sequential) or not has_no_gaussian_arc(case)

@@ -121,7 +121,9 @@ class GeneralisedLinear(NumericRegression, Iterative):
         with np.errstate(all="ignore"):
             units = free.units[:, :1] * own.slope(line) / self._link.slope(self.intercepts)
         units = np.where(self._stuck, 1, np.abs(units))
-        return np.asarray(np.clip(units, 1e-150, 1e6 if self.bounded_link or own.periodic else 1e150))
+        # They are those at the origin, where a steep slope may give a count far larger than any case has.
+        least = 0.1 if self.domain.whole and self.bounded_link else 1e-150
+        return np.asarray(np.clip(units, least, 1e6 if self.bounded_link or own.periodic else 1e150))
 
     def noise(self, rng: np.random.Generator) -> Floats:
         return super().noise(rng) / (np.maximum(self.resolution, 1)[..., None] if self.bounded_link else 1)

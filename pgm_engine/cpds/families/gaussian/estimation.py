@@ -280,9 +280,11 @@ def _guarded_axes(wanted: Floats, old: Floats, floor: Floats, rounding: Floats) 
     before = 1 / ((inverse_root(old / unit) @ vectors) ** 2).sum(axis=1)
     lift = (vectors * (_paused(values, before, np.ones(1), real) - values)[:, None, :]) @ vectors.mT
     # One that has crept far below the floor is kept bit for bit, as rounding it anew would shake its density.
-    spent = (~real & (before < 0.01)).any(axis=1)
+    # So is one whose scatter is all rounding, which may pass for real in one direction and be singular.
+    spreads = wanted + unit * (lift + lift.mT) / 2
+    spent = (~real & (before < 0.01)).any(axis=1) | nearly_singular(spreads)
     collapsed = ((vectors**2 > 0.1 / wanted.shape[2]) & ~real[:, None]).any(axis=2)
-    return np.where(spent[:, None, None], old, wanted + unit * (lift + lift.mT) / 2), collapsed
+    return np.where(spent[:, None, None], old, spreads), collapsed
 
 
 def _paused(wanted: Floats, old: Floats, floor: Floats, real: Flags) -> Floats:
