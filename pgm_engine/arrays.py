@@ -49,8 +49,11 @@ def sum_by(cells: Ints, weights: Floats, shape: Sequence[int]) -> Floats:
 
 def log_sum(logs: Floats) -> Floats:
     """log Σ exp over the last axis."""
-    peaks = np.nan_to_num(logs.max(axis=-1, initial=-np.inf), neginf=0)
-    return np.asarray(peaks + log(np.exp(logs - peaks[..., None]).sum(axis=-1)))
+    # NumPy is slow to sum along a short axis that lies fastest in memory.
+    terms = np.moveaxis(logs, -1, 0).astype(float, order="C" if logs.shape[-1] <= 16 else "K")
+    peaks = np.nan_to_num(terms.max(axis=0, initial=-np.inf), neginf=0)
+    terms -= peaks
+    return np.asarray(peaks + log(np.exp(terms, out=terms).sum(axis=0)))
 
 
 def configuration_index(rows: int, axes: Iterable[tuple[Ints | int, int]]) -> Ints:
