@@ -21,6 +21,7 @@ from pgm_engine.cli.files import (
 )
 from pgm_engine.cli.learning import Prior, read_prior
 from pgm_engine.cli.terminal import plain, print_json, print_table
+from pgm_engine.data.labels import Vocabulary
 
 
 def effect(
@@ -32,7 +33,7 @@ def effect(
     ] = None,
     values: Annotated[
         list[str] | None,
-        typer.Option(metavar="VALUE", help="A value to set the cause to; repeat it for more."),
+        typer.Option(metavar="VALUE,...", help="The values to set the cause to."),
     ] = None,
     evidence: opt.Evidence = None,
     prior: Prior = None,
@@ -57,6 +58,10 @@ def effect(
     Example: pgm effect asia.yaml smoke dysp patients.csv
     """
     model = pgm.load(model_file)
+    if values:
+        vocabulary = model.derived(Vocabulary)
+        states = vocabulary.states.get(vocabulary.names.name(cause))
+        values = [x for v in values for x in ([v] if states and states.candidates(v) else v.split(","))]
     options: dict[str, Any] = {"values": values, "evidence": opt.findings(model, evidence)["evidence"]}
     options |= {"prior": read_prior(prior), "weights": weights, "resamples": resamples, "level": level}
     options |= {"method": method, "samples": samples, "seed": seed, **reading(locals())}

@@ -71,10 +71,13 @@ Scheduler = Annotated[
 
 def reading(arguments: dict[str, Any]) -> Any:
     """The options on how to read, from among a command's arguments."""
+    from pgm_engine.data.markers import FOR_ALL_COLUMNS
     from pgm_engine.data.reader import ExperimentReading
 
     keys = ExperimentReading.__optional_keys__
     options = {key: arguments[key] for key in keys if arguments.get(key) is not None}
+    if any(re.fullmatch(r"\w[\w ]*=.+", marker) for marker in options.get("missing", ())):
+        raise DataError("--missing", FOR_ALL_COLUMNS)
     if pairs := [word.partition("=") for word in options.pop("likelihood", ())]:
         options["likelihood"] = files = {name: Path(file) for name, _, file in pairs if name and file}
         if len(files) < len(pairs):

@@ -17,7 +17,8 @@ def stationary_distribution(
         str | None, typer.Argument(metavar="NODE", help="The chain, if the model has several.")
     ] = None,
     inputs: Annotated[
-        list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="Hold an input at a value.")
+        list[str] | None,
+        typer.Option("--input", "--inputs", metavar="NAME=VALUE", help="Hold an input at a value."),
     ] = None,
     output: opt.Output = None,
     memory_limit: opt.MemoryLimit = None,

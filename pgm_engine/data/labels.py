@@ -160,12 +160,28 @@ class Lenient(Matcher):
         return candidates[0] if len(candidates) == 1 else MISSING
 
 
+class _Names(Matcher):
+    """Pictures show a node's label, so that is what a user may type in the place of its name."""
+
+    def __init__(self, nodes: dict[str, Node]) -> None:
+        super().__init__(nodes)
+        self._nodes = nodes
+
+    def name(self, value: object, what: str = "variable") -> str:
+        try:
+            return super().name(value, what)
+        except DataError:
+            if named := [v for v, node in self._nodes.items() if fold(node.title) == fold(value) != fold(v)]:
+                raise DataError(f"{value!r} is a label; give the node's name, {listing(named)}") from None
+            raise
+
+
 class Vocabulary:
     """A model's names and labels, ready for matching. Get it with `model.derived(Vocabulary)`."""
 
     def __init__(self, model: Model) -> None:
         self.nodes: dict[str, Node] = dict(model.nodes)
-        self.names = Matcher(self.nodes)
+        self.names = _Names(self.nodes)
         shared = {key: Matcher(*key) for key in {(node.states, node.cuts) for node in self.nodes.values()}}
         self.states = {v: shared[node.states, node.cuts] for v, node in self.nodes.items() if node.discrete}
         self.reals = {name for name, node in self.nodes.items() if node.domain is REAL and not node.columns}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,18 @@ from numpy.typing import ArrayLike
 
 from pgm_engine.arrays import Flags, Floats, Ints
 from pgm_engine.data.labels import Matcher, as_number, as_text, is_missing
+from pgm_engine.errors import Argument, DataError
 
 Missing = str | float | Collection[str | float] | None
+FOR_ALL_COLUMNS = " lists values that mean missing in every column. For one column, empty those cells first"
 
 
 class Markers:
     """Those that `missing=` lists are never values. The usual ones, such as NA, may be a state's label."""
 
     def __init__(self, missing: Missing = None, decimal: str | None = None, nan: str = "") -> None:
+        if isinstance(missing, Mapping):
+            raise DataError(Argument("missing"), FOR_ALL_COLUMNS)
         self.chosen = missing is not None
         """Whether the user gave a list, so that the usual markers can become states."""
         several = isinstance(missing, Iterable) and not isinstance(missing, str | bytes)

@@ -57,6 +57,8 @@ class Entry(NamedTuple):
             if name in entries:
                 entry.refuse(f"the {what} {name!r} is repeated")
             if valid is not None and name not in valid:
+                if value is None and name.partition(":")[0] in valid:
+                    entry.refuse(f"{name!r} needs a space after its colon")
                 entry.refuse(unknown(what, name, valid))
             entries[name] = entry
         return entries

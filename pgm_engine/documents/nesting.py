@@ -121,6 +121,8 @@ def _fill(array: Floats, entry: Entry, parents: Axes, own: Axes) -> None:
             _fill(array[i, ...], row, parents[1:], own)
     elif parents:  # given early, so it holds for all later parents
         array[...] = read_nested(entry, (), own)
+    elif _depth(entry, len(own) + 1) > len(own):
+        entry.refuse("expected a number, and found a further level. Is a parent missing from 'parents'?")
     elif not own:
         array[...] = entry.number()
     elif entry.is_mapping:
@@ -157,7 +159,8 @@ def _by_parent(entry: Entry, parent: Axis) -> list[Entry]:
 def _one_each(entry: Entry, axis: Axis, what: str) -> list[Entry]:
     items = entry.items()
     if len(items) != len(axis.labels):
-        entry.refuse(
-            f"{len(items)} entries are given for the {len(axis.labels)} {what}: {listing(axis.labels)}"
-        )
+        given = "1 entry is" if len(items) == 1 else f"{len(items)} entries are"
+        spaced = any(isinstance(item.value, str) and " " in item.value for item in items)
+        advice = ". Put commas between the numbers" * spaced
+        entry.refuse(f"{given} given for the {len(axis.labels)} {what}: {listing(axis.labels)}{advice}")
     return items

@@ -22,9 +22,9 @@ def fan(result: Forecast, targets: str | Iterable[str] | None = None) -> Plot:
     """A panel for each column, in each of the first sequences. States and angles get a `timeline`."""
     model = result.model
     numbers = [n for n in model.nodes.values() if not (n.discrete or n.domain.periodic or n.role == "input")]
-    nodes = (
-        numbers if targets is None else [model.nodes[v] for v in model.derived(Vocabulary).targets(targets)]
-    )
+    nodes = [node for node in numbers if not node.hidden] or numbers  # a hidden one has no data to follow
+    if targets is not None:
+        nodes = [model.nodes[v] for v in model.derived(Vocabulary).targets(targets)]
     if not nodes or not len(result.index) or any(node not in numbers for node in nodes):
         return timeline(result, targets)
     count = len(result.log_likelihoods)

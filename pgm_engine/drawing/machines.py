@@ -134,8 +134,8 @@ def _emissions(machine: Machine, observations: Mapping[str, Node], row: int) -> 
             parts += [small(text(title)), bars(node.states, cpd.table[row], BLUE, 6)]
             continue
         if isinstance(cpd, Family):
-            numbers = ", ".join(number(cpd.parameters[key][row], 3) for key in cpd.names)
-            words = [f"{title} ~ {cpd.type.replace('_', ' ').title()}({numbers})"]
+            numbers = ", ".join(f"{key} {number(cpd.parameters[key][row], 3)}" for key in cpd.names)
+            words = [f"{title} ~ {cpd.type.replace('_', ' ').title()}", numbers]
         else:
             mean, variance = (x[0, row] for x in cpd.moments(np.full((1, len(node.data_columns)), np.nan)))
             words = moment_lines(Moments(name, mean, variance, node.data_columns))

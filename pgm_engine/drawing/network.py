@@ -25,9 +25,13 @@ def network(request: Request) -> Canvas:
     shown = request.near(moral_graph(model)) if request.around else model.nodes
     variables = Variables(canvas, model, shown, request.case)
     variables.add_part(shown, model.graph.to_undirected(as_view=True))
+    labels = []
     for a, b in model.graph.edges:
         if a in shown and b in shown:
-            variables.arc(a, b, _label(coefficients(model.nodes[b], a)), **{"dir": "none"} if markov else {})
+            labels.append(_label(coefficients(model.nodes[b], a)))
+            variables.arc(a, b, labels[-1], **{"dir": "none"} if markov else {})
+    if any(labels):
+        canvas.note("The numbers on an arc are its regression coefficients.")
     return canvas
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_engine.arrays import Floats, slices
 from pgm_engine.cpds import CPD
-from pgm_engine.cpds.families.noisy_max import NoisyMax
+from pgm_engine.cpds.families.noisy_max import NoisyMax, absent_first
 from pgm_engine.formats.draft import Draft
 from pgm_engine.formats.export import Printer
 from pgm_engine.formats.markup import Element, Markup
@@ -43,7 +43,8 @@ def define_noisy(draft: Draft, xml: Markup, node: Element, parents: Sequence[str
         for axis, span in zip(axes, slices(sizes), strict=True)
     }
     marked = any(item.attributes.get("id") == _TWO_STATES for item in node.all("property"))
-    family = "noisy_max" if marked or links.shape[1] > 2 else "noisy_or"
+    states = draft.states[node.attributes["id"]]
+    family = "noisy_max" if marked or len(states) > 2 or absent_first(states) else "noisy_or"
     fields = {"type": family, "causes": causes, "leak": links[-1]}
     draft.define_fields(node.attributes["id"], parents, fields, node.line)
 

@@ -29,6 +29,14 @@ _SLIPS = [
     ),
     (r"```", "the ``` lines belong to Markdown; remove them"),
 ]
+# The usual causes of what the parser says, by words of its message.
+_USUAL_CAUSES = {
+    "simple key": "a key needs a colon and then a space, as in `table: [0.4, 0.6]`",
+    "while parsing a block": "this line or one above is wrongly indented, or has stray text after its value",
+    "while parsing a flow": "a bracket is not closed, or an item within brackets needs quotes or a comma",
+    "mapping values are not allowed": "this line is indented too far, or text with a colon needs quotes",
+    "cannot start any token": "text that begins with a sign such as >, % or @ needs quotes",
+}
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -40,12 +48,17 @@ def parse(text: str, file: str) -> Any:
     try:
         return _document(text, file)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
+        keyless = "simple key" in str(error.context)  # the parser only notices that on a later line
+        mark = error.context_mark if keyless else error.problem_mark or error.context_mark
         line = mark.line if mark else 0
         nearby = text.split("\n", line + 1)[max(0, line - 1) : line + 1]
         causes = (cause for pattern, cause in _SLIPS if any(re.match(pattern, each) for each in nearby))
-        cause = next(causes, error.problem)
-        begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        usual = (
+            cause for words, cause in _USUAL_CAUSES.items() if words in f"{error.context} {error.problem}"
+        )
+        cause = next(causes, None) or next(usual, error.problem)
+        start = error.context_mark.line if error.context_mark else line
+        begun = f" (in the part that begins on line {start + 1})" * (start != line)
         raise ModelError(f"{file}:{line + 1}: not valid YAML: {cause}{begun}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(0, text.find(chr(max(0, error.character)))))

@@ -224,7 +224,10 @@ def _identified(
     blocking = adjustment_set(dag, cause, outcome, hidden, given)
     adjustment = None if blocking is None else ordered(blocking)
     if outcome not in affected:
-        return adjustment, f"no directed path leads from {cause!r} to {outcome!r}, so there is no effect"
+        return adjustment, (
+            f"no directed path leads from {cause!r} to {outcome!r}, so this graph assumes no effect. "
+            "A learned graph's arcs may point the wrong way"
+        )
     if adjustment is None:
         return None, "identified by the do-calculus, though no adjustment set exists"
     how = f"by adjusting for {listing(adjustment, 30)}" if adjustment else "with no need to adjust"
@@ -254,4 +257,5 @@ def _settings(network: Network, cause: Node, values: Iterable[object] | None) ->
 def _estimates(answers: Answers) -> Floats:
     """(2, values * labels) the probabilities or means, and their differences from the first value's."""
     table = np.vstack([a.probabilities if isinstance(a, Distribution) else a.mean for a in answers.values()])
-    return np.array([table.ravel(), (table - table[0]).ravel()])
+    rounding = np.abs(table - table[0]) <= 1e-14 * np.abs(table[0])
+    return np.array([table.ravel(), np.where(rounding, 0, table - table[0]).ravel()])

@@ -135,9 +135,10 @@ class Model(ABC, Displayed):
 def require_model(model: T) -> T:
     """Refuse a first argument that is not a model, such as a file's name."""
     if not isinstance(model, Model):
-        fitted = type(model).__name__ == "Fit"
+        fitted = isinstance(getattr(model, "model", None), Model)
         advice = "pass its .model" if fitted else "get one from load, from_dict or example"
-        raise ModelError(f"expected a model, not {repr(model)[:60]}; {advice}")
+        given = f"this {type(model).__name__}" if fitted else repr(model)[:60]
+        raise ModelError(f"expected a model, not {given}; {advice}")
     return model
 
 

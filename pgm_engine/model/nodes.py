@@ -13,7 +13,7 @@ import numpy as np
 from pgm_engine.arrays import frozen
 from pgm_engine.cpds import CPD, Table
 from pgm_engine.cpds.domains import CATEGORY
-from pgm_engine.cpds.families.noisy_max import NoisyMax
+from pgm_engine.cpds.families.noisy_max import NoisyMax, absent_first
 from pgm_engine.cpds.families.table import read_alpha
 from pgm_engine.cpds.registry import families, find_family
 from pgm_engine.cpds.regression import Regression, without_covariates
@@ -151,7 +151,7 @@ def node_fields(entry: Entry, common: tuple[str, ...] = _COMMON_KEYS) -> dict[st
             owners += [key] * (key == "utility")
             if not owners:
                 entry.child(key, None).refuse(
-                    unknown("key", key, (*common, *family.declared, *family.node_keys))
+                    unknown("key", key, (*family.declared, *family.node_keys, *common))
                 )
             if key in fields:
                 kinds = " or ".join(sorted(owners))
@@ -270,6 +270,11 @@ def _check_effect(node: Node, fields: Mapping[str, Entry], entry: Entry) -> None
     if len(node.states) < 2 or (node.cpd.type == "noisy_or" and len(node.states) > 2):
         count = "two states" if node.cpd.type == "noisy_or" else "two states or more"
         fields.get("states", entry).refuse(f"a {node.cpd.type} node lists {count}, the strongest first")
+    if node.cpd.type == "noisy_or" and absent_first(node.states):
+        fields["states"].refuse(
+            f"the causes of a noisy_or node produce its first state, so list {node.states[1]!r} first. If "
+            f"they do produce {node.states[0]!r}, use the type noisy_max, with a row for each cause"
+        )
     if "tied" in fields:
         fields["tied"].refuse(f"a {node.cpd.type} node has numbers for each cause, so nothing can be tied")
     if "prior" in fields and (fields["prior"].is_list or fields["prior"].is_mapping):

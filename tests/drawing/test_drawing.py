@@ -470,3 +470,17 @@ def test_vanishing_arcs_are_left_out_and_states_that_they_cut_off_say_so():
     assert [picture.count(remark) for remark in remarks] == [1, 3, 2, 0]
     whole = pgm.draw(model, threshold=0).to_string()
     assert (whole.count("1e-13"), whole.count("not shown")) == (2, 0)
+
+
+def test_the_numbers_in_a_picture_say_what_they_are():
+    waits = pgm.hmm([1], [[1]], {"type": "gamma", "mean": [4], "shape": [2]})
+    assert "mean 4, shape 2" in pgm.draw(waits, view="states").to_string()
+    y = {"type": "gaussian", "parents": ["x"], "mean": 0, "variance": 1, "coefficients": {"x": 3}}
+    assert "regression coefficients" in pgm.draw(pgm.Network({"x": {"input": True}, "y": y})).to_string()
+    assert "regression coefficients" not in pgm.draw(ASIA).to_string()
+
+
+def test_a_forecast_is_plotted_for_the_observed_numbers_unless_others_are_named():
+    ahead = pgm.forecast(pgm.state_space(1, 1, 1, 1, 0, 1), [1.0, 2.0], 2)
+    titles = [[axes.get_title("left") for axes in pgm.plot(ahead, targets=t).axes] for t in (None, "state")]
+    assert titles == [["y"], ["state"]]

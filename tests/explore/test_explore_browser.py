@@ -231,6 +231,9 @@ def test_a_diagram_shows_each_option_s_expected_utility(browser, driver):
         assert "comes after the decision 'biopsy'" in browser.text("#case-notice")
         browser.press("#decision .meter")
         assert "operate (best)\n16.0714" in browser.text("#decision")
+    with served(clinic.with_node("biopsy", label="Take tissue?")) as page:
+        visit(driver, page + "#e.result=positive")
+        assert "comes after the decision 'Take tissue?'" in browser.text("#case-notice")
 
 
 def test_a_dynamic_model_gains_a_step_and_a_search_leads_beyond_the_picture(browser, driver):

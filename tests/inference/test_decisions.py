@@ -280,8 +280,14 @@ def test_numbers_and_inputs_as_evidence():
 
 def test_noisy_nodes_decide_as_their_tables_do():
     def noisy(**strengths):
-        causes = {name: {"0": strength} for name, strength in strengths.items()}
-        return {"type": "noisy_or", "states": [0, 1], "parents": [*strengths], "causes": causes, "leak": 0.05}
+        causes = {name: {"0": [p, 1 - p]} for name, p in strengths.items()}
+        return {
+            "type": "noisy_max",
+            "states": [0, 1],
+            "parents": [*strengths],
+            "causes": causes,
+            "leak": [0.05, 0.95],
+        }
 
     effects = {"x": noisy(a=0.9, b=0.3), "y": noisy(a=0.2, b=0.8), "z": noisy(a=0.6, d=0.4, y=0.5)}
     rest = {"d": decision("x"), "u": utility([[-3, -9], [0, 2]], "z", "d")}

@@ -198,3 +198,16 @@ def test_the_command(tmp_path, capsys):
     pgm.save(CONFOUNDED.with_node("x", hidden=True), model)
     status, _, err = run_pgm(capsys, "effect", model, "x", "y")
     assert status and "'x' is hidden" in err and "pgm query with --do" in err
+
+
+def test_values_may_be_listed_with_commas_unless_a_state_has_one(tmp_path, capsys):
+    pgm.save(pgm.example("asia").with_node("dysp", states=["a,b", "c"]), file := tmp_path / "m.yaml")
+    for cause, values, count in [("smoke", "no,yes", 2), ("dysp", "a,b", 1)]:
+        out = run_pgm(capsys, "effect", file, cause, "lung", "--values", values, "--json")[1]
+        assert len(json.loads(out)["summary"]) == 2 * count
+
+
+def test_no_path_gives_differences_of_exactly_zero():
+    asia = pgm.example("asia")
+    found = pgm.effect(asia, "bronc", "xray", pgm.sample(asia, 300, seed=0), resamples=20)
+    assert not found.summary.filter(like="difference").to_numpy().any() and "assumes" in found.remarks[0]

@@ -327,6 +327,17 @@ def test_a_mistake_has_its_file_line_and_node(saved, fields, line, message):
         pgm.load(saved(text, "m.yaml"))
 
 
+@pytest.mark.parametrize("states", [["no", "yes"], [False, True], [0, 1]])
+def test_causes_that_would_produce_an_absence_need_noisy_max(tmp_path, states):
+    net = pgm.Network({"x": {"states": YES_NO, "table": [0.5, 0.5]}})
+    effect = {"states": states, "parents": ["x"], "causes": {"x": {"yes": [0.8, 0.2]}}}
+    with pytest.raises(pgm.ModelError, match=f"so list '{states[1]}' first"):
+        net.with_node("y", type="noisy_or", **effect)
+    pgm.save(meant := net.with_node("y", type="noisy_max", **effect), file := tmp_path / "m.xdsl")
+    file.write_text(file.read_text().replace("pgm_engine_noisy_max", "other"))  # as GeNIe writes it
+    assert pgm.load(file) == meant
+
+
 def test_parents_and_states_that_it_cannot_have():
     with pytest.raises(pgm.ModelError, match="'x@t-1' is in an earlier step"):
         pgm.DynamicNetwork(one_cause(parents=["x@t-1"]))

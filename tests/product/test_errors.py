@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+from commands import run_pgm
 
 import pgm_engine as pgm
 from pgm_engine.cli.terminal import shell_wording
@@ -86,3 +87,27 @@ def test_a_model_s_fault_has_its_place_even_in_a_file(tmp_path):
     (tmp_path / "a.yaml").write_text("nodes:\n  a:\n    states: [x, y]\n    parents: [b]\n")
     assert refusal(pgm.ModelError, pgm.load, tmp_path / "a.yaml").place[:3] == ("nodes", "a", "parents")
     assert refusal(pgm.ModelError, pgm.unroll, ASIA, 2).place is None
+
+
+def test_a_label_leads_to_its_node_and_a_fit_to_its_model():
+    labelled = ASIA.with_node("dysp", label="Short of breath")
+    assert "name, 'dysp'" in str(refusal(pgm.DataError, pgm.query, labelled, "short of breath"))
+    assert "name, 'dysp'" in str(refusal(pgm.DataError, pgm.mpe, labelled, {"Short of breath": "yes"}))
+    learned = pgm.learn_structure({"a": list("xyxy"), "b": list("xyxx")}, restarts=1)
+    assert "this StructureFit; pass its .model" in str(refusal(pgm.ModelError, pgm.query, learned))
+
+
+def test_missing_values_for_one_column_are_refused_and_not_ignored(tmp_path, capsys):
+    (file := tmp_path / "rows.csv").write_text("a,b\n0,1\n1,0\n")
+    assert "every column" in str(refusal(pgm.DataError, pgm.learn_structure, file, missing={"a": 0}))
+    status, _, err = run_pgm(capsys, "learn-structure", file, "--missing", "a=0")
+    assert status and "every column" in err
+
+
+def test_the_option_that_an_error_asks_for_exists(tmp_path, capsys):
+    pgm.save(pgm.example("demand"), file := tmp_path / "demand.yaml")
+    option = run_pgm(capsys, "stationary-distribution", file)[2].split()[-1]
+    assert not run_pgm(capsys, "stationary-distribution", file, option, "temperature=30")[0]
+    pgm.save(pgm.example("test_or_treat"), file)
+    status, _, err = run_pgm(capsys, "value-of-information", file, "biopsy", "-e", "biopsy=take")
+    assert status and "candidates" in err and "--candidates" not in err

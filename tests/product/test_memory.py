@@ -166,8 +166,14 @@ TREE = {"engine": "junction_tree"}
 
 
 def diagnosis(causes=40, effects=14):
-    links = {f"d{k}": {0: 0.5} for k in range(causes)}
-    effect = {"type": "noisy_or", "states": range(2), "parents": list(links), "causes": links, "leak": 0.1}
+    links = {f"d{k}": {0: [0.5, 0.5]} for k in range(causes)}
+    effect = {
+        "type": "noisy_max",
+        "states": range(2),
+        "parents": list(links),
+        "causes": links,
+        "leak": [0.1, 0.9],
+    }
     return pgm.Network({name: table([], 2) for name in links} | {f"f{k}": effect for k in range(effects)})
 
 

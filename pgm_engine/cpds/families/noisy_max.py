@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 
 _ABSENT = frozenset(["no", "none", "false", "absent", "off", "0"])
 """Labels of a state that is taken to cause nothing, where a model does not say which states do."""
+
+
+def absent_first(states: Sequence[str]) -> bool:
+    """Whether the state that the causes would produce is one such as `no`, which is seldom meant."""
+    return states[0].lower() in _ABSENT and states[-1].lower() not in _ABSENT
 
 
 class NoisyMax(CPD):

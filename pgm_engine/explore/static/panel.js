@@ -71,7 +71,7 @@ function showFindings(page, act) {
 }
 
 function showRefusal(page, act) {
-  const { view, refusal, answer } = page;
+  const { view, picture, refusal, answer } = page;
   const names = refusal?.impossible?.filter((name) => view.findings.has(name)) ?? [];
   const texts = names.map((name) => findingText(page, name));
   const set = [...view.findings]
@@ -79,7 +79,10 @@ function showRefusal(page, act) {
     .map(([name]) => findingText(page, name));
   const whole = names.length > 0 && names.length === refusal.impossible.length;
   const clash = `${listed(texts)} cannot ${["happen", "both happen"][names.length - 1] ?? "all happen"} in this model`;
-  const words = whole ? `${clash}${set.length ? `, once you set ${listed(set)}` : ""}.` : refusal?.error;
+  // The server quotes the nodes' names, and the page shows only their labels.
+  const titled = (quoted, name) => (picture.nodes.has(name) ? `'${picture.title(name)}'` : quoted);
+  const error = refusal?.error.replace(/'([^']+)'/g, titled);
+  const words = whole ? `${clash}${set.length ? `, once you set ${listed(set)}` : ""}.` : error;
   show(
     byId("case-notice"),
     refusal && paragraph(make("b", {}, refusal.impossible ? "Impossible: " : "No answer: "), words),

@@ -14,7 +14,7 @@ from pgm_engine.arrays import Floats, Ints, log
 from pgm_engine.cpds import CPD, Continuous
 from pgm_engine.cpds.quadrature import quadrature
 from pgm_engine.data.evidence import Findings, Given, read_findings
-from pgm_engine.errors import Argument, DataError, ModelError, listing
+from pgm_engine.errors import DataError, ModelError, listing
 from pgm_engine.inference.cases.decisions.information import gains
 from pgm_engine.inference.cases.effects import posteriors
 from pgm_engine.inference.cases.inputs import block_leaves, given_inputs
@@ -138,8 +138,7 @@ def _bits(
     if linked := [other for other in names if other in solved]:
         raise ModelError(
             f"value_of_information cannot weigh {listing(linked, 6)}, as unseen Gaussians join them. "
-            "List the others under ",
-            Argument("candidates"),
+            "Give the others as the candidates"
         )
 
     about = None if listed is None else [v, *nodes]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pgm_engine.data.evidence import Given
-from pgm_engine.errors import Argument, DataError, listing
+from pgm_engine.errors import DataError, listing
 from pgm_engine.inference.cases.decisions.policies import ROUNDING
 from pgm_engine.inference.cases.decisions.problem import Problem, open_decisions, read_case
 from pgm_engine.model import Model
@@ -28,8 +28,7 @@ def gains(
         if decision not in informed:
             raise DataError(
                 f"in an influence diagram the target is left out or is an open decision, and {decision!r} is "
-                f"not one. Open: {listing(informed) or 'none'}. List what could be observed under ",
-                Argument("candidates"),
+                f"not one. Open: {listing(informed) or 'none'}. Give what could be observed as candidates"
             )
         informed = [decision]
     caused = open_ancestors(model, informed, ())
