@@ -31,7 +31,7 @@ def network(request: Request) -> Canvas:
             labels.append(_label(coefficients(model.nodes[b], a)))
             variables.arc(a, b, labels[-1], **{"dir": "none"} if markov else {})
     if any(labels):
-        canvas.note("The numbers on an arc are its regression coefficients.")
+        canvas.note("on arcs: coefficients")
     return canvas
 
 

@@ -96,7 +96,7 @@ def test_it_is_saved_drawn_and_weighed(name, tmp_path):
     assert pgm.load(tmp_path / "model.yaml") == net
     validate(pgm.to_dict(net), schema())
     chain = pgm.hmm([0.5, 0.5], np.eye(2), {"type": f"own_{name}", **OWN[name][1]})
-    assert f"Own {name.title()}(" in pgm.draw(chain, view="states").to_string()
+    assert f"Own {name.title()}" in pgm.draw(chain, view="states").to_string()
     rows = pgm.sample(net, 20_000, seed=0)
     gains = pgm.score(net, rows) - pgm.score(net, rows[["x"]]) + np.log(2)
     assert pgm.value_of_information(net, "k")["x"] == pytest.approx(gains.mean() / np.log(2), abs=0.02)

@@ -476,8 +476,8 @@ def test_the_numbers_in_a_picture_say_what_they_are():
     waits = pgm.hmm([1], [[1]], {"type": "gamma", "mean": [4], "shape": [2]})
     assert "mean 4, shape 2" in pgm.draw(waits, view="states").to_string()
     y = {"type": "gaussian", "parents": ["x"], "mean": 0, "variance": 1, "coefficients": {"x": 3}}
-    assert "regression coefficients" in pgm.draw(pgm.Network({"x": {"input": True}, "y": y})).to_string()
-    assert "regression coefficients" not in pgm.draw(ASIA).to_string()
+    assert "coefficients" in pgm.draw(pgm.Network({"x": {"input": True}, "y": y})).to_string()
+    assert "coefficients" not in pgm.draw(ASIA).to_string()
 
 
 def test_a_forecast_is_plotted_for_the_observed_numbers_unless_others_are_named():
