@@ -138,7 +138,8 @@ def write_fit(fitted: Fit, output: Path | None) -> None:
     write_model(fitted.model, output)
     ending = "converged" if fitted.converged else "NOT converged"
     starts = f", the best of {len(fitted.starts)} starts" * (len(fitted.starts) > 1)
-    note(f"{ending} after {fitted.iterations} updates{starts}")
+    if fitted.iterations or not fitted.converged:  # a learned graph's numbers may have a closed form
+        note(f"{ending} after {fitted.iterations} updates{starts}")
     note(f"log-likelihood {fitted.log_likelihood:,.4f}, BIC {fitted.bic:,.4f}, AIC {fitted.aic:,.4f}")
     note(f"{fitted.free_parameters:,} free parameters, {fitted.observations:,.10g} observations")
     if fitted.fell:
