@@ -70,7 +70,7 @@ def sets_a_held_node(case):
 
 REFUSALS = [
     ("", lacks_value, "has no value|has no column|is open, and|so give it now|give it a column"),
-    ("forecast (?!sampling)", lacks_value, "has no exact form"),
+    ("forecast (?!sampling)|predict_proba", lacks_value, "has no exact form"),
     (
         "",
         lambda case: has_unseen_switch(case) and (has_unseen_gaussian(case) or has_hidden_gaussian(case)),
