@@ -51,7 +51,8 @@ def require_one_spelling(ids: Collection[object]) -> None:
 def require_unjoined(name: str, column: Any, sequences: Ints, where: Where) -> None:
     """Refuse an unused column that tells apart rows which have one number in `sequences` (rows,)."""
     if _SEQUENCE.fullmatch(fold(name)):
-        cells = pd.Series(column).astype(str) if pd.api.types.is_object_dtype(column) else column
+        cells = pd.Series(column, copy=False)
+        cells = cells.astype(str) if cells.dtype == object else cells
         changes = (np.diff(pd.factorize(cells)[0]) != 0) & (np.diff(sequences) == 0)
         if changes.any():
             place = where(int(changes.argmax()) + 1)

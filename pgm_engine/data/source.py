@@ -135,7 +135,7 @@ class Source:
             cells = columns[k]
             if k in self.packed and isinstance(cells, pd.Categorical) and not self.file:
                 return cells.astype(cells.categories.dtype)
-            if isinstance(cells, pd.arrays.NumpyExtensionArray) and cells.dtype.kind == "O":
+            if type(cells) is pd.arrays.NumpyExtensionArray and cells.dtype.kind == "O":
                 return pd.Series(cells, dtype=object)  # or pandas would choose a type of its own
             return cells
 

@@ -191,10 +191,12 @@ def _offset(step: Any) -> Any:
 
 def _between(times: Times, scale: Scale, earlier: Ints, later: Ints | slice) -> Floats:
     values = times.wall if scale in ("wall", "months") else times.values
-    gaps = values[later] - values[earlier]
     if scale == "number":
-        return np.asarray(gaps, np.float64)
-    return np.asarray(gaps / _MICROSECOND / (_MONTH if scale == "months" else 1))
+        return np.asarray(values[later] - values[earlier], np.float64)
+    whole = values.astype(f"{values.dtype.kind}8[us]", copy=False)  # 292 years of nanoseconds overflow
+    parts = [whole] if whole is values else [whole, values - whole]
+    gaps = sum((part[later] - part[earlier]) / _MICROSECOND for part in parts)
+    return np.asarray(gaps / (_MONTH if scale == "months" else 1))
 
 
 def _duration(microseconds: Floats) -> Any:

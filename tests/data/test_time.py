@@ -76,9 +76,10 @@ def test_times_of_every_kind_find_their_steps(times, step):
     assert steps(times, step=step) == ROWS
 
 
+@pytest.mark.parametrize("unit", ["us", "ns"])
 @pytest.mark.parametrize("frequency", ["MS", "ME", "BME", "QS", "QE", "YS", "YE", "28D"])
-def test_calendar_steps_do_not_drift_over_centuries(frequency):
-    grid = pd.date_range("1700-01-01", "2200-01-01", freq=frequency)
+def test_calendar_steps_do_not_drift_over_centuries(frequency, unit):
+    grid = pd.date_range("1700-01-01", "2200-01-01", freq=frequency, unit="us").as_unit(unit)
     kept = [*range(20), *range(len(grid) - 9, len(grid) - 2)]
     assert steps(grid[kept]) == steps(grid[kept], step=frequency) == kept
     data = pd.DataFrame({"umbrella": "yes", "when": grid[kept]})
