@@ -21,7 +21,7 @@ class Dataset:
     """Coded rows. A variable that has no column is in neither `columns` nor `values`."""
 
     columns: dict[str, int]
-    """Each discrete variable's row of `codes`."""
+    """Each discrete variable's row of `codes`, which may have other rows too."""
     codes: Ints
     """(variables, rows), in the narrowest type that holds them."""
     values: dict[str, Floats]

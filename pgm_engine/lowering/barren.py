@@ -66,7 +66,7 @@ class MarkedCodes:
     ) -> None:
         added = [*(name for name in leaves if name not in data.columns), *(name + _BARREN for name in barren)]
         self.columns = data.columns | {name: row for row, name in enumerate(added, len(data.codes))}
-        self._codes = data.codes
+        self._codes, self._width = data.codes, len(data.codes) + len(added)
         self._rows = None if rows is None else rows.astype(np.min_scalar_type(len(data)))
         self._flags = np.array([np.packbits(own if rows is None else own[rows]) for own in barren.values()])
         self._leaves = np.array([self.columns[name] for name in leaves], dtype=np.intp)
@@ -74,8 +74,8 @@ class MarkedCodes:
 
     def read(self, chunk: slice, kind: DTypeLike = np.int32) -> Ints:
         """(columns, rows of the chunk)"""
-        given, flagged = len(self._codes), len(self.columns) - len(self._flags)
-        codes = np.empty((len(self.columns), count := chunk.stop - chunk.start), dtype=kind)
+        given, flagged = len(self._codes), self._width - len(self._flags)
+        codes = np.empty((self._width, count := chunk.stop - chunk.start), dtype=kind)
         codes[:given] = (
             self._codes[:, chunk] if self._rows is None else self._codes.take(self._rows[chunk], 1)
         )

@@ -495,3 +495,28 @@ def test_sorting_hidden_states_keeps_the_likelihood_where_they_act_two_steps_lat
     nodes = {"s": {}, "h": {"states": labels, "hidden": True, "parents": ["s"]}, "y": child}
     fitted = pgm.fit(pgm.DynamicNetwork(nodes), data)
     assert pgm.score(fitted.model, data)[0] == pytest.approx(fitted.log_likelihood)
+
+
+def test_barren_steps_are_left_out_beside_a_table_with_a_numeric_parent():
+    nodes = {
+        "dose": {"type": "gaussian", "mean": 0, "variance": 1},
+        "alert": {
+            "states": ["n", "y"],
+            "parents": ["dose"],
+            "table": [0.6, 0.4],
+            "coefficients": {"dose": [0, 1]},
+        },
+        "mood": {
+            "states": ["a", "b"],
+            "parents": ["mood@t-1"],
+            "table": [[0.7, 0.3], [0.2, 0.8]],
+            "initial": [0.5, 0.5],
+        },
+    }
+    model = pgm.from_dict({"kind": "dynamic", "nodes": nodes})
+    data = pgm.sample(model, 4, sequences=200, seed=0).reset_index()
+    data["mood"] = data["mood"].where(np.arange(len(data)) % 4 < 2)
+    moods = data["mood"].astype(object).to_numpy().reshape(-1, 4)
+    shares = pd.crosstab(moods[:, 0], moods[:, 1], normalize="index")
+    fitted = pgm.fit(model, data[list(nodes)], lengths=[4] * 200, max_iter=1, restarts=1).model
+    np.testing.assert_allclose(fitted.cpds["mood"].table, shares)

@@ -87,6 +87,7 @@ REFUSALS = [
     ("top_paths", has_unseen_gaussian, "no second-best path|must be observed"),
     ("top_paths", has_hidden_gaussian, "no second-best path"),
     (".* hmm|top_paths|rewrite flatten", has("dynamic"), r"with [\d,]{5,} flat states needs"),
+    ("rewrite flatten", has("lags"), r"the junction_tree engine needs [\d.]+ GB"),
     ("draw structure", has("lags"), "arcs; the limit is"),
     ("predict_proba", has("dynamic"), "is a numeric parent of later steps"),
     ("", lambda case: case.kind == "markov" and "do" in case.used, "an intervention cuts"),
@@ -105,7 +106,7 @@ REFUSALS = [
     ("score|fit|compare_states", has("hierarchical"), "interventions"),
     ("score|fit|marginal|compare_states", sets_a_held_node, "interventions cannot set"),
     ("fit bootstrap", has("dynamic", "hierarchical"), "a bootstrap needs 20 sequences"),
-    ("fit bootstrap", lambda case: {"dynamic", "regression"} <= case.traits, "the model is explosive"),
+    ("fit bootstrap|sample", lambda case: {"dynamic", "regression"} <= case.traits, "the model is explosive"),
     (
         "marginal_likelihood",
         has(*NUMERIC, "softmax", "stationary", "noisy_max", "tied"),
