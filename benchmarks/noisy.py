@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import statistics
 import time
 from collections.abc import Iterator
@@ -94,6 +95,7 @@ def run(data: Path) -> Iterator[Table]:
         evidence, checked = draw_case(nodes, rng), pgm.Network(nodes)
         for _ in range(4):
             fresh = pgm.Network(checked.nodes)
+            gc.collect()  # or the query pays for the garbage of building the model
             start = time.perf_counter()
             posterior = pgm.query(fresh, diseases, evidence)
             answers = np.array([posterior[name]["yes"] for name in diseases])

@@ -10,7 +10,7 @@ from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from pgm_engine.engines.junction.pieces import one_blas_thread
+from pgm_engine.engines.junction.blas import one_blas_thread
 from pgm_engine.engines.junction.slicing import WideLayout
 from pgm_engine.resources import format_time, in_waves
 from pgm_engine.status import working
@@ -30,7 +30,7 @@ def fold(job: Callable[[int], R], merge: Callable[[R, R], R], layout: WideLayout
     client = _client()
     results = _on_workers(client, run, batches) if client else in_waves(run, batches, layout.wave)
     begun = time.monotonic()
-    with working(f"Running {count:,} slices") as say:
+    with working(f"Running {count:,} slices") as say, one_blas_thread():  # so no batch restores it
 
         def reported() -> Iterator[R]:
             for batch, result in zip(batches, results, strict=True):

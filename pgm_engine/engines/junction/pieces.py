@@ -6,14 +6,10 @@ changes no bit of a result.
 
 from __future__ import annotations
 
-import functools
 import math
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -170,31 +166,3 @@ class Passes:
 
     def _share(self, cut: Cut, piece: int) -> tuple[int, int, int]:
         return piece, cut.pieces, self._start + piece * cut.space
-
-
-_blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), 0
-
-
-@functools.cache
-def _blas() -> Any:
-    import scipy.linalg.cython_blas  # noqa: F401 (the library that Numba calls must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS's threads would cut sums by their number. The setting is global, so the last out restores it."""
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_blas().limit(limits=1))
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()

@@ -11,9 +11,10 @@ from operator import add
 import numpy as np
 
 from pgm_engine.arrays import Flags, Floats, Ints, log, log_sum
+from pgm_engine.engines.junction.blas import one_blas_thread
 from pgm_engine.engines.junction.engine import Arenas, Cases
 from pgm_engine.engines.junction.folding import fold
-from pgm_engine.engines.junction.pieces import Passes, one_blas_thread
+from pgm_engine.engines.junction.pieces import Passes
 from pgm_engine.engines.junction.slicing import WideLayout
 from pgm_engine.kernels.junction import cases, ranking, wide
 from pgm_engine.kernels.junction.cases import ADDRESS, CELLS, POSTERIOR
