@@ -23,8 +23,8 @@ SERIES = {
     "tracking": ["east", "north"],
     "demand": ["temperature", "demand"],
 }
-SIZES = {"Small": (20, 200, 1), "Usual size": (200, 20_000, 2), "Ten times that": (2000, 200_000, 1)}
-"""Nodes, rows or steps, and runs. Of the two runs, the first may have to compile."""
+SIZES = {"Small": (20, 200, 2), "Usual size": (200, 20_000, 2), "Ten times that": (2000, 200_000, 1)}
+"""Nodes, rows or steps, and runs. Of two runs, the first may have to compile."""
 
 
 def process(*command: object, cache: str | None = None, repeat: bool = True) -> float:
