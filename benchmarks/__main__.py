@@ -7,7 +7,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Table
+from benchmarks.harness import Table, blas_threads
 
 SUITES = [
     "queries",
@@ -59,8 +59,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}")
+    threads = blas_threads()
     for suite in arguments.suites or SUITES:
         for table in import_module(f"benchmarks.{suite}").run(arguments.data):
+            assert blas_threads() == threads, "BLAS has lost threads, so the peers are not at their best"
             print(f"\n## {table.key}\n\n{table.markdown()}", flush=True)
             if arguments.write:
                 write(table.key, table.markdown())

@@ -15,6 +15,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy  # noqa: F401 (its BLAS must be loaded to be found)
+from threadpoolctl import threadpool_info
+
 
 @dataclass
 class Table:
@@ -81,3 +84,9 @@ def unpacked(path: Path) -> Iterator[Path]:
 def peak_resident() -> int:
     """Of this process alone: `ru_maxrss` would start from that of the process that launched it."""
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def blas_threads() -> int:
+    return min(
+        (found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"), default=1
+    )
