@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import pgm_engine as pgm
-from benchmarks.growth import banded
+from benchmarks.growth import Job, banded
 from benchmarks.harness import Table, duration, ratio, seconds
 from pgm_engine.resources import thread_count
 
-Job = Callable[[], Any]
 THREE_UPDATES = {"max_iter": 3, "tol": 0, "restarts": 1}
 
 

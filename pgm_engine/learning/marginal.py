@@ -13,6 +13,7 @@ from pgm_engine.cpds import Gaussian, Table
 from pgm_engine.cpds.families.gaussian.estimation import GaussianPrior, bind, dof_shift
 from pgm_engine.cpds.families.noisy_max import NoisyMax
 from pgm_engine.cpds.families.poisson import Poisson
+from pgm_engine.cpds.family import ZERO_INFLATION
 from pgm_engine.cpds.priors import Normal
 from pgm_engine.cpds.regression import Regression
 from pgm_engine.cpds.stationary import StationaryTable
@@ -89,8 +90,7 @@ def marginal_likelihood(
     if lacking := [
         p.key
         for p in parameters
-        if not p.fixed
-        and (p.key not in fitted.posterior or p.given.tied or "zero_inflation" in p.given.names)
+        if not p.fixed and (p.key not in fitted.posterior or p.given.tied or ZERO_INFLATION in p.given.names)
     ]:
         raise PGMError(
             f"{lacking[0]!r} has no conjugate prior, as it is tied, partly fixed or zero-inflated; use BIC"

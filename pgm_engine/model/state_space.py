@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgm_engine.arrays import Floats
+from pgm_engine.cpds.families.gaussian.documents import FORMS
 from pgm_engine.cpds.regression.base import key_of
 from pgm_engine.errors import ModelError, listing, unknown, whole_number
 from pgm_engine.model.dynamic import DynamicNetwork
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _INPUT = "u"
-_FORMS = ("full", "diagonal", "spherical")
 _AXES = {
     "transition": "xx",
     "observation": "yx",
@@ -95,8 +95,8 @@ def state_space(
     labels["u"] = _labels("u", "inputs", inputs, _INPUT, numbers) if controlled else []
     given |= {key: _shaped(key, x, labels) for key, x in numbers.items()}
     for key, word in given.items():
-        if isinstance(word, str) and key.endswith("covariance") and word not in _FORMS:
-            raise ModelError(f"{key} is numbers, or one of {listing(_FORMS)}, not {word!r}")
+        if isinstance(word, str) and key.endswith("covariance") and word not in FORMS:
+            raise ModelError(f"{key} is numbers, or one of {listing(FORMS)}, not {word!r}")
     if isinstance(fixed, str) or not isinstance(fixed, Collection):
         fixed = [fixed] if fixed else []
     kept = {"transition_offset"} - given.keys()

@@ -12,6 +12,9 @@ from pgm_engine.documents.nesting import Axes, Axis, read_nested, refuse_first
 
 _FLAT = 1e-14
 
+FORMS = ("full", "diagonal", "spherical")
+"""The words that may stand for a covariance."""
+
 
 def read_spread(
     fields: Mapping[str, Entry], parents: Axes, own: tuple[str, ...], linked: bool
@@ -28,7 +31,7 @@ def read_spread(
         entry.refuse("give either 'variance' or 'covariance', not both")
     if not isinstance(entry.value, str):
         return "full", _read_matrices(entry, parents, Axis("column", own), linked)
-    if entry.value not in ("full", "diagonal", "spherical"):
+    if entry.value not in FORMS:
         entry.refuse(f"'covariance' is a matrix, or 'full', 'diagonal' or 'spherical', not {entry.value!r}")
     return entry.value, None
 
